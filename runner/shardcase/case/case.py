@@ -1,0 +1,101 @@
+"""A validated, frozen case that knows where each of its parts was written."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from shardcase.case.problem import Place, Problem
+from shardcase.protocol.numerics import Tolerance
+from shardcase.protocol.program import Program, Shape, Strategy
+
+Keys: TypeAlias = tuple[str | int, ...]
+
+
+class Source(Protocol):
+    def place(self, keys: Keys, *, key: bool = False) -> Place:
+        """Where the value at `keys` stands (or its key), after `cases` and `include`.
+
+        If nothing was written there, the place of the nearest enclosing value.
+        """
+
+    def layer_keys(self, path: str) -> Keys:
+        """`blocks.3.up` gives `("cells", "block", "layers", "up")`.
+
+        A path that goes on inside an `nn` or `import` layer gives that layer's keys.
+        """
+
+
+@dataclass(frozen=True)
+class CollectivePattern:
+    """`count` collectives match the keys that are given."""
+
+    op: str | None = None
+    layer: str | None = None
+    direction: str | None = None
+    ranks: tuple[int, ...] | None = None
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class PlanExpectation:
+    """One block of expectations on a plan: `expect` itself, a `when` that holds, or a rank's."""
+
+    keys: Keys
+    """Where the block stands, such as `("expect", "when", 1, "ranks", 4)`."""
+    rank: int | None = None
+    """None: every compiled rank."""
+    strategies: dict[str, Strategy] = field(default_factory=dict)
+    slices: dict[str, Shape | None] = field(default_factory=dict)
+    collectives: dict[str, int] | tuple[CollectivePattern, ...] | None = None
+    max_comm_bytes: int | None = None
+    max_param_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class ErrorExpectation:
+    keys: Keys
+    pattern: str
+
+
+@dataclass(frozen=True)
+class Expectations:
+    errors: tuple[ErrorExpectation, ...] = ()
+    plans: tuple[PlanExpectation, ...] = ()
+    numerics: Tolerance | None = None
+    calls: tuple[tuple[Any, ...] | None, ...] = ()
+    """For each call, None or one entry per result: a number, or nested tuples of them."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A `skip` or `xfail` whose `if` holds."""
+
+    reason: str
+    mindspore: str | None = None
+    """A valid version specifier. The mark counts only on a MindSpore that matches it."""
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    file: str
+    program: Program
+    ranks: tuple[int, ...]
+    """The ranks to compile: `global_rank` or its default, and those under `expect.ranks`."""
+    source: Source = field(compare=False, repr=False)
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    expect: Expectations = Expectations()
+    skip: Mark | None = None
+    xfail: Mark | None = None
+    timeout: float | None = None
+    warnings: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class InvalidCase:
+    """A case, or a whole file, that could not be read."""
+
+    id: str
+    file: str
+    problems: tuple[Problem, ...]
+    tags: tuple[str, ...] = ()
