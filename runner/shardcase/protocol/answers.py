@@ -1,10 +1,10 @@
 """How a job can end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shardcase.protocol.codec import Message
 from shardcase.protocol.numerics import Numerics
-from shardcase.protocol.plan import Plan
+from shardcase.protocol.plan import LayerPlan, Plan
 
 
 class Answer(Message):
@@ -31,12 +31,30 @@ class Compiled(Answer):
 
 
 @dataclass(frozen=True)
+class CallMiss(Message):
+    call: int
+    result: int | None
+    """None if the call has another number of results than expected."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Called(Answer):
+    misses: tuple[CallMiss, ...]
+    warnings: tuple[Remark, ...] = ()
+
+
+@dataclass(frozen=True)
 class Refusal(Answer):
     """MindSpore would not build, compile or run the program."""
 
     exception: str
     log: tuple[str, ...] = ()
     rank: int = 0
+    layer: str | None = None
+    """The path of the layer that MindSpore was working on, where it tells."""
+    layers: dict[str, LayerPlan] = field(default_factory=dict)
+    """The operands that MindSpore had worked out by then."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +73,16 @@ class Crash(Answer):
 @dataclass(frozen=True)
 class Timeout(Answer):
     seconds: float
+
+
+@dataclass(frozen=True)
+class Reply(Message):
+    """An answer, and how it came about."""
+
+    answer: Answer
+    seconds: float = 0.0
+    alone: bool = True
+    """Whether no job had run in the worker before."""
+    cached: bool = False
+    log: tuple[str, ...] = ()
+    """All that the worker printed, if that was asked for."""

@@ -1,10 +1,26 @@
 """What a worker can be asked to do."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from shardcase.protocol.codec import Message
 from shardcase.protocol.numerics import Tolerance
 from shardcase.protocol.program import Program
+
+# A test shows for each of these that it leaves no trace in the next compile. Others do:
+# `optimizer_level: level3` outlives every reset.
+RESETTING_KEYS = frozenset(
+    {
+        "dataset_strategy",
+        "device_num",
+        "enable_alltoall",
+        "full_batch",
+        "gradient_fp32_sync",
+        "gradients_mean",
+        "loss_repeated_mean",
+        "parallel_mode",
+    }
+)
 
 
 class Job(Message):
@@ -23,12 +39,36 @@ class Job(Message):
 class ProgramJob(Job):
     program: Program
 
+    @property
+    def shares_process(self) -> bool:
+        program = self.program
+        return (
+            not program.imports_code
+            and program.parallel.keys() <= RESETTING_KEYS
+            # The searches keep their cost model and their findings in globals.
+            and program.parallel.get("parallel_mode") != "auto_parallel"
+            and program.micro_batches is None
+            and program.mode == "graph"
+        )
+
+    @property
+    def cacheable(self) -> bool:
+        return not self.program.imports_code
+
 
 @dataclass(frozen=True)
 class CompileJob(ProgramJob):
     ranks: tuple[int, ...]
     ir_folder: str | None = None
     """Where to keep MindSpore's own dumps."""
+
+    @property
+    def shares_process(self) -> bool:
+        return super().shares_process and self.ir_folder is None
+
+    @property
+    def cacheable(self) -> bool:
+        return super().cacheable and self.ir_folder is None
 
 
 @dataclass(frozen=True)
@@ -43,3 +83,6 @@ class EvaluateJob(ProgramJob):
 @dataclass(frozen=True)
 class CallJob(ProgramJob):
     """Execute the calls of a PyNative program on the CPU."""
+
+    expected: tuple[tuple[Any, ...] | None, ...]
+    """For each call, None or its results. They are compared in the worker, where tensors stay."""

@@ -33,11 +33,32 @@ class Collective(Message):
     layer: str | None
     """The layer or parameter that caused it."""
     role: str = "other"
+    """Why it is there; docs/plans.md lists the roles."""
     shape: Shape = ()
     """Of what this rank contributes; -1 is a dynamic dimension."""
     dtype: str = ""
     source: str | None = None
     """For a redistribution, the layer, input or parameter whose value is moved."""
+
+
+@dataclass(frozen=True)
+class Operand(Message):
+    """A tensor that enters or leaves a layer, and how it lies on the devices."""
+
+    shape: Shape
+    """Global; -1 is a dynamic dimension."""
+    dtype: str
+    axes: tuple[tuple[int, ...], ...] | None = None
+    """For each dimension, the axes of the device matrix that split it, major first."""
+
+
+@dataclass(frozen=True)
+class LayerPlan(Message):
+    op: str
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    device_matrix: Shape | None = None
+    """A stage's ranks fill it in row-major order. None where the compiler does not show it."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +71,4 @@ class Plan(Message):
     """One entry for each execution in one step, in the graph's order."""
     comm_bytes: int | None = 0
     param_bytes: int = 0
+    layers: dict[str, LayerPlan] = field(default_factory=dict)

@@ -5,6 +5,7 @@ Things inside a net are named by path: `up`, `block.w1`, or `blocks.3.w1` under 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -60,6 +61,16 @@ Value: TypeAlias = (
     " | dict[str, Value] | None"
 )
 """An argument or attribute. Here a string is always text; a name is a `Ref`."""
+
+
+def refs(value: Value) -> Iterator[Ref]:
+    """The names in a value, from left to right."""
+    match value:
+        case Ref():
+            yield value
+        case (tuple() as items) | ListOf(items) | Operation(_, items):
+            for item in items:
+                yield from refs(item)
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,8 @@ class Cell(Message):
     consts: dict[str, Tensor | Plain] = field(default_factory=dict)
     shared: bool = False
     lazy_inline: bool = False
+    name: str = ""
+    """Its key under `cells`."""
 
 
 @dataclass(frozen=True)
