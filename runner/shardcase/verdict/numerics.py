@@ -1,0 +1,119 @@
+"""Puts what the comparison with one device found into the user's words and places."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardcase.case.case import Case
+from shardcase.case.problem import Place, Problem
+from shardcase.protocol.numerics import Mismatch, Numerics, Stall, Wait
+
+_MOST_MISMATCHES = 5
+_NOUNS = {
+    "output": "output `{}`",
+    "loss": "the loss `{}`",
+    "gradient": "the gradient of `{}`",
+    "change": "the change of `{}`",
+    "value": "layer `{}`",
+}
+_STALLS = {
+    "deadlock": "the ranks wait for each other forever",
+    "disagreement": "the ranks disagree on what a collective exchanges",
+    "misfit": "the sharded graph can't run: its shapes don't fit each other",
+}
+
+
+@dataclass(frozen=True)
+class NumericsVerdict:
+    problems: tuple[Problem, ...] = ()
+    """The sharded program is wrong."""
+    unverified: Problem | None = None
+    notes: tuple[str, ...] = ()
+    """No warnings: they hold for a case that is in order, too."""
+
+
+def judge_numerics(case: Case, numerics: Numerics) -> NumericsVerdict:
+    notes = numerics.notes
+    if numerics.stand_ins:
+        notes = (f"our own maths stood in for {', '.join(numerics.stand_ins)}", *notes)
+    if numerics.stall:
+        return NumericsVerdict((_stall(case, numerics.stall),), notes=notes)
+    if numerics.mismatches:
+        return NumericsVerdict((_mismatches(case, numerics),), notes=notes)
+    if numerics.verified:
+        return NumericsVerdict(notes=notes)
+    message = f"the numbers were not checked: {numerics.obstacle}"
+    unverified = Problem(message, _place(case, numerics.layer), numerics.fix)
+    return NumericsVerdict(unverified=unverified, notes=notes)
+
+
+def _mismatches(case: Case, numerics: Numerics) -> Problem:
+    """One fault upstream spoils every tensor after it, so they make one problem."""
+    first, *others = numerics.mismatches
+    details = [_describe(mismatch) for mismatch in others[: _MOST_MISMATCHES - 1]]
+    if len(others) >= _MOST_MISMATCHES:
+        details.append(f"and {len(others) - len(details)} more tensors differ")
+    layer = first.name if first.quantity in ("output", "loss") else None
+    if divergence := numerics.divergence:
+        layer = divergence.name
+        backward = " in the backward pass" if divergence.quantity == "gradient" else ""
+        line = f"the first layer whose values diverge{backward} is `{layer}`"
+        if (divergence.name, divergence.index) != (first.name, first.index):
+            line += f": {_values(divergence)}"
+        details.insert(0, line)
+    return Problem(_describe(first), _place(case, layer), details=tuple(details))
+
+
+def _describe(mismatch: Mismatch) -> str:
+    noun = _NOUNS[mismatch.quantity].format(mismatch.name)
+    other = "from one device's" if mismatch.replica is None else "between replicas"
+    text = f"{noun} differs {other}: {_values(mismatch)}"
+    if mismatch.index is None:
+        return text
+    text += (
+        f"; the largest error is {mismatch.largest_error} ({mismatch.allowed_error} allowed), "
+        f"and {mismatch.wrong} of {mismatch.size} elements are wrong"
+    )
+    if mismatch.factor is not None:
+        text += f"; all are {mismatch.factor:g} times the right value"
+    return text
+
+
+def _values(mismatch: Mismatch) -> str:
+    verb = "has" if len(mismatch.ranks) == 1 else "add up to"
+    other = "one device" if mismatch.replica is None else f"rank {mismatch.replica}"
+    where = f"at {list(mismatch.index)} " if mismatch.index else ""
+    return (
+        f"{where}{_ranks(mismatch.ranks)} {verb} {mismatch.actual}, {other} has {mismatch.expected}"
+    )
+
+
+def _stall(case: Case, stall: Stall) -> Problem:
+    details = [_wait(wait) for wait in stall.waits]
+    if stall.finished:
+        details.append(f"{_ranks(stall.finished)}: at the end of the step")
+    layer = next((wait.layer for wait in stall.waits if wait.layer), None)
+    return Problem(_STALLS[stall.cause], _place(case, layer), details=tuple(details))
+
+
+def _wait(wait: Wait) -> str:
+    text = f"{_ranks(wait.ranks)}: at {wait.op}"
+    if wait.layer:
+        text += f" of `{wait.layer}`"
+    if wait.offers:
+        text += f" with {wait.offers}"
+    if wait.waits_for:
+        text += f", waiting for {_ranks(wait.waits_for)}"
+    return text
+
+
+def _ranks(ranks: Sequence[int]) -> str:
+    if len(ranks) == 1:
+        return f"rank {ranks[0]}"
+    if len(ranks) > 2 and list(ranks) == list(range(ranks[0], ranks[-1] + 1)):
+        return f"ranks {ranks[0]}-{ranks[-1]}"
+    return f"ranks {', '.join(map(str, ranks))}"
+
+
+def _place(case: Case, layer: str | None) -> Place:
+    keys = case.source.layer_keys(layer) if layer else ("expect", "numerics")
+    return case.source.place(keys, key=True)
