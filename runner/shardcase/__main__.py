@@ -1,0 +1,5 @@
+"""`python -m shardcase`."""
+
+from shardcase.cli import main
+
+main()
