@@ -1,0 +1,78 @@
+"""Takes results as they come, and hands them to every output that was asked for."""
+
+import sys
+import threading
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from shardcase.case.case import Case
+from shardcase.report import github
+from shardcase.report.entries import PackedEntries, entry_of
+from shardcase.report.model import Entry, Report, Run, Tally
+from shardcase.report.outputs import Outputs
+from shardcase.report.terminal import Terminal, echo, write_line
+from shardcase.verdict.result import Result
+
+
+class Reporter:
+    """Raises `ReportError` if a file can't be written: when it is made, or from `finish`."""
+
+    def __init__(
+        self,
+        *,
+        json: Path | None = None,
+        junit: Path | None = None,
+        html: Path | None = None,
+        quiet: bool = False,
+    ) -> None:
+        self._outputs = Outputs(json=json, junit=junit, html=html)
+        self._terminal = Terminal(quiet=quiet)
+        self._step_summary = github.StepSummary() if github.on_github() else None
+        self._lock = threading.Lock()
+        self._tally = Tally()
+        self._entries = PackedEntries()
+        self._sources: dict[str, str] = {}
+
+    @property
+    def good(self) -> bool:
+        return self._tally.good
+
+    def running(self, total: int | None) -> AbstractContextManager[None]:
+        return self._terminal.running(total)
+
+    def add(self, result: Result, position: int | None = None) -> None:
+        """`position` orders the cases in the files; by default they stand as they came."""
+        source = None
+        if self._outputs and result.file not in self._sources:
+            source = _source(result)
+        self.add_entry(entry_of(result, with_net=bool(self._outputs)), source, position)
+
+    def add_entry(self, entry: Entry, source: str | None, position: int | None = None) -> None:
+        with self._lock:
+            if self._outputs:
+                self._entries.add(entry, self._tally.total if position is None else position)
+            if source is not None:
+                self._sources.setdefault(entry.file, source)
+            self._tally.add(entry)
+            self._terminal.show(entry)
+            if self._step_summary:
+                self._step_summary.add(entry)
+                for annotation in github.annotations(entry):
+                    write_line(sys.stdout, annotation)
+
+    def finish(self, run: Run) -> None:
+        with self._lock:
+            self._terminal.finish(self._tally, run)
+            if self._step_summary:
+                try:
+                    self._step_summary.publish(self._tally, run)
+                except OSError as error:
+                    echo(f"warning: can't write GitHub's step summary: {error}", err=True)
+            self._entries.sort()
+            self._outputs.write(Report(run, self._entries, self._sources))
+
+
+def _source(result: Result) -> str | None:
+    if isinstance(result.case, Case):
+        return result.case.source.text()
+    return None
