@@ -1,0 +1,143 @@
+"""What unchanged Python tests need of the virtual devices, beyond what a case needs.
+
+Only calls that would reach hardware are answered here. A run still has no result: it gives None.
+"""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from types import SimpleNamespace
+from typing import Any
+
+import mindspore as ms
+from mindspore._c_expression import ms_ctx_param
+from mindspore.communication import _comm_helper, management
+from mindspore.dataset.engine.datasets import TransferDataset
+from mindspore.parallel import _auto_parallel_context
+from mindspore.parallel._auto_parallel_context import auto_parallel_context
+
+from shardcase.engine import devices
+from shardcase.engine.devices import DEVICES_PER_HOST, cluster
+
+TARGETS = ("Ascend", "GPU")
+_DUMP_FOLDER = "MS_DEV_SAVE_GRAPHS_PATH"
+
+
+def attach() -> str:
+    """Set up a process that has no virtual devices yet. Says what the tests will run on."""
+    if devices.plugin_loaded():
+        return f"MindSpore {ms.__version__} has its Ascend plugin, so no device is virtual"
+    devices.attach(TARGETS)
+    install()
+    return f"MindSpore {ms.__version__} on virtual devices, which compile and do not execute"
+
+
+def install() -> None:
+    """Call once in a process, after `devices.attach`."""
+    _follow_the_context()
+    _dump_by_rank()
+    _skip_communication_setup()
+    _skip_data_sink()
+    gc.freeze()  # each compile calls gc.collect(), which then has little to look at
+
+
+def executor_module() -> Any:
+    """Where the graph executors live: they moved in 2.9."""
+    return sys.modules.get("mindspore.graph.api") or sys.modules["mindspore.common.api"]
+
+
+def _follow_the_context() -> None:
+    """The cluster is as large as `device_num` says, and this process is its `global_rank`."""
+    _on_change(_resize, "device_num", "global_rank")
+    _comm_helper.hccl = SimpleNamespace(
+        get_rank_id=lambda group=None: _members(group).index(cluster.rank),
+        get_rank_size=lambda group=None: len(_members(group)),
+        get_local_rank_id=lambda group=None: _members(None).index(cluster.rank) % DEVICES_PER_HOST,
+        get_world_rank_from_group_rank=lambda group, rank: _members(group)[rank],
+        get_group_rank_from_world_rank=lambda rank, group: _members(group).index(rank),
+        # MindSpore destroys a group by calling this with the name alone.
+        create_group=lambda group, _size=0, ranks=(): cluster.create(group, ranks),
+    )
+    _resize()
+
+
+def _on_change(after: Callable[[], None], *keywords: str) -> None:
+    """Call `after` whenever one of these keywords of the parallel context may have changed."""
+    context = auto_parallel_context()
+    for name in ("reset", *(f"set_{keyword}" for keyword in keywords)):
+        setattr(type(context), name, _then(after, getattr(type(context), name)))
+    for keyword in keywords:  # this table holds methods that were bound at import
+        setter = getattr(context, f"set_{keyword}")
+        _auto_parallel_context._set_auto_parallel_context_func_map[keyword] = setter
+
+
+def _then(after: Callable[[], None], method: Callable[..., None]) -> Callable[..., None]:
+    @wraps(method)
+    def call(*args: Any, **kwargs: Any) -> None:
+        method(*args, **kwargs)
+        after()
+
+    return call
+
+
+def _members(group: str | None) -> Any:
+    _resize()
+    return cluster.members(group)
+
+
+def _resize() -> None:
+    context = auto_parallel_context()
+    size, rank = _launched_as()
+    cluster.rank = context.get_global_rank() if context.get_global_rank_is_set() else rank
+    if context.get_device_num_is_set():
+        size = context.get_device_num()
+    cluster.size = max(size, cluster.rank + 1)
+
+
+def _launched_as() -> tuple[int, int]:
+    """Size and rank where the context has none: from MindSpore's own test hook, or a launcher."""
+    if hook := sys.modules.get("hccl_test.manage.api"):
+        return hook.Hccl().rank_size, hook.Hccl().rank_id
+    return _LAUNCH
+
+
+def _number(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else default
+
+
+_LAUNCH = _number("RANK_SIZE", 1), _number("RANK_ID", 0)  # read now: init() overwrites them
+
+
+def _dump_by_rank() -> None:
+    """A process of a cluster dumps its graphs into `<save_graphs_path>/rank_N`."""
+    if os.environ.get(_DUMP_FOLDER):
+        return
+
+    def choose_folder() -> None:
+        if auto_parallel_context().get_parallel_mode() == "stand_alone":
+            os.environ.pop(_DUMP_FOLDER, None)
+        else:
+            path = ms.context._context().get_param(ms_ctx_param.save_graphs_path)
+            os.environ[_DUMP_FOLDER] = f"{path or '.'}/rank_{_LAUNCH[1]}"
+
+    _on_change(choose_folder, "parallel_mode")
+    setters = ms.context._context().setters
+    setters["save_graphs_path"] = _then(choose_folder, setters["save_graphs_path"])
+
+
+def _skip_communication_setup() -> None:
+    for name in ("init_hccl", "finalize_hccl", "_check_hccl", "_check_parallel_envs"):
+        setattr(management, name, _nothing)
+
+
+def _skip_data_sink() -> None:
+    """Both halves: a dataset that sends to a queue which was never made segfaults."""
+    executor_module().init_exec_dataset = lambda **_: True
+    TransferDataset.send = _nothing
+
+
+def _nothing(*_args: Any, **_kwargs: Any) -> None:
+    pass

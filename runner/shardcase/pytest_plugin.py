@@ -1,0 +1,73 @@
+"""The way in from pytest. Every pytest run loads this file, so it is inert until asked for."""
+
+import pytest
+
+_DEVICES_NOTE = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("shardcase")
+    group.addoption(
+        "--virtual-devices",
+        action="store_true",
+        help="Compile MindSpore parallel tests on virtual devices. Nothing is executed on them.",
+    )
+    group.addoption(
+        "--virtual-devices-timeout",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="Fail a test, or the import of a test file, after this long (default: 300).",
+    )
+    group.addoption(
+        "--virtual-devices-no-fork",
+        action="store_true",
+        help="Run the tests in pytest's own process, for a debugger or coverage. "
+        "A crash or a hang then ends the whole run.",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py may select the Ascend target as it is imported.
+    if early_config.known_args_namespace.virtual_devices:
+        _attach_devices(early_config)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.virtual_devices:
+        _attach_devices(config)
+        _isolate_test_files(config)
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    return config.stash.get(_DEVICES_NOTE, None)
+
+
+def _attach_devices(config: pytest.Config) -> None:
+    if _DEVICES_NOTE in config.stash:
+        return
+    from shardcase.engine.support import UnsupportedError, check_installation
+
+    try:
+        check_installation()
+        from shardcase.engine import harness
+
+        config.stash[_DEVICES_NOTE] = f"shardcase: {harness.attach()}"
+    except UnsupportedError as error:
+        raise pytest.UsageError(f"--virtual-devices: {error}") from None
+
+
+def _isolate_test_files(config: pytest.Config) -> None:
+    from shardcase.engine import devices
+    from shardcase.engine.isolation import Isolation
+
+    option = config.option
+    if not option.virtual_devices_timeout > 0:
+        raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
+    if devices.plugin_loaded():  # real devices do not survive a fork
+        return
+    option.continue_on_collection_errors = True
+    debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)
+    if not (option.virtual_devices_no_fork or debugging):
+        config.pluginmanager.register(Isolation(option.virtual_devices_timeout))
