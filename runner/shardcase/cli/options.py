@@ -1,0 +1,120 @@
+"""The options of every command that needs workers."""
+
+import dataclasses
+import functools
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from shardcase.run.options import (
+    DEFAULT_CACHE,
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_TIMEOUT,
+    GIB,
+    Options,
+)
+from shardcase.run.partition import Partition
+
+_UNITS = {"k": 1 << 10, "m": 1 << 20, "g": GIB, "t": 1 << 40}
+
+
+def parse_seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"{text!r} is not a number of seconds above 0")
+    return seconds
+
+
+def parse_size(text: str) -> int:
+    parts = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([kmgt])(?:i?b)?", text.strip().lower())
+    if not parts or not (size := int(float(parts[1]) * _UNITS[parts[2]])):
+        raise ValueError(f"{text!r} is not a size such as 800M or 16G")
+    return size
+
+
+def parse_partition(text: str) -> Partition:
+    parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+    return Partition(int(parts[1]), int(parts[2]))
+
+
+class OutputPath(click.Path):
+    """A file that is written after long work, and so is checked before it."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(os.fsdecode(super().convert(value, param, ctx)))
+        if not path.exists():
+            if not path.parent.is_dir():
+                self.fail(f"can't write {path}: there is no folder {path.parent}.", param, ctx)
+            if not os.access(path.parent, os.W_OK):
+                self.fail(f"can't write {path}: its folder is read-only.", param, ctx)
+        return path
+
+
+python_option = click.option(
+    "--python", metavar="EXE", help="Use the MindSpore of this Python, or of this environment."
+)
+
+_SESSION_OPTIONS = (
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        help="Workers at a time.  [default: the cores]",
+    ),
+    click.option(
+        "--timeout",
+        type=parse_seconds,
+        metavar="SECONDS",
+        help=f"For a case that has no `timeout` of its own.  [default: {DEFAULT_TIMEOUT:g}]",
+    ),
+    click.option(
+        "--memory-limit",
+        type=parse_size,
+        metavar="SIZE",
+        help=f"For each worker.  [default: {DEFAULT_MEMORY_LIMIT // GIB}G]",
+    ),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+    click.option(
+        "--cache-dir",
+        "cache",
+        type=click.Path(readable=False, path_type=Path),
+        envvar="SHARDCASE_CACHE_DIR",
+        metavar="DIR",
+        help=f"Where the cache is.  [default: {DEFAULT_CACHE}]",
+    ),
+    python_option,
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."
+    ),
+)
+
+
+def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options above, and hand the command one `options: Options` in their place."""
+
+    @functools.wraps(command)
+    def with_options(*args: Any, no_cache: bool, **values: Any) -> Any:
+        names = [field.name for field in dataclasses.fields(Options)]
+        given = {name: value for name in names if (value := values.pop(name, None)) is not None}
+        if no_cache:
+            given["cache"] = None
+        return command(*args, options=Options(**given), **values)
+
+    decorated: Callable[..., Any] = with_options
+    for option in reversed(_SESSION_OPTIONS):
+        decorated = option(decorated)
+    return decorated

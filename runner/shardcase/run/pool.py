@@ -1,0 +1,81 @@
+"""The workers of this machine."""
+
+import threading
+
+from shardcase.protocol.answers import Crash, Reply
+from shardcase.run.parent import Parent, ParentLostError
+from shardcase.run.worker import Request, Worker
+
+_ATTEMPTS = 3
+
+
+class Stopped(BaseException):
+    """The session was stopped before this job ended. As with Ctrl-C, nothing may swallow it."""
+
+
+class Pool:
+    """Thread-safe. It starts nothing until it is needed."""
+
+    def __init__(self, executable: str, size: int) -> None:
+        self._executable = executable
+        self._slots = threading.Semaphore(size)
+        self._lock = threading.Lock()
+        self._parent: Parent | None = None
+        self._idle: list[Worker] = []
+        self._stopped = False
+
+    def start(self) -> Parent:
+        with self._lock:
+            if self._stopped:
+                raise Stopped
+            if self._parent is None or self._parent.lost:
+                self._discard()
+                self._parent = Parent(self._executable)
+            return self._parent
+
+    def ask(self, request: Request) -> Reply:
+        with self._slots:
+            for _ in range(_ATTEMPTS):
+                try:
+                    return self._attempt(request)
+                except ParentLostError:
+                    continue
+        if self._stopped:
+            raise Stopped
+        return Reply(Crash(f"the workers' parent process was killed {_ATTEMPTS} times in a row"))
+
+    def stop(self) -> None:
+        """Make every `ask` raise Stopped. Takes no lock, so a signal handler may call it."""
+        self._stopped = True
+        if parent := self._parent:
+            parent.hang_up()
+
+    def close(self) -> None:
+        self.stop()
+        with self._lock:
+            self._discard()
+
+    def _attempt(self, request: Request) -> Reply:
+        parent = self.start()
+        if self._stopped:  # while the parent was being started
+            raise Stopped
+        with self._lock:
+            worker = self._idle.pop() if request.shared and self._idle else None
+        worker = worker or Worker(parent)
+        try:
+            reply = worker.ask(request)
+        except BaseException:
+            worker.close()
+            raise
+        with self._lock:
+            if request.shared and worker.fit_for_more(reply) and not parent.lost:
+                self._idle.append(worker)
+                return reply
+        worker.close()
+        return reply
+
+    def _discard(self) -> None:
+        if self._parent:
+            self._parent.close()
+        while self._idle:
+            self._idle.pop().close()

@@ -1,0 +1,141 @@
+"""Our end of one worker: hand it a job, and watch its time and memory until it answers."""
+
+import contextlib
+import re
+import signal
+import socket
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shardcase.protocol import decode
+from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal, Reply, Timeout
+from shardcase.protocol.codec import Message
+from shardcase.run.log import Log, complaints
+from shardcase.run.parent import Parent, ParentLostError, describe_status
+
+_POLL_SECONDS = 0.05
+_MAX_LOG_BYTES = 256 << 20
+_CRASH_LOG_LINES = 20
+# MindSpore keeps about 0.3 MB of each compile, and all of a large graph.
+_MAX_JOBS = 100
+_MAX_GROWTH = 256 << 20
+
+
+@dataclass(frozen=True)
+class Request(Message):
+    """A job with the terms that it is to run under."""
+
+    job: str
+    """Encoded."""
+    shared: bool
+    """Whether the worker may have had other jobs before, and may have more."""
+    timeout: float
+    memory_limit: int
+    log: bool
+
+
+class Worker:
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
+        self._jobs = 0
+        self._peak = 0
+        self._ended = False
+        self._log = Log()
+        self._connection, theirs = socket.socketpair()
+        try:
+            with theirs:
+                self._pid = parent.fork(theirs, self._log)
+        except BaseException:
+            self._connection.close()
+            self._log.close()
+            raise
+        self._status_file = Path(f"/proc/{self._pid}/status")
+        self._alive()
+        self._peak_at_start = self._peak
+
+    def ask(self, request: Request) -> Reply:
+        started = time.monotonic()
+        answer = self._exchange(request, started + request.timeout)
+        seconds = time.monotonic() - started
+        lines = self._log.take()
+        if isinstance(answer, Refusal):
+            answer = replace(answer, log=complaints(lines) + answer.log)
+        elif isinstance(answer, Crash):
+            answer = replace(answer, log=lines[-_CRASH_LOG_LINES:] + answer.log)
+        self._jobs += 1
+        return Reply(answer, seconds, alone=self._jobs == 1, log=lines if request.log else ())
+
+    def fit_for_more(self, reply: Reply) -> bool:
+        """A compile that did not reach its end may have left anything behind."""
+        return (
+            isinstance(reply.answer, Compiled)
+            and self._jobs < _MAX_JOBS
+            and self._peak - self._peak_at_start < _MAX_GROWTH
+        )
+
+    def close(self) -> None:
+        if not self._ended:
+            # Waiting for its exit here keeps the parent free to fork for others.
+            with contextlib.suppress(OSError):
+                self._connection.shutdown(socket.SHUT_WR)
+                self._connection.settimeout(_POLL_SECONDS)
+                self._connection.recv(1)
+            with contextlib.suppress(ParentLostError):
+                self._end()
+        self._connection.close()
+        self._log.close()
+
+    def _exchange(self, request: Request, deadline: float) -> Answer:
+        unsent, received = memoryview(request.job.encode() + b"\n"), bytearray()
+        self._connection.settimeout(_POLL_SECONDS)
+        while not received.endswith(b"\n"):
+            silent = False
+            try:
+                if unsent:
+                    unsent = unsent[self._connection.send(unsent, socket.MSG_NOSIGNAL) :]
+                elif chunk := self._connection.recv(1 << 18):
+                    received += chunk
+                else:
+                    return self._death()
+            except TimeoutError:
+                silent = True
+            except ConnectionError:
+                return self._death()
+            # A process that the worker started may hold the socket open after it has died.
+            if not self._alive() and silent:
+                return self._death()
+            if excess := self._excess(request, deadline):
+                self._end()
+                return excess
+        answer: Answer = decode(bytes(received))
+        return answer
+
+    def _alive(self) -> bool:
+        """Also notes the peak of its memory, which the kernel tracks between our looks."""
+        try:
+            status = self._status_file.read_bytes()
+        except OSError:
+            return not self._parent.lost
+        if memory := re.search(rb"Vm(?:HWM|RSS):\s*(\d+) kB", status):
+            self._peak = max(self._peak, int(memory[1]) << 10)
+        return b"State:\tZ" not in status
+
+    def _excess(self, request: Request, deadline: float) -> Answer | None:
+        if self._peak > request.memory_limit:
+            limit = f"{request.memory_limit >> 20:,} MiB"
+            return Crash(f"the worker ran out of memory: it passed {limit} (--memory-limit)")
+        if time.monotonic() > deadline:
+            return Timeout(request.timeout)
+        if self._log.size > _MAX_LOG_BYTES:
+            return Crash(f"the worker printed more than {_MAX_LOG_BYTES >> 20} MiB")
+        return None
+
+    def _death(self) -> Crash:
+        status = self._end()
+        cause = ", as when the machine runs out of memory" if status == -signal.SIGKILL else ""
+        return Crash(f"the worker {describe_status(status)}{cause}")
+
+    def _end(self) -> int:
+        self._ended = True
+        return self._parent.end(self._pid)
