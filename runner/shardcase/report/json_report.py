@@ -1,16 +1,16 @@
 """Writing the JSON report. docs/reports.md describes the format."""
 
 import json
-import math
 from typing import Any
 
+from shardcase import __version__
 from shardcase.report.model import Entry, Report
 from shardcase.report.text import entry_message, problem_message
 
 FORMAT = 1
 
 # ASCII, so that the file reads the same in every locale, whatever bytes a file name holds.
-_encode = json.JSONEncoder(default=vars, allow_nan=False).encode
+_encode = json.JSONEncoder(default=vars).encode
 
 
 def json_text(report: Report) -> str:
@@ -18,6 +18,7 @@ def json_text(report: Report) -> str:
     run = report.run
     head = {
         "format": FORMAT,
+        "shardcase": __version__,
         **vars(run),
         "partition": run.partition and dict(zip(("index", "count"), run.partition, strict=True)),
         "seconds": round(run.seconds, 3),
@@ -42,17 +43,8 @@ def _case(entry: Entry) -> dict[str, Any]:
         "problems": entry.problems,
         "warning_problems": entry.warnings,
         "refusal": entry.refusal,
-        "numerics": _finite(entry.numerics),
+        "numerics": entry.numerics,
         "log": entry.log,
         "plans": entry.plans,
         "net": entry.net,
     }
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity, which a mismatch may hold. They become text."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -61,6 +61,20 @@ class Entry:
     def verified(self) -> bool:
         return self.numerics is not None and self.numerics.get("verified") is True
 
+    @property
+    def numerics_notes(self) -> list[str]:
+        """What a reader should know of the comparison with one device. These are no warnings."""
+        stand_ins, notes = (
+            _texts((self.numerics or {}).get(key)) for key in ("stand_ins", "notes")
+        )
+        if stand_ins:
+            notes.insert(0, f"shardcase's own maths stood in for {', '.join(stand_ins)}")
+        return notes
+
+
+def _texts(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list | tuple) else []
+
 
 @dataclass(frozen=True)
 class Report:

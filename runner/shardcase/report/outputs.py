@@ -35,16 +35,12 @@ _RENDERERS: dict[str, Callable[[Report], str | bytes]] = {
 
 
 class Outputs:
-    """Checks the paths at once, so that nobody waits for a run whose report will be lost."""
-
     def __init__(self, **paths: Path | None) -> None:
         self._paths = {kind: Path(path) for kind, path in paths.items() if path is not None}
         taken: dict[str, str] = {}
         for kind, path in self._paths.items():
-            if obstacle := _obstacle(path):
-                raise ReportError(_cannot_write(kind, path, obstacle))
             other = taken.setdefault(os.path.realpath(path), kind)
-            if other != kind and (path.is_file() or not path.exists()):
+            if other != kind and not path.is_char_device():
                 raise ReportError(_cannot_write(kind, path, f"--{other} goes there already"))
 
     def __bool__(self) -> bool:
@@ -56,30 +52,11 @@ class Outputs:
         for kind, path in self._paths.items():
             content = _RENDERERS[kind](report)
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, content)
             except OSError as error:
                 errors.append(_cannot_write(kind, path, error.strerror or str(error)))
         if errors:
             raise ReportError("\n".join(errors))
-
-
-def _obstacle(path: Path) -> str | None:
-    try:
-        if path.is_dir():
-            return "it is a folder"
-        if path.exists() and not os.access(path, os.W_OK):
-            return "it is read-only"
-        if path.exists() and not path.is_file():
-            return None  # such as /dev/stdout
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if not folder.is_dir():
-            return f"{folder} is not a folder"
-        if not os.access(folder, os.W_OK | os.X_OK):
-            return f"the folder {folder} is read-only"
-    except (OSError, RuntimeError) as error:  # a loop of links is a RuntimeError before 3.13
-        return getattr(error, "strerror", None) or str(error)
-    return None
 
 
 def _cannot_write(kind: str, path: Path, reason: str) -> str:

@@ -24,10 +24,12 @@ class Reporter:
         junit: Path | None = None,
         html: Path | None = None,
         quiet: bool = False,
+        annotate: bool = True,
     ) -> None:
         self._outputs = Outputs(json=json, junit=junit, html=html)
         self._terminal = Terminal(quiet=quiet)
         self._step_summary = github.StepSummary() if github.on_github() else None
+        self._annotate = annotate and github.on_github()
         self._lock = threading.Lock()
         self._tally = Tally()
         self._entries = PackedEntries()
@@ -57,6 +59,7 @@ class Reporter:
             self._terminal.show(entry)
             if self._step_summary:
                 self._step_summary.add(entry)
+            if self._annotate:
                 for annotation in github.annotations(entry):
                     write_line(sys.stdout, annotation)
 

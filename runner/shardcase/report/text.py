@@ -130,6 +130,7 @@ def _entry_lines(entry: Entry, style: Style) -> Iterator[str]:
     if not entry.outcome.good:
         yield from (problem_text(problem, style) for problem in entry.problems)
     yield from (problem_text(warning, style, warning=True) for warning in entry.warnings)
+    yield from (f"  {style.paint(f'note: {note}', 'dim')}" for note in entry.numerics_notes)
     for line in entry.log:
         yield from (f"  {style.paint(f'| {part}', 'dim')}" for part in _lines(line))
 

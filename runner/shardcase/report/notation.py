@@ -1,0 +1,73 @@
+"""Shapes, ranks, sizes and paths, written briefly."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+_Value = TypeVar("_Value", bound=Hashable)
+_COPY = re.compile(r"(?<=\.)\d{1,9}(?=\.|$)")
+
+
+def nested(value: object) -> str:
+    """A shape, a strategy or a layout, as a case file writes it; `?` is a dynamic dimension."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(nested, value))}]"
+    return "null" if value is None else "?" if value == -1 else str(value)
+
+
+def size(number: int | None) -> str:
+    if number is None:
+        return "? B"
+    amount, units = float(number), ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    while amount >= 1024 and len(units) > 1:
+        amount, units = amount / 1024, units[1:]
+    return f"{amount:.1f}".removesuffix(".0") + f" {units[0]}"
+
+
+def numbers(values: Sequence[int], most: int = 6) -> str:
+    """`0-7`, `0,2,4,6`, `0,8,..,1016` or `0-3,8-11`, in the order given."""
+    steps = {second - first for first, second in pairwise(values)}
+    if len(values) > 4 and len(steps) == 1 and steps != {1}:
+        return f"{values[0]},{values[1]},..,{values[-1]}"
+    runs: list[list[int]] = []
+    for value in values:
+        if runs and runs[-1][1] + 1 == value:
+            runs[-1][1] = value
+        else:
+            runs.append([value, value])
+    parts = [str(first) if first == last else f"{first}-{last}" for first, last in runs]
+    return ",".join(parts if len(parts) <= most else [*parts[: most - 2], "..", parts[-1]])
+
+
+def ranks(values: Sequence[int]) -> str:
+    if not values:
+        return "unknown ranks"
+    text = f"rank{'s' * (len(values) > 1)} {numbers(values)}"
+    return f"{text} ({len(values):,})" if ".." in text else text
+
+
+def without_copies(path: str) -> str:
+    """`blocks.3.up` gives `blocks.*.up`."""
+    return _COPY.sub("*", path)
+
+
+def fold_paths(pairs: Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:
+    """Copies of a repeated layer that have equal values become one: `blocks.{0-79}.up`."""
+    groups: dict[tuple[tuple[str, ...], _Value], list[int]] = {}
+    for path, value in pairs:
+        copy = _COPY.search(path)
+        around = (path[: copy.start()], path[copy.end() :]) if copy else (path,)
+        groups.setdefault((around, value), []).extend([int(copy[0])] if copy else [])
+    return [(copies_text(copies).join(around), value) for (around, value), copies in groups.items()]
+
+
+def copies_text(copies: Sequence[int]) -> str:
+    text = numbers(sorted(set(copies)))
+    return text if text.isdigit() else f"{{{text}}}"
+
+
+def natural_order(text: str) -> list[tuple[str, int, str]]:
+    """A sort key under which `mp=2` comes before `mp=16`."""
+    pairs = re.findall(r"([^0-9]*)([0-9]*)", text)
+    return [(word, len(digits), digits) for word, digits in pairs]

@@ -1,0 +1,159 @@
+"""Reading a JSON report, which may be damaged, edited, or something else altogether."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from shardcase.case.problem import Problem
+from shardcase.protocol.plan import Plan
+from shardcase.report.escape import safe
+from shardcase.report.json_report import FORMAT
+from shardcase.report.model import Entry, Report, ReportError, Run
+from shardcase.report.net import Net
+from shardcase.report.text import entry_message
+from shardcase.verdict.result import Outcome
+
+_MOST_MISTAKES = 5
+_MAKE_ONE = "`shardcase run --json FILE` writes one."
+
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Positive = Annotated[int, Field(ge=1)]
+
+
+@dataclass
+class _Case:
+    id: str
+    outcome: Outcome
+    file: str | None = None
+    message: str = ""
+    warnings: tuple[str, ...] = ()
+    seconds: _Seconds = 0.0
+    cached: bool = False
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    reason: str = ""
+    problems: tuple[Problem, ...] = ()
+    warning_problems: tuple[Problem, ...] = ()
+    refusal: Problem | None = None
+    numerics: dict[str, Any] | None = None
+    log: tuple[str, ...] = ()
+    plans: tuple[Plan, ...] = ()
+    net: Net | None = None
+
+
+@dataclass
+class _Partition:
+    index: _Positive
+    count: _Positive
+
+    def __post_init__(self) -> None:
+        if self.index > self.count:
+            raise ValueError(f"there is no partition {self.index} of {self.count}")
+
+
+@dataclass
+class _Report:
+    cases: list[_Case]
+    mindspore: str | None = None
+    selected: Annotated[int, Field(ge=0)] | None = None
+    partition: _Partition | None = None
+    selection: str | None = None
+    numerics: bool = False
+    strict: bool = False
+    interrupted: bool = False
+    seconds: _Seconds = 0.0
+    sources: dict[str, str] = field(default_factory=dict)
+
+
+_ADAPTER = TypeAdapter(_Report)
+
+
+def read_report(path: Path) -> Report:
+    """Keys that this version does not know are passed over. Raises `ReportError`."""
+    name = safe(str(path))
+    data = _read_json(path, name)
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise ReportError(f'{name} is no shardcase report: it lacks `"format": 1`. {_MAKE_ONE}')
+    if data["format"] > FORMAT:
+        raise ReportError(
+            f"{name} has format {data['format']}, and this shardcase reads format {FORMAT}."
+            " Upgrade shardcase."
+        )
+    try:
+        written = _ADAPTER.validate_python(data)
+    except ValidationError as error:
+        raise ReportError(_mistakes(name, error)) from None
+    run = Run(
+        mindspore=written.mindspore or "",
+        selected=written.selected,
+        partition=written.partition and (written.partition.index, written.partition.count),
+        selection=written.selection,
+        numerics=written.numerics,
+        strict=written.strict,
+        interrupted=written.interrupted,
+        seconds=written.seconds,
+    )
+    return Report(run, [_entry(case) for case in written.cases], written.sources)
+
+
+def _read_json(path: Path, name: str) -> object:
+    try:
+        content = path.read_bytes()
+        if not content.strip():
+            raise ReportError(f"{name} is empty. It should be a report: {_MAKE_ONE}")
+        return json.loads(content)
+    except OSError as error:
+        raise ReportError(f"can't read {name}: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        raise ReportError(
+            f"{name}:{error.lineno}:{error.colno} is not valid JSON ({error.msg})."
+            f" It was cut short, or it is no report: {_MAKE_ONE}"
+        ) from None
+    except (ValueError, RecursionError):
+        raise ReportError(f"{name} is not JSON, so it is no report. {_MAKE_ONE}") from None
+
+
+def _mistakes(name: str, error: ValidationError) -> str:
+    lines = [f"{name} is not a valid report. Run the cases again to replace it."]
+    for mistake in error.errors(include_input=False)[:_MOST_MISTAKES]:
+        where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in mistake["loc"])
+        what = "is missing" if mistake["type"] == "missing" else mistake["msg"]
+        what = what.removeprefix("Input ").removeprefix("Value error, ")
+        if mistake["type"] == "dataclass_type":
+            what = "should be an object"
+        lines.append(safe(f"  {where.lstrip('.')}: {what}".replace("valid tuple", "valid list")))
+    if error.error_count() > _MOST_MISTAKES:
+        lines.append(f"  and {error.error_count() - _MOST_MISTAKES} more")
+    return "\n".join(lines)
+
+
+def _entry(case: _Case) -> Entry:
+    """`message` and `warnings` stand in where the detailed keys are absent or say otherwise."""
+    problems, reason, warnings = case.problems, case.reason, case.warning_problems
+    if case.message and case.message != entry_message(
+        Entry("", "", case.outcome, problems, (), reason)
+    ):
+        skipped = case.outcome is Outcome.SKIPPED
+        problems, reason = ((), case.message) if skipped else ((Problem(case.message),), "")
+    if len(warnings) != len(case.warnings):
+        warnings = tuple(map(Problem, case.warnings))
+    return Entry(
+        id=case.id,
+        file=case.id.partition("::")[0] if case.file is None else case.file,
+        outcome=case.outcome,
+        problems=problems,
+        warnings=warnings,
+        reason=reason,
+        seconds=case.seconds,
+        cached=case.cached,
+        description=case.description,
+        tags=case.tags,
+        refusal=case.refusal,
+        numerics=case.numerics,
+        log=case.log,
+        net=case.net,
+        plans=case.plans,
+    )
