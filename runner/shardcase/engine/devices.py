@@ -1,6 +1,7 @@
 """Virtual devices: an Ascend target with no hardware behind it, for the real compiler to aim at."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -86,6 +87,12 @@ def use_cpu() -> None:
     os.environ.pop(_STOP_AFTER_FRONT_END, None)
     ms.reset_auto_parallel_context()
     ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU")
+
+
+def executor() -> Any:
+    """What compiles a Cell. It moved in 2.9."""
+    api = sys.modules.get("mindspore.graph.api") or sys.modules["mindspore.common.api"]
+    return api._cell_graph_executor
 
 
 @cache

@@ -1,6 +1,7 @@
 """Telling MindSpore's refusals from mistakes in the case, and both from faults of our own."""
 
 import difflib
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,10 @@ def refusals(rank: int = 0, layer: str | None = None) -> Iterator[None]:
         if out_of_memory(error) or raised_in(error).is_relative_to(_OUR_CODE):
             raise
         raise Refused(Refusal(f"{type(error).__name__}: {error}", (), rank, layer)) from error
+
+
+def raised_by_mindspore(error: BaseException) -> bool:
+    return raised_in(error).is_relative_to(sys.modules["mindspore"].__path__[0])
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -1,0 +1,97 @@
+"""One rank of a program, through MindSpore's real parallel compiler."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from shardcase.engine import devices
+from shardcase.engine.blame import blamed_layer
+from shardcase.engine.errors import Refused, refusals
+from shardcase.engine.mindir import read_model
+from shardcase.engine.net import BuiltNet, arguments, build, context_keywords
+from shardcase.engine.net.names import check_names, stand_ins
+from shardcase.engine.plan import for_each_use, read_plan
+from shardcase.engine.scopes import Scopes
+from shardcase.engine.sharding import unsharded_layers
+from shardcase.evaluate.graph import Model, Node
+from shardcase.protocol.answers import Compiled
+from shardcase.protocol.jobs import CompileJob
+from shardcase.protocol.plan import Plan
+from shardcase.protocol.program import Program
+
+
+@dataclass(frozen=True)
+class CompiledRank:
+    model: Model
+    plan: Plan
+    net: BuiltNet
+    layouts: Mapping[str, Any]
+    """MindSpore's `parameter_layout_dict`, which also has the inputs."""
+    args: list[Any]
+    scopes: Scopes
+    phase: str
+
+    def layer_of(self, node: Node) -> str | None:
+        return self.scopes.path(node.scope)
+
+
+def run(job: CompileJob) -> Compiled:
+    plans = tuple(compile_rank(job.program, rank, job.ir_folder).plan for rank in job.ranks)
+    return Compiled(plans, stand_ins(job.program))
+
+
+def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> CompiledRank:
+    """Raises Refused, or ProgramError for a mistake in the case."""
+    check_names(program)  # before anything can be refused
+    with refusals(rank):
+        devices.become(rank, context_keywords(program), program.soc)
+    args = arguments(program)
+    try:
+        net = build(program)
+    except Refused as refused:
+        raise Refused(replace(refused.refusal, rank=rank)) from refused
+    # Outside the auto-parallel modes, MindSpore ends a compile by filling the parameters.
+    net.step.init_parameters_data = lambda auto_parallel_mode=False: {}
+    executor = devices.executor()
+    with _dumping(Path(ir_folder, f"rank_{rank}") if ir_folder else None) as dumps:
+        try:
+            with refusals(rank):
+                phase, _ = executor.compile(net.step, *args)
+        except Refused as refused:
+            raise _located(refused, Scopes(net.parts), dumps) from refused
+        native, scopes = executor._graph_executor, Scopes(net.parts)
+        model = read_model(native.get_func_graph_proto(phase, "mind_ir", False))
+        plan = read_plan(program, rank, model, scopes, dumps, native.get_strategy(phase))
+    return CompiledRank(model, plan, net, dict(net.step.parameter_layout_dict), args, scopes, phase)
+
+
+def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:
+    layers = for_each_use(unsharded_layers(dumps, scopes), scopes, ())
+    layer = blamed_layer(refused.refusal.exception, scopes)
+    return Refused(replace(refused.refusal, layer=layer, layers=layers))
+
+
+@contextmanager
+def _dumping(keep: Path | None) -> Iterator[Path]:
+    """Two dumps tell the plan what the final graph can't. To keep, MindSpore writes them all."""
+    folder = Path(tempfile.mkdtemp(prefix="dumps-", dir=".")).absolute()
+    settings = {
+        "MS_DEV_SAVE_GRAPHS": "2" if keep else "1",
+        "MS_DEV_SAVE_GRAPHS_PATH": str(folder),
+        "MS_DEV_DUMP_IR_PASSES": "" if keep else "step_parallel,step_auto",
+        "MS_DEV_DUMP_IR_PARALLEL_DETAIL": "1",
+    }
+    os.environ.update(settings)
+    try:
+        yield folder
+    finally:
+        for name in settings:
+            del os.environ[name]
+        if keep:  # copyfile drops MindSpore's read-only mode, so that a second run can overwrite
+            shutil.copytree(folder, keep, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,81 @@
+"""MindSpore's classes by name. What exists is asked of MindSpore, never of a list of ours."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache, reduce
+from types import ModuleType
+from typing import Any
+
+from mindspore import nn, ops
+
+from shardcase.engine.net.virtual_loss import VirtualLoss
+
+OLD_NAMES = {"GatherV2": "Gather", "TensorAdd": "Add", "ReLUV2": "ReLU"}
+
+# These load a library, evaluate text or write where their arguments say.
+RUNS_CODE = frozenset(
+    {
+        "Custom",
+        "CustomExt",
+        "DumpGradient",
+        "GraphCell",
+        "PyExecute",
+        "PyFunc",
+        "PyInterpret",
+        "TensorDump",
+    }
+)
+
+
+def operator(name: str) -> Any:
+    name = OLD_NAMES.get(name, name)
+    return _public_operators().get(name) or operators().get(name)
+
+
+@cache
+def operators() -> Mapping[str, Any]:
+    package = ops.operations
+    inner = [
+        importlib.import_module(f"{package.__name__}.{module.name}")
+        for module in pkgutil.iter_modules(package.__path__)
+        if module.name.endswith("_ops") or module.ispkg
+    ]
+    inner.sort(key=lambda module: not module.__name__.endswith("._inner_ops"))
+    return {**_subclasses(ops.Primitive, inner), **_public_operators()}
+
+
+@cache
+def _public_operators() -> Mapping[str, Any]:
+    return {**_subclasses(ops.Primitive, [ops, ops.auto_generate]), "VirtualLoss": VirtualLoss}
+
+
+@cache
+def optimizers() -> Mapping[str, Any]:
+    return _subclasses(nn.Optimizer, [nn])
+
+
+@cache
+def nn_layers() -> Mapping[str, Any]:
+    cells = _subclasses(nn.Cell, [nn])
+    return {name: cell for name, cell in cells.items() if name not in optimizers()}
+
+
+def imported(target: str, folders: Iterable[str]) -> Any:
+    """`models.llama:Block`. This runs the user's code, and raises whatever that raises."""
+    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
+    importlib.invalidate_caches()
+    module, _, name = target.partition(":")
+    return reduce(getattr, name.split("."), importlib.import_module(module))
+
+
+def _subclasses(base: type, modules: Iterable[ModuleType]) -> dict[str, Any]:
+    """Of two with one name, the earlier module's."""
+    found: dict[str, Any] = {}
+    for module in modules:
+        for name, value in vars(module).items():
+            abstract = value is base or name.startswith("Primitive")
+            if isinstance(value, type) and issubclass(value, base) and not abstract:
+                found.setdefault(name, value)
+    return found

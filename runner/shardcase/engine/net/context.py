@@ -1,0 +1,83 @@
+"""What a rank is told and handed: its parallel context, and its slices of the inputs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from shardcase.engine import data
+from shardcase.engine.errors import ProgramError
+from shardcase.engine.net.layers import layouts
+from shardcase.protocol.answers import Remark
+from shardcase.protocol.program import Dynamic, Plain, Program, Shape, Tensor
+
+
+def context_keywords(program: Program) -> dict[str, Any]:
+    """For `set_auto_parallel_context`."""
+    keywords = {name: _with_lists(value) for name, value in program.parallel.items()}
+    if "dataset_strategy" in keywords:
+        written = program.parallel["dataset_strategy"]
+        by_layout = isinstance(written, Mapping)
+        keywords["dataset_strategy"] = (
+            layouts(written["mesh"], written["layout"]) if by_layout else written
+        )
+    return keywords
+
+
+def dataset_splits(program: Program) -> dict[str, Shape]:
+    """For each tensor input, into how many slices the dataset cuts each dimension."""
+    tensors = {name: item for name, item in program.inputs.items() if isinstance(item, Tensor)}
+    splits = {name: (1,) * len(tensor.shape) for name, tensor in tensors.items()}
+    full_batch = "full_batch" if program.parallel.get("full_batch") else "data_parallel"
+    strategy = program.parallel.get("dataset_strategy", full_batch)
+    if not program.auto_parallel or strategy == "full_batch":
+        return splits
+    if strategy == "data_parallel":
+        devices = max(program.device_num // program.stages, 1)
+        return {name: whole and (devices, *whole[1:]) for name, whole in splits.items()}
+    if isinstance(strategy, Mapping):
+        mesh = strategy["mesh"]
+        strategy = [[_size(mesh, axes) for axes in operand] for operand in strategy["layout"]]
+    for name, written in zip(tensors, strategy, strict=False):
+        if len(written) == len(splits[name]):  # any other length is the compiler's to refuse
+            splits[name] = tuple(written)
+    return splits
+
+
+def arguments(program: Program) -> list[Any]:
+    """What one rank is called with."""
+    splits = dataset_splits(program)
+    return [
+        data.literal(item.value)
+        if isinstance(item, Plain)
+        else data.placeholder(item, _slice_shape(name, item, splits[name]))
+        for name, item in program.inputs.items()
+    ]
+
+
+def _slice_shape(name: str, tensor: Tensor, splits: Shape) -> tuple[int | Dynamic, ...]:
+    shape: list[int | Dynamic] = []
+    for dimension, (size, parts) in enumerate(zip(tensor.shape, splits, strict=True)):
+        if isinstance(size, Dynamic):
+            shape.append(Dynamic(size.divisor // math.gcd(size.divisor, parts)))
+        elif parts > 0 and size % parts == 0:
+            shape.append(size // parts)
+        else:
+            message = (
+                f"the dataset can't cut input `{name}` into {parts} slices: "
+                f"dimension {dimension} ({size}) is not divisible by {parts}"
+            )
+            fix = "shapes are global: write the whole batch, or change `dataset_strategy`"
+            raise ProgramError(Remark(message, keys=("inputs", name), fix=fix))
+    return tuple(shape)
+
+
+def _size(mesh: Mapping[str, int], axes: str | tuple[str, ...] | None) -> int:
+    names = (axes,) if isinstance(axes, str) else axes or ()
+    return math.prod(mesh.get(name, 1) for name in names)
+
+
+def _with_lists(value: Any) -> Any:
+    """MindSpore checks the sequences inside its settings for `list`."""
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items()}
+    return [_with_lists(item) for item in value] if isinstance(value, tuple) else value

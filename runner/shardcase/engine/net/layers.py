@@ -1,0 +1,98 @@
+"""The MindSpore objects of one layer: its primitive or its Cell, sharded as written."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+
+from shardcase.engine import data
+from shardcase.engine.errors import (
+    ProgramError,
+    did_you_mean,
+    out_of_memory,
+    raised_by_mindspore,
+    raised_in,
+)
+from shardcase.engine.net import catalog
+from shardcase.protocol.answers import Remark
+from shardcase.protocol.program import Layer, Layout, Program
+
+
+def primitive(layer: Layer) -> Any:
+    operator = catalog.operator(layer.target)(**data.literal(layer.attrs))
+    for name, value in layer.prim_attrs.items():
+        operator.add_prim_attr(name, data.literal(value))
+    inputs = layer.strategy if layer.layout is None else layouts(layer.mesh, layer.layout)
+    outputs = layer.out_strategy
+    if layer.out_layout is not None:
+        outputs = layouts(layer.mesh, layer.out_layout)
+    operator.shard(inputs, outputs)
+    if layer.recompute:
+        operator.recompute()
+    return operator
+
+
+def relu_mask(layer: Layer) -> Any:
+    """The second output of ReLUV2, split like the first."""
+    return ops.Greater().shard((*layer.strategy, ()) if layer.strategy else None)
+
+
+def layouts(mesh: Mapping[str, int], layout: Layout) -> tuple[Any, ...]:
+    """MindSpore spells "not split" as the axis `None`, so no axis of the user's is called that."""
+    alias = {name: "None_" if name == "None" else name for name in mesh}
+
+    def axes(entry: Any) -> Any:
+        if isinstance(entry, tuple):
+            return tuple(map(axes, entry))
+        return "None" if entry is None else alias.get(entry, entry)
+
+    devices = ms.Layout(tuple(mesh.values()), tuple(alias.values()))
+    return tuple(devices(*axes(operand)) for operand in layout)
+
+
+def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
+    """A layer of `mindspore.nn`, or the user's own."""
+    attrs = data.literal(layer.attrs)
+    if layer.kind == "nn":
+        cell = catalog.nn_layers()[layer.target](**attrs)
+    else:
+        cell = _imported_cell(layer, path, program, attrs)
+    if not isinstance(cell, nn.Cell):
+        message = f"`{layer.target}` made a {type(cell).__name__}, and no mindspore.nn.Cell"
+        raise ProgramError(Remark(message, path, (layer.kind,)))
+    inner = dict(inner_primitives(cell))
+    if unknown := [name for name in layer.inner_strategies if name not in inner]:
+        has = f"it has {', '.join(inner) or 'none'}"
+        raise ProgramError(
+            *(
+                Remark(
+                    f"`{layer.target}` has no inner primitive `{name}`",
+                    path,
+                    ("strategy", name),
+                    did_you_mean(name, inner) or has,
+                )
+                for name in unknown
+            )
+        )
+    for name, strategy in layer.inner_strategies.items():
+        inner[name].shard(strategy)
+    return cell
+
+
+def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str, Any]) -> Any:
+    try:
+        return catalog.imported(layer.target, program.import_paths)(**attrs)
+    except (Exception, SystemExit) as error:
+        if raised_by_mindspore(error) or out_of_memory(error):
+            raise
+        where = raised_in(error).name
+        message = f"`{layer.target}` raised {type(error).__name__} in {where}: {error}"
+        raise ProgramError(Remark(message, path, ("import",))) from error
+
+
+def inner_primitives(cell: Any) -> Iterator[tuple[str, Any]]:
+    for prefix, part in cell.cells_and_names():
+        for name, value in vars(part).items():
+            if isinstance(value, ops.Primitive):
+                yield (f"{prefix}.{name}" if prefix else name), value

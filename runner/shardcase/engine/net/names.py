@@ -1,0 +1,125 @@
+"""The names in a program that only MindSpore can know, checked before anything is built.
+
+A typo must end as a mistake in the case. As a refusal it could satisfy `error`.
+"""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mindspore as ms
+
+from shardcase.engine.errors import ProgramError, did_you_mean
+from shardcase.engine.net import catalog
+from shardcase.protocol.answers import Remark
+from shardcase.protocol.program import Layer, Program
+
+Keys = tuple[str | int, ...]
+
+
+def check_names(program: Program) -> None:
+    mistakes = [
+        mistake
+        for keys, layer in _written_layers(program)
+        for mistake in _layer_mistakes(layer, keys, program)
+    ]
+    if optimizer := program.optimizer:
+        keys: Keys = ("optimizer",)
+        if found := catalog.optimizers().get(optimizer.name):
+            mistakes += _keyword_mistakes(found, optimizer.attrs, keys, given=("params",))
+        else:
+            mistakes += [_unknown("optimizer", optimizer.name, catalog.optimizers(), *keys, "name")]
+    if mistakes:
+        raise ProgramError(*dict.fromkeys(mistakes))
+
+
+def stand_ins(program: Program) -> tuple[Remark, ...]:
+    """A warning for each old name, which says what stood in."""
+    warnings = []
+    for keys, layer in _written_layers(program):
+        if layer.kind == "op" and (new := catalog.OLD_NAMES.get(layer.target)):
+            mask = ", with the mask `x > 0` as second output" if layer.target == "ReLUV2" else ""
+            message = f"`{layer.target}` is an old name; `{new}` stood in{mask}"
+            warnings.append(Remark(message, keys=(*keys, "op"), fix=f"write `{new}`"))
+    return tuple(dict.fromkeys(warnings))
+
+
+def _written_layers(program: Program) -> Iterator[tuple[Keys, Layer]]:
+    for name, layer in program.main.layers.items():
+        yield ("layers", name), layer
+    for key, cell in program.cells.items():
+        for name, layer in cell.layers.items():
+            yield ("cells", cell.name or key, "layers", name), layer
+
+
+def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Remark]:
+    here = (*keys, layer.kind)
+    if layer.kind in ("expr", "cell"):
+        return
+    if layer.kind == "import":
+        try:
+            found = catalog.imported(layer.target, program.import_paths)
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}"
+            fix = "write `module:Class`; modules are looked for in " + ", ".join(
+                program.import_paths
+            )
+            yield Remark(f"can't import `{layer.target}`: {cause}", keys=here, fix=fix)
+            return
+        if not callable(found):
+            yield Remark(f"`{layer.target}` is no Cell class", keys=here)
+            return
+    elif layer.target in catalog.RUNS_CODE:
+        message = f"`{layer.target}` can run code or write files, which a case file may not"
+        yield Remark(message, keys=here, fix="use it in a Cell of your own, with `import`")
+        return
+    elif layer.kind == "op" and not (found := catalog.operator(layer.target)):
+        yield _unknown_operator(layer.target, here)
+        return
+    elif layer.kind == "nn" and not (found := catalog.nn_layers().get(layer.target)):
+        yield _unknown("`nn` layer", layer.target, catalog.nn_layers(), *here)
+        return
+    yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
+    for name in layer.prim_attrs:
+        if name in ("name", "attrs", "instance_name") or hasattr(ms.ops.Primitive, name):
+            message = f"`{name}` is a part of every primitive, and no attribute to add"
+            yield Remark(message, keys=(*keys, "prim_attrs", name))
+
+
+def _unknown_operator(name: str, keys: Keys) -> Remark:
+    if name in catalog.nn_layers():
+        fix = f"it is a layer of mindspore.nn: write `nn: {name}`"
+        return Remark(f"MindSpore {ms.__version__} has no operator `{name}`", keys=keys, fix=fix)
+    return _unknown("operator", name, catalog.operators(), *keys)
+
+
+def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -> Remark:
+    message = f"MindSpore {ms.__version__} has no {kind} `{name}`"
+    return Remark(message, keys=keys, fix=did_you_mean(name, known))
+
+
+def _keyword_mistakes(
+    factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
+) -> Iterator[Remark]:
+    name = getattr(factory, "__name__", "it")
+    try:
+        parameters = list(inspect.signature(factory).parameters.values())
+    except (TypeError, ValueError):
+        return
+    named = {
+        parameter.name: parameter
+        for parameter in parameters
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        and parameter.name not in given
+    }
+    unknown = [keyword for keyword in keywords if keyword not in named]
+    if unknown and not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        takes = f"it takes {', '.join(named)}" if named else "it takes none; operands go in `args`"
+        for keyword in unknown:
+            fix = did_you_mean(keyword, named) or takes
+            yield Remark(f"`{name}` has no attribute `{keyword}`", keys=(*keys, keyword), fix=fix)
+        return
+    needed = [key for key, p in named.items() if p.default is p.empty and key not in keywords]
+    if needed:
+        listed = ", ".join(f"`{key}`" for key in needed)
+        yield Remark(f"`{name}` needs {listed}", keys=keys, fix=f"add {listed} to `{keys[-1]}`")

@@ -1,0 +1,86 @@
+"""A rank's plan, read from what the compiler left behind."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shardcase.engine.collectives import collectives
+from shardcase.engine.scopes import Scopes, prefixes
+from shardcase.engine.sharding import sharded_layers
+from shardcase.engine.walk import Walk
+from shardcase.evaluate.graph import Model
+from shardcase.protocol.plan import Plan
+from shardcase.protocol.program import Program, Shape, Tensor
+
+T = TypeVar("T")
+
+
+def read_plan(
+    program: Program,
+    rank: int,
+    model: Model,
+    scopes: Scopes,
+    dumps: Path,
+    reported: Mapping[str, Any],
+) -> Plan:
+    tensors = [name for name, item in program.inputs.items() if isinstance(item, Tensor)]
+    walk = Walk(model, scopes, tensors)
+    sent = tuple(collectives(walk.collectives, model, scopes))
+    sizes = [collective.bytes for collective in sent if collective.bytes is not None]
+    strategies, layers = sharded_layers(dumps, scopes, reported, program.stages > 1)
+    slices = _slices(program, model, scopes)
+    parameters = scopes.parts.parameters
+    return Plan(
+        rank=rank,
+        strategies=for_each_use(strategies, scopes, walk.copies),
+        slices=_with_aliases(slices, scopes),
+        collectives=sent,
+        comm_bytes=sum(sizes) if len(sizes) == len(sent) else None,
+        param_bytes=sum(
+            math.prod(shape) * parameters[path].itemsize
+            for path, shape in slices.items()
+            if shape is not None
+        ),
+        layers=for_each_use(layers, scopes, walk.copies),
+    )
+
+
+def _slices(program: Program, model: Model, scopes: Scopes) -> dict[str, Shape | None]:
+    """The final graph has each parameter as the rank holds it, after every split."""
+    weights = model.parameters
+    if program.stages > 1:  # another stage's parameters may linger, unused
+        used = {name for node in model.nodes.values() for name in node.inputs}
+        weights = {name: weight for name, weight in weights.items() if name in used}
+    held = {weight.name: weight.shape for weight in weights.values()}
+    return {
+        path: held.get(parameter.name, None if program.stages > 1 else tuple(parameter.shape))
+        for path, parameter in scopes.parts.parameters.items()
+    }
+
+
+def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) -> dict[str, T]:
+    """What was found in the one graph of a `lazy_inline` cell holds for each copy that runs."""
+    lazy = scopes.parts.inlined_lazily
+    by_cell = defaultdict(list)
+    for copy in copies:
+        by_cell[lazy[copy]].append(copy)
+    spread = {}
+    for path, value in found.items():
+        owner = next((prefix for prefix in prefixes(path) if prefix in lazy), None)
+        for copy in (owner and by_cell[lazy[owner]]) or [None]:
+            spread[scopes.in_copy(path, copy)] = value
+    return _with_aliases(spread, scopes)
+
+
+def _with_aliases(found: Mapping[str, T], scopes: Scopes) -> dict[str, T]:
+    """What is inside a shared cell goes by the path of each of its uses."""
+    uses = defaultdict(list)
+    for alias, first in scopes.parts.aliases.items():
+        uses[first].append(alias)
+    spread = dict(found)
+    for path, value in found.items() if uses else ():
+        for prefix in prefixes(path):
+            spread.update({alias + path[len(prefix) :]: value for alias in uses.get(prefix, ())})
+    return spread

@@ -1,0 +1,141 @@
+"""How the compiler sharded each layer: its strategy, and where its operands lie."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shardcase.engine.dump import DumpedNode, read_dump
+from shardcase.engine.net.cells import OPERATOR
+from shardcase.engine.scopes import Scopes
+from shardcase.evaluate.graph import TensorType
+from shardcase.protocol.plan import LayerPlan, Operand
+from shardcase.protocol.program import Shape, Strategy
+
+T = TypeVar("T")
+_Signature = tuple[str, str, str]
+
+_PLUMBING = frozenset(
+    {"Depend", "Load", "MakeTuple", "TupleGetItem", "UpdateState", "make_list", "list_getitem"}
+)
+
+
+def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
+    return {
+        path: _layer_plan(nodes[0], None) for path, nodes in _named_nodes(folder, scopes).items()
+    }
+
+
+def sharded_layers(
+    folder: Path, scopes: Scopes, reported: Mapping[str, Any], pipeline: bool
+) -> tuple[dict[str, Strategy], dict[str, LayerPlan]]:
+    """`reported` is MindSpore's `get_strategy`, which still knows operators that were replaced.
+
+    A name that stands for several nodes has a strategy only if they all have the same.
+    """
+    after: dict[_Signature, list[DumpedNode]] = defaultdict(list)
+    for node in read_dump(folder, "step_parallel_end_*.ir"):
+        after[_signature(node)].append(node)
+    left = {scope for scope, _, _ in after}
+    by_scope: dict[tuple[str, str], list[Strategy | None]] = defaultdict(list)
+    for name, strategy in reported.items():
+        scope, _, operator = name.rpartition("/")
+        by_scope[scope, operator.rpartition("-op")[0]].append(_flat(strategy))
+    strategies, layers = {}, {}
+    for path, (node, *_) in _named_nodes(folder, scopes).items():
+        if pipeline and node.scope not in left:  # it is in another stage
+            continue
+        sharded = after.get(_signature(node), [])
+        layers[path] = _layer_plan(node, sharded[0] if sharded else None)
+        applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
+        strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
+        if strategy is not None:
+            strategies[path] = strategy
+    return strategies, layers
+
+
+def _named_nodes(folder: Path, scopes: Scopes) -> dict[str, list[DumpedNode]]:
+    """An `op` layer's node by the layer's path; any other by the path of its primitive."""
+    by_path: dict[str, list[DumpedNode]] = defaultdict(list)
+    for node in read_dump(folder, "step_*parallel_begin_*.ir"):
+        if node.op not in _PLUMBING and (path := scopes.path(node.scope)):
+            by_path[path].append(node)
+    named: dict[str, list[DumpedNode]] = defaultdict(list)
+    for path, nodes in by_path.items():
+        built = scopes.parts.layers.get(path)
+        kind = built.layer.kind if built else "nn"
+        operators = [node for node in nodes if node.op != "Cast"] or nodes
+        if kind == "op":
+            ours = [node for node in nodes if node.instance_name == OPERATOR]
+            named[path] = ours or operators[-1:]
+        elif kind == "expr" and len({node.op for node in operators}) == 1:
+            named[path] = operators
+        elif kind != "cell":
+            for node in nodes:
+                if node.outputs:
+                    named[f"{path}.{node.instance_name or node.op}"].append(node)
+    return named
+
+
+def _signature(node: DumpedNode) -> _Signature:
+    return node.scope, node.op, node.instance_name
+
+
+def _strategy(node: DumpedNode) -> Strategy | None:
+    """A layer sharded by Layout has no strategy of its own; its tensor maps give the same."""
+    matrix, maps = node.attribute("device_matrix"), node.attribute("inputs_tensor_map")
+    if "in_layout" in node.text and matrix and maps is not None:
+        return tuple(
+            tuple(math.prod(matrix[axis] for axis in axes) for axes in _axes(operand, matrix))
+            for operand in maps
+        )
+    return _flat(node.applied_strategy)
+
+
+def _flat(strategy: Any) -> Strategy | None:
+    """The strategies of a tuple of tensors may come nested."""
+
+    def operands(items: Any) -> Iterator[Shape]:
+        for item in items:
+            if all(isinstance(size, int) for size in item):
+                yield tuple(item)
+            else:
+                yield from operands(item)
+
+    return None if strategy is None else tuple(operands(strategy))
+
+
+def _layer_plan(before: DumpedNode, after: DumpedNode | None) -> LayerPlan:
+    matrix = after.attribute("device_matrix") if after else None
+
+    def operands(tensors: Sequence[TensorType], attribute: str) -> tuple[Operand, ...]:
+        maps = (after.attribute(attribute) if after and matrix else None) or ()
+        return tuple(
+            Operand(tensor.shape, tensor.dtype, _fitting_axes(tensor, maps[index:], matrix))
+            for index, tensor in enumerate(tensors)
+        )
+
+    return LayerPlan(
+        op=before.op,
+        inputs=operands(before.inputs, "inputs_tensor_map"),
+        outputs=operands(before.outputs, "outputs_tensor_map"),
+        device_matrix=matrix,
+    )
+
+
+def _fitting_axes(tensor: TensorType, maps: Any, matrix: Any) -> tuple[Shape, ...] | None:
+    return _axes(maps[0], matrix) if maps and len(maps[0]) == len(tensor.shape) else None
+
+
+def _axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
+    """A tensor map counts the matrix's axes from the right; -1 is none."""
+    entries = (entry if isinstance(entry, tuple) else (entry,) for entry in tensor_map)
+    return tuple(
+        tuple(len(matrix) - 1 - axis for axis in entry if 0 <= axis < len(matrix))
+        for entry in entries
+    )
+
+
+def _agreed(values: Sequence[T]) -> T | None:
+    return values[0] if len(set(values)) == 1 else None

@@ -1,0 +1,213 @@
+"""From a case to its result: which jobs to ask for, and what their answers mean."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from shardcase.case.case import Case, InvalidCase, Mark
+from shardcase.case.problem import Problem
+from shardcase.protocol.answers import (
+    Answer,
+    Called,
+    Compiled,
+    Crash,
+    Mistakes,
+    Refusal,
+    Remark,
+    Reply,
+    Timeout,
+)
+from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
+from shardcase.protocol.numerics import Numerics, Tolerance
+from shardcase.verdict.expectations import misses
+from shardcase.verdict.numerics import judge_numerics
+from shardcase.verdict.refusal import explain_refusal
+from shardcase.verdict.refusal.reason import log_messages
+from shardcase.verdict.result import Outcome, Result
+from shardcase.verdict.warnings import warnings
+
+_CRASH_LOG_LINES = 6
+_GRAVEST_FIRST = (Outcome.INVALID, Outcome.FAILED, Outcome.UNVERIFIED)
+
+
+@dataclass(frozen=True)
+class Rules:
+    mindspore: str
+    """The version that compiles the cases."""
+    numerics: bool = False
+    strict: bool = False
+
+
+def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -> Result:
+    if isinstance(case, InvalidCase):
+        return Result(case, Outcome.INVALID, case.problems)
+    if case.skip and _applies(case.skip, rules):
+        return Result(case, Outcome.SKIPPED, reason=case.skip.reason)
+    replies: list[Reply] = []
+
+    def answer_to(job: Job) -> Answer:
+        replies.append(ask(job))
+        return replies[-1].answer
+
+    answer = _answer(case, answer_to, rules)
+    result = _result(case, answer, answer_to)
+    result = replace(
+        result,
+        warnings=_distinct([*case.warnings, *result.warnings]),
+        seconds=sum(reply.seconds for reply in replies),
+        cached=all(reply.cached for reply in replies),
+        log=replies[0].log,
+    )
+    if rules.strict:
+        result = _without_warnings(result)
+    return _as_marked(result, case.xfail) if case.xfail and _applies(case.xfail, rules) else result
+
+
+def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Answer:
+    if case.program.mode == "pynative":
+        expected = case.expect.calls or (None,) * len(case.program.calls)
+        return answer_to(CallJob(case.program, expected))
+    compile_only = CompileJob(case.program, case.ranks)
+    tolerance = case.expect.numerics or (Tolerance() if rules.numerics else None)
+    if tolerance is None or case.expect.errors:
+        return answer_to(compile_only)
+    answer = answer_to(EvaluateJob(case.program, case.ranks, tolerance))
+    if not isinstance(answer, Crash | Timeout):
+        return answer
+    # If the compiler alone gets through, it was the evaluation that did not.
+    compiled = answer_to(compile_only)
+    if not isinstance(compiled, Compiled):
+        return compiled
+    obstacle = f"while evaluating, the worker {_loss(answer)}"
+    return replace(compiled, numerics=Numerics(False, obstacle=obstacle))
+
+
+def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> Result:
+    match answer:
+        case Mistakes(remarks):
+            return Result(case, Outcome.INVALID, _placed(case, remarks))
+        case Crash(log=log):
+            details = tuple(f"MindSpore: {line}" for line in log_messages(log)[-_CRASH_LOG_LINES:])
+            problem = Problem(f"the worker {_loss(answer)}", details=details)
+            return Result(case, Outcome.CRASHED, (problem,))
+        case Timeout():
+            fix = "raise `timeout` in the case, or --timeout"
+            return Result(case, Outcome.TIMEOUT, (Problem(f"the worker {_loss(answer)}", fix=fix),))
+        case Refusal():
+            return _refused(case, answer, answer_to)
+        case Compiled() | Called():
+            return _accepted(case, answer)
+    raise TypeError(f"{type(answer).__name__} is no answer to a case")
+
+
+def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -> Result:
+    if not case.expect.errors:
+        problem = explain_refusal(case, refusal, answer_to)
+        return Result(case, Outcome.FAILED, (problem,), refusal=problem)
+    problem = explain_refusal(case, refusal)
+    texts = (refusal.exception, *refusal.log)
+    others = tuple(
+        Problem(
+            f"MindSpore refused the case, but nothing that it said matches `{error.pattern}`",
+            case.source.place(error.keys),
+        )
+        for error in case.expect.errors
+        if not any(re.search(error.pattern, text) for text in texts)
+    )
+    if others:
+        return Result(case, Outcome.FAILED, (*others, problem), refusal=problem)
+    return Result(case, Outcome.PASSED, refusal=problem)
+
+
+def _accepted(case: Case, answer: Compiled | Called) -> Result:
+    found = [
+        (
+            Outcome.FAILED,
+            Problem(
+                f"MindSpore accepted the case; expected a refusal that matches `{error.pattern}`",
+                case.source.place(error.keys),
+            ),
+        )
+        for error in case.expect.errors
+    ]
+    warned = list(_placed(case, answer.warnings))
+    if isinstance(answer, Called):
+        found += [(Outcome.FAILED, problem) for problem in _call_problems(case, answer)]
+        return _gravest(case, found, warned)
+    found += misses(case, answer.plans)
+    warned += warnings(case, answer.plans)
+    if answer.numerics:
+        verdict = judge_numerics(case, answer.numerics)
+        found += [(Outcome.FAILED, problem) for problem in verdict.problems]
+        if verdict.unverified and case.expect.numerics:
+            found.append((Outcome.UNVERIFIED, verdict.unverified))
+        elif verdict.unverified:
+            warned.append(verdict.unverified)
+    return replace(_gravest(case, found, warned), plans=answer.plans, numerics=answer.numerics)
+
+
+def _gravest(
+    case: Case, found: Sequence[tuple[Outcome, Problem]], warned: Sequence[Problem]
+) -> Result:
+    outcomes = (outcome for outcome, _ in found)
+    gravest = min(outcomes, key=_GRAVEST_FIRST.index, default=Outcome.PASSED)
+    return Result(case, gravest, tuple(problem for _, problem in found), tuple(warned))
+
+
+def _call_problems(case: Case, answer: Called) -> list[Problem]:
+    problems = []
+    for miss in answer.misses:
+        call = (
+            f"call {miss.call} to `{case.program.cells[case.program.calls[miss.call].cell].name}`"
+        )
+        subject = call if miss.result is None else f"result {miss.result} of {call}"
+        keys = ("calls", miss.call, "expect", *(() if miss.result is None else (miss.result,)))
+        problems.append(Problem(f"{subject} {miss.message}", case.source.place(keys)))
+    return problems
+
+
+def _placed(case: Case, remarks: Sequence[Remark]) -> tuple[Problem, ...]:
+    source = case.source
+    return tuple(
+        Problem(
+            remark.message,
+            source.place(
+                (*(source.layer_keys(remark.layer) if remark.layer else ()), *remark.keys)
+            ),
+            remark.fix,
+        )
+        for remark in remarks
+    )
+
+
+def _loss(answer: Crash | Timeout) -> str:
+    return answer.reason if isinstance(answer, Crash) else f"ran over {answer.seconds:g} s"
+
+
+def _distinct(warned: Sequence[Problem]) -> tuple[Problem, ...]:
+    return tuple(dict.fromkeys(warned))
+
+
+def _without_warnings(result: Result) -> Result:
+    if not result.warnings or result.outcome not in (Outcome.PASSED, Outcome.FAILED):
+        return result
+    problems = (*result.problems, *result.warnings)
+    return replace(result, outcome=Outcome.FAILED, problems=problems, warnings=())
+
+
+def _as_marked(result: Result, xfail: Mark) -> Result:
+    if result.outcome in (Outcome.FAILED, Outcome.CRASHED):
+        return replace(result, outcome=Outcome.XFAILED, reason=xfail.reason)
+    if result.outcome != Outcome.PASSED or not isinstance(result.case, Case):
+        return result
+    place = result.case.source.place(("xfail",), key=True)
+    problem = Problem("the case is marked `xfail`, and it passed", place, "remove `xfail`")
+    return replace(result, outcome=Outcome.XPASSED, problems=(problem,), reason=xfail.reason)
+
+
+def _applies(mark: Mark, rules: Rules) -> bool:
+    if mark.mindspore is None:
+        return True
+    from packaging.specifiers import SpecifierSet  # slow to import, and seldom needed
+
+    return SpecifierSet(mark.mindspore).contains(rules.mindspore, prereleases=True)

@@ -1,0 +1,29 @@
+"""The user's paths: which layers a program has, and what a wildcard matches."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from shardcase.protocol.program import Cell, Layer, Program
+
+
+def layers_by_path(program: Program) -> dict[str, Layer]:
+    """Every copy of every layer, those inside cells too."""
+
+    def walk(cell: Cell, prefix: str) -> Iterator[tuple[str, Layer]]:
+        for name, layer in cell.layers.items():
+            copies = [f".{copy}" for copy in range(layer.repeat)] if layer.repeat else [""]
+            for path in (prefix + name + copy for copy in copies):
+                yield path, layer
+                if layer.kind == "cell":
+                    yield from walk(program.cells[layer.target], f"{path}.")
+
+    return dict(walk(program.main, ""))
+
+
+def matches(path: str, pattern: str) -> bool:
+    return path == pattern or fnmatchcase(path, pattern)
+
+
+def lies_in(path: str, pattern: str) -> bool:
+    """Whether the pattern names the path, or a layer around it."""
+    return matches(path, pattern) or fnmatchcase(path, f"{pattern}.*")

@@ -1,0 +1,98 @@
+"""What a case asked for and the compiler silently did not do."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from shardcase.case.case import Case, Keys
+from shardcase.case.problem import Problem
+from shardcase.protocol.plan import Plan
+from shardcase.protocol.program import Layer, Program, Strategy
+from shardcase.verdict.paths import layers_by_path
+from shardcase.verdict.words import written
+
+
+def warnings(case: Case, plans: Sequence[Plan]) -> list[Problem]:
+    return [*_strategies_not_applied(case, plans), *_idle_parallel_optimizer(case, plans)]
+
+
+def written_strategy(layer: Layer) -> Strategy | None:
+    """A layout says the same in axes."""
+    if layer.layout is None:
+        return layer.strategy
+
+    def slices(axes: str | tuple[str, ...] | None) -> int:
+        names = (axes,) if isinstance(axes, str) else axes or ()
+        return math.prod(layer.mesh.get(name, 1) for name in names)
+
+    return tuple(tuple(map(slices, operand)) for operand in layer.layout)
+
+
+def _strategies_not_applied(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
+    program = case.program
+    applied = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}
+    seen: set[Keys] = set()  # a line of a repeated cell gets one warning
+    for layer_path, layer in layers_by_path(program).items():
+        for path, inner_keys, strategy in _written(layer_path, layer):
+            found = applied.get(path)
+            if found is None and not _all_stages_compiled(program, plans):
+                continue
+            if found is not None and _splits(found) == _splits(strategy):
+                continue
+            keys = (*case.source.layer_keys(layer_path), *inner_keys)
+            if keys not in seen:
+                seen.add(keys)
+                message, fix = _not_applied(program, path, strategy, found)
+                yield Problem(message, case.source.place(keys), fix)
+
+
+def _written(path: str, layer: Layer) -> Iterator[tuple[str, Keys, Strategy]]:
+    if layer.kind == "op" and (strategy := written_strategy(layer)) is not None:
+        yield path, ("strategy" if layer.layout is None else "layout",), strategy
+    for name, strategy in layer.inner_strategies.items():
+        yield f"{path}.{name}", ("strategy", name), strategy
+
+
+def _splits(strategy: Strategy) -> list[object]:
+    """Scalars have no dimension to split, and the compiler adds and drops entries for them."""
+    splits: list[object] = []
+    for operand in strategy:
+        nested = any(isinstance(entry, tuple) for entry in operand)
+        splits += _splits(operand) if nested else [operand]  # type: ignore[arg-type]
+    return [operand for operand in splits if operand]
+
+
+def _all_stages_compiled(program: Program, plans: Sequence[Plan]) -> bool:
+    stages = {plan.rank * program.stages // program.device_num for plan in plans}
+    return len(stages) >= program.stages
+
+
+def _not_applied(
+    program: Program, path: str, strategy: Strategy, found: Strategy | None
+) -> tuple[str, str]:
+    start = f"the strategy {written(strategy)} of `{path}` was not applied"
+    if not program.auto_parallel:
+        mode = program.parallel.get("parallel_mode", "stand_alone")
+        return f"{start}: {mode} ignores strategies", "write `parallel_mode: semi_auto_parallel`"
+    if found is None:
+        return f"{start}: the compiler gave the layer none", ""
+    search = program.parallel.get("search_mode", "recursive_programming")
+    overrides = program.parallel["parallel_mode"] == "auto_parallel" and "recursive" in search
+    fix = "`search_mode: sharding_propagation` keeps written strategies" if overrides else ""
+    return f"{start}: the compiler chose {written(found)}", fix
+
+
+def _idle_parallel_optimizer(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
+    program = case.program
+    if not (program.parallel.get("enable_parallel_optimizer") and program.auto_parallel):
+        return
+    roles = {collective.role for plan in plans for collective in plan.collectives}
+    if "parallel_optimizer" not in roles and _all_stages_compiled(program, plans):
+        config = program.parallel.get("parallel_optimizer_config", {})
+        small = config.get("parallel_optimizer_threshold") != 0
+        yield Problem(
+            "`enable_parallel_optimizer` had no effect: it split no parameter",
+            case.source.place(("parallel", "enable_parallel_optimizer"), key=True),
+            "small ones need `parallel_optimizer_config: {parallel_optimizer_threshold: 0}`"
+            if small
+            else "it splits a parameter's first dimension among the ranks that hold the same slice",
+        )
