@@ -21,6 +21,7 @@ _NODE = re.compile(
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
 _TENSOR = re.compile(r"Tensor\[(\w+)\](?:\*(\d+))?")
 _SHAPE = re.compile(r"(?<![A-Za-z])\(([-\d, ]*)\)")
+_LAYOUT = re.compile(r"'device_matrix': (\([\d, ]*\)), 'tensor_map': (\([-\d(), ]*\))")
 _TYPE_START = re.compile(r"(?:^|, )<(?=[A-Za-z])")
 
 
@@ -53,6 +54,12 @@ class DumpedNode:
         """Nested tuples of integers, or None."""
         found = re.search(rf"[{{ ]{name}: (\([-\d(), ]*\))[,}}]", self.text)
         return _numbers(found[1]) if found else None
+
+    def layouts(self, name: str) -> list[tuple[Any, Any]]:
+        """For each operand under `in_layout` or `out_layout`, its device matrix and tensor map."""
+        group = re.search(rf"[{{ ]{name}: \((.*?\}})\)+[,}}]", self.text)
+        pairs = _LAYOUT.findall(group[1]) if group else []
+        return [(_numbers(matrix), _numbers(tensor_map)) for matrix, tensor_map in pairs]
 
 
 def read_dump(folder: Path, pattern: str) -> Iterator[DumpedNode]:

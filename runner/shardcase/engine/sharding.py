@@ -50,6 +50,8 @@ def sharded_layers(
         layers[path] = _layer_plan(node, sharded[0] if sharded else None)
         applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
         strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
+        if strategy is None and not sharded:  # replaced by what its layout called for
+            strategy = _by_layout(node)
         if strategy is not None:
             strategies[path] = strategy
     return strategies, layers
@@ -83,14 +85,18 @@ def _signature(node: DumpedNode) -> _Signature:
 
 
 def _strategy(node: DumpedNode) -> Strategy | None:
-    """A layer sharded by Layout has no strategy of its own; its tensor maps give the same."""
-    matrix, maps = node.attribute("device_matrix"), node.attribute("inputs_tensor_map")
-    if "in_layout" in node.text and matrix and maps is not None:
-        return tuple(
-            tuple(math.prod(matrix[axis] for axis in axes) for axes in _axes(operand, matrix))
-            for operand in maps
-        )
-    return _flat(node.applied_strategy)
+    """A node sharded by Layout has no strategy of its own; its tensor maps give the same."""
+    if node.applied_strategy is not None:
+        return _flat(node.applied_strategy)
+    return _by_layout(node) if node.attribute("device_matrix") is not None else None
+
+
+def _by_layout(node: DumpedNode) -> Strategy | None:
+    strategy = tuple(
+        tuple(math.prod(matrix[axis] for axis in axes) for axes in _axes(tensor_map, matrix))
+        for matrix, tensor_map in node.layouts("in_layout")
+    )
+    return strategy or None
 
 
 def _flat(strategy: Any) -> Strategy | None:
@@ -107,21 +113,27 @@ def _flat(strategy: Any) -> Strategy | None:
 
 
 def _layer_plan(before: DumpedNode, after: DumpedNode | None) -> LayerPlan:
-    matrix = after.attribute("device_matrix") if after else None
+    matrix, input_maps, output_maps = _placement(after) if after else (None, (), ())
 
-    def operands(tensors: Sequence[TensorType], attribute: str) -> tuple[Operand, ...]:
-        maps = (after.attribute(attribute) if after and matrix else None) or ()
+    def operands(tensors: Sequence[TensorType], maps: Sequence[Any]) -> tuple[Operand, ...]:
         return tuple(
             Operand(tensor.shape, tensor.dtype, _fitting_axes(tensor, maps[index:], matrix))
             for index, tensor in enumerate(tensors)
         )
 
-    return LayerPlan(
-        op=before.op,
-        inputs=operands(before.inputs, "inputs_tensor_map"),
-        outputs=operands(before.outputs, "outputs_tensor_map"),
-        device_matrix=matrix,
-    )
+    inputs, outputs = operands(before.inputs, input_maps), operands(before.outputs, output_maps)
+    return LayerPlan(before.op, inputs, outputs, matrix)
+
+
+def _placement(node: DumpedNode) -> tuple[Shape | None, Sequence[Any], Sequence[Any]]:
+    """The device matrix, and the tensor maps of the inputs and the outputs."""
+    if matrix := node.attribute("device_matrix"):
+        maps = node.attribute("inputs_tensor_map"), node.attribute("outputs_tensor_map")
+        return matrix, maps[0] or (), maps[1] or ()
+    inputs, outputs = node.layouts("in_layout"), node.layouts("out_layout")
+    if matrix := _agreed([matrix for matrix, _ in inputs + outputs]):
+        return matrix, [maps for _, maps in inputs], [maps for _, maps in outputs]
+    return None, (), ()
 
 
 def _fitting_axes(tensor: TensorType, maps: Any, matrix: Any) -> tuple[Shape, ...] | None:
