@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import re
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,13 @@ class OutputPath(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(os.fsdecode(super().convert(value, param, ctx)))
-        if not path.exists():
-            if not path.parent.is_dir():
-                self.fail(f"can't write {path}: there is no folder {path.parent}.", param, ctx)
-            if not os.access(path.parent, os.W_OK):
-                self.fail(f"can't write {path}: its folder is read-only.", param, ctx)
+        try:
+            if path.is_file() or not path.exists():  # /dev/stdout needs no draft beside it
+                tempfile.TemporaryFile(dir=os.path.realpath(path.parent)).close()
+        except OSError as error:
+            missing = not os.path.isdir(path.parent)  # noqa: PTH112 - Path.is_dir can raise
+            reason = f"there is no folder {path.parent}" if missing else error.strerror
+            self.fail(f"can't write {path}: {reason}.", param, ctx)
         return path
 
 

@@ -114,7 +114,10 @@ class _Parent:
 
 
 def _load_mindspore() -> None:
+    from shardcase.engine import speed, worker  # noqa: F401 - once here, not in every fork
+
     gc.disable()  # an import makes no garbage worth looking for
+    speed.prefer_native_protobuf()
     try:
         import mindspore
 
@@ -128,8 +131,6 @@ def _load_mindspore() -> None:
             f"Run: {INSTALL}"
         ) from None
     devices.attach()
-    from shardcase.engine import speed, worker  # noqa: F401 - once here, not in every fork
-
     speed.prepare()
     sys.dont_write_bytecode = True  # next to the user's own modules
     gc.freeze()  # each compile collects garbage, which would scan and copy all that is here

@@ -66,7 +66,7 @@ class Cluster:
             future = self._client.submit(_answer, self._run, encode(request), pure=False)
             reply: Reply = decode(self._result_of(future))
         except self._dask.KilledWorker:
-            return Reply(Crash("Dask lost one worker after another while they had this case"))
+            return Reply(Crash("was lost with its Dask worker, several times in a row"))
         except UnsupportedError:
             raise
         except (Exception, CancelledError) as error:
@@ -157,7 +157,7 @@ def _answer(run: _Run, request: str) -> str:
     except UnsupportedError as error:
         raise UnsupportedError(f"the Dask worker {worker.address} is refused: {error}") from None
     except Stopped:  # Dask would take a BaseException for the worker's own end
-        return encode(Reply(Crash("the run was stopped")))
+        return encode(Reply(Crash("was stopped with its run")))
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Pool:
                     continue
         if self._stopped:
             raise Stopped
-        return Reply(Crash(f"the workers' parent process was killed {_ATTEMPTS} times in a row"))
+        return Reply(Crash(f"lost its parent process {_ATTEMPTS} times in a row"))
 
     def stop(self) -> None:
         """Make every `ask` raise Stopped. Takes no lock, so a signal handler may call it."""

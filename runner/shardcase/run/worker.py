@@ -124,17 +124,17 @@ class Worker:
     def _excess(self, request: Request, deadline: float) -> Answer | None:
         if self._peak > request.memory_limit:
             limit = f"{request.memory_limit >> 20:,} MiB"
-            return Crash(f"the worker ran out of memory: it passed {limit} (--memory-limit)")
+            return Crash(f"ran out of memory: it passed {limit} (--memory-limit)")
         if time.monotonic() > deadline:
             return Timeout(request.timeout)
         if self._log.size > _MAX_LOG_BYTES:
-            return Crash(f"the worker printed more than {_MAX_LOG_BYTES >> 20} MiB")
+            return Crash(f"printed more than {_MAX_LOG_BYTES >> 20} MiB")
         return None
 
     def _death(self) -> Crash:
         status = self._end()
         cause = ", as when the machine runs out of memory" if status == -signal.SIGKILL else ""
-        return Crash(f"the worker {describe_status(status)}{cause}")
+        return Crash(f"{describe_status(status)}{cause}")
 
     def _end(self) -> int:
         self._ended = True
