@@ -86,9 +86,10 @@ def _signature(node: DumpedNode) -> _Signature:
 
 def _strategy(node: DumpedNode) -> Strategy | None:
     """A node sharded by Layout has no strategy of its own; its tensor maps give the same."""
-    if node.applied_strategy is not None:
-        return _flat(node.applied_strategy)
-    return _by_layout(node) if node.attribute("device_matrix") is not None else None
+    applied = _flat(node.applied_strategy)
+    if any(applied or ()) or node.attribute("device_matrix") is None:
+        return applied
+    return _by_layout(node) or applied
 
 
 def _by_layout(node: DumpedNode) -> Strategy | None:
@@ -131,7 +132,8 @@ def _placement(node: DumpedNode) -> tuple[Shape | None, Sequence[Any], Sequence[
         maps = node.attribute("inputs_tensor_map"), node.attribute("outputs_tensor_map")
         return matrix, maps[0] or (), maps[1] or ()
     inputs, outputs = node.layouts("in_layout"), node.layouts("out_layout")
-    if matrix := _agreed([matrix for matrix, _ in inputs + outputs]):
+    matrix = _agreed([matrix for matrix, _ in inputs + outputs])
+    if matrix and _strategy(node) == _by_layout(node):  # a search may have overridden it
         return matrix, [maps for _, maps in inputs], [maps for _, maps in outputs]
     return None, (), ()
 

@@ -1,0 +1,42 @@
+# Every target sets up what it needs, in .venv. It takes Python 3.10 to 3.12.
+PYTHON ?= $(firstword $(foreach v,3.12 3.11 3.10,$(shell python$(v) -c '' 2>/dev/null && echo python$(v))) python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+CASES ?= cases/reference cases/models
+
+.PHONY: run test lint library schema
+
+## run: compile the reference and model cases, or `make run CASES=my/cases`
+run: $(VENV)/.installed
+	$(BIN)/shardcase run $(CASES) --allow-import
+
+## test: the test suite
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+## lint: style, types, the import rules, and that the schema is current
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shardcase schema | diff -u schema/case.schema.json -
+
+## library: every case under cases/
+library: $(VENV)/.installed
+	$(BIN)/shardcase run cases --allow-import --no-cache
+
+## schema: generate schema/case.schema.json from the models
+schema: $(VENV)/.installed
+	$(BIN)/shardcase schema > schema/case.schema.json
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed

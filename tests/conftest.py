@@ -1,0 +1,24 @@
+import textwrap
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def session():
+    """One warm MindSpore for all tests that only need verdicts."""
+    from shardcase.run import Options, Session
+
+    with Session(Options(jobs=1, cache=None)) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def judge(session):
+    """The result of the one case in a YAML text, from the real compiler."""
+    from shardcase.case import load_text
+
+    def judge(text, **options):
+        (case,) = load_text(textwrap.dedent(text), **options)
+        return session.judge(case)
+
+    return judge
