@@ -1,12 +1,34 @@
 """The way in from pytest. Every pytest run loads this file, so it is inert until asked for."""
 
+import sys
+
 import pytest
 
-_DEVICES_NOTE = pytest.StashKey[str]()
+_VIRTUAL = pytest.StashKey[bool]()
+"""False where real devices were found, and left alone."""
+
+_CASE_FLAGS = {
+    "numerics": "Compare every case's numbers with one device.",
+    "strict": "Turn a case's warnings into failures.",
+    "allow-import": "Let `import` layers run your code.",
+    "no-cache": "Neither read nor write shardcase's cache.",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("shardcase")
+    group.addoption("--shardcase", action="store_true", help="Collect YAML case files as tests.")
+    for name, text in _CASE_FLAGS.items():
+        group.addoption(f"--shardcase-{name}", action="store_true", help=text)
+    group.addoption(
+        "--shardcase-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="For a case that has no `timeout` of its own.",
+    )
+    group.addoption(
+        "--shardcase-python", metavar="EXE", help="Run the cases with this Python's MindSpore."
+    )
     group.addoption(
         "--virtual-devices",
         action="store_true",
@@ -38,14 +60,23 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.virtual_devices:
         _attach_devices(config)
         _isolate_test_files(config)
+    if config.option.shardcase:
+        from shardcase.pytest_cases import CasePlugin
+
+        config.pluginmanager.register(CasePlugin(config), "shardcase-cases")
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
-    return config.stash.get(_DEVICES_NOTE, None)
+    if _VIRTUAL not in config.stash:
+        return None
+    version = sys.modules["mindspore"].__version__
+    if config.stash[_VIRTUAL]:
+        return f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute"
+    return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
 
 
 def _attach_devices(config: pytest.Config) -> None:
-    if _DEVICES_NOTE in config.stash:
+    if _VIRTUAL in config.stash:
         return
     from shardcase.engine.support import UnsupportedError, check_installation
 
@@ -53,19 +84,18 @@ def _attach_devices(config: pytest.Config) -> None:
         check_installation()
         from shardcase.engine import harness
 
-        config.stash[_DEVICES_NOTE] = f"shardcase: {harness.attach()}"
+        config.stash[_VIRTUAL] = harness.attach()
     except UnsupportedError as error:
         raise pytest.UsageError(f"--virtual-devices: {error}") from None
 
 
 def _isolate_test_files(config: pytest.Config) -> None:
-    from shardcase.engine import devices
     from shardcase.engine.isolation import Isolation
 
     option = config.option
     if not option.virtual_devices_timeout > 0:
         raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
-    if devices.plugin_loaded():  # real devices do not survive a fork
+    if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
         return
     option.continue_on_collection_errors = True
     debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)

@@ -44,6 +44,15 @@ def test_exit(): os._exit(0)
 def test_after(): pass
 def test_wrong(): assert [1, 2] == [1, 3]
 """,
+    "test_c_settings.py": """
+import mindspore as ms
+ms.set_seed(7)
+def test_sees_its_own_import(): assert ms.get_seed() == 7
+""",
+    "test_c_unsettled.py": """
+import mindspore as ms
+def test_sees_no_other_import(): assert ms.get_seed() is None
+""",
     "test_d_devices.py": NET
     + """
 from mindspore.communication import create_group, get_group_size, get_rank, init
@@ -120,6 +129,8 @@ def suite(tmp_path_factory):
         "test_data_sink",
         "test_before",
         "test_after",
+        "test_sees_its_own_import",
+        "test_sees_no_other_import",
     ],
 )
 def test_passes_unchanged(suite, test):

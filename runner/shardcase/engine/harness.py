@@ -14,7 +14,7 @@ from typing import Any
 import mindspore as ms
 from mindspore._c_expression import ms_ctx_param
 from mindspore.communication import _comm_helper, management
-from mindspore.dataset.engine.datasets import TransferDataset
+from mindspore.dataset.engine.datasets import TransferDataset, _ToDevice
 from mindspore.parallel import _auto_parallel_context
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 
@@ -25,13 +25,13 @@ TARGETS = ("Ascend", "GPU")
 _DUMP_FOLDER = "MS_DEV_SAVE_GRAPHS_PATH"
 
 
-def attach() -> str:
-    """Set up a process that has no virtual devices yet. Says what the tests will run on."""
+def attach() -> bool:
+    """Set up a process that has no virtual devices yet. False if it has real ones."""
     if devices.plugin_loaded():
-        return f"MindSpore {ms.__version__} has its Ascend plugin, so no device is virtual"
+        return False
     devices.attach(TARGETS)
     install()
-    return f"MindSpore {ms.__version__} on virtual devices, which compile and do not execute"
+    return True
 
 
 def install() -> None:
@@ -136,7 +136,12 @@ def _skip_communication_setup() -> None:
 def _skip_data_sink() -> None:
     """Both halves: a dataset that sends to a queue which was never made segfaults."""
     executor_module().init_exec_dataset = lambda **_: True
-    TransferDataset.send = _nothing
+    _ToDevice.send = _nothing
+    # Otherwise this waits for the first row to be sent.
+    TransferDataset.get_data_info = lambda queue: (
+        queue.children[0].output_types(),
+        queue.children[0].output_shapes(),
+    )
 
 
 def _nothing(*_args: Any, **_kwargs: Any) -> None:

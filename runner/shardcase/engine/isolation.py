@@ -1,22 +1,30 @@
 """A pytest plugin under which a test file that hangs or crashes costs only its own tests.
 
 Each file's tests run in a fork, which sends their reports back. After a crash or a time-out the
-rest of the file goes on in a new fork. Only loaded inside pytest, so it may import it.
+rest of the file goes on in a new fork. Test files change MindSpore's context as they are imported,
+so the forks come from a copy of pytest that has imported none. Only loaded inside pytest.
 """
 
 import contextlib
+import ctypes
+import inspect
+import math
 import os
 import signal
 import sys
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import pytest
 from _pytest.runner import pytest_make_collect_report, runtestprotocol
+
+_PR_SET_PDEATHSIG = 1
 
 
 class LostError(Exception):
@@ -33,6 +41,7 @@ class Fork:
         self._pid = os.fork()
         if self._pid == 0:
             self._pipe.close()
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
             _serve(theirs, answer)
         theirs.close()
 
@@ -82,10 +91,81 @@ def _serve(pipe: Connection, answer: Callable[[Any], Any]) -> None:
         os._exit(status)  # never return into the parent's pytest
 
 
-class Isolation:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+@dataclass(frozen=True)
+class _Request:
+    file: Path
+    test: str
+    following: str | None
+    """The next test of the same file, which decides what is torn down."""
+
+
+class _FileRunner:
+    """Runs tests in a fork for each file. Answers with their reports, or with how it was lost."""
+
+    def __init__(self, session: pytest.Session, seconds: float) -> None:
+        self._session, self._seconds = session, seconds
         self._fork: Fork | None = None
+        self._items: dict[str, pytest.Item] = {}
+        self._reports: list[pytest.TestReport] = []
+
+    def __call__(self, request: _Request) -> list[Any] | str:
+        self._fork = fork = self._fork or Fork(self._run)
+        try:
+            answer: list[Any] | str = fork.ask(request, self._seconds)
+        except LostError as lost:
+            self._fork = None
+            return str(lost)
+        if request.following is None:
+            fork.end(grace=5)
+            self._fork = None
+        return answer
+
+    def _run(self, request: _Request) -> list[Any] | str:
+        config = self._session.config
+        if not self._items:
+            items = self._session.items or _collect_quietly(self._session, request.file)
+            self._items = {item.nodeid: item for item in items}
+            config.pluginmanager.register(self)
+        if request.test not in self._items:
+            return "was not found when its file was imported again. Give it a fixed id"
+        item, following = self._items[request.test], self._items.get(request.following or "")
+        # Through the hook, whose wrappers explain failed assertions and filter warnings.
+        config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        serialize = config.hook.pytest_report_to_serializable
+        return [serialize(config=config, report=report) for report in self._reports]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        self._reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        return True
+
+
+def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
+    """The user has been told of these tests already."""
+    plugins = session.config.pluginmanager
+    terminal = plugins.get_plugin("terminalreporter")
+    for plugin in plugins.get_plugins():
+        listens = hasattr(plugin, "pytest_collectreport") and not inspect.ismodule(plugin)
+        if isinstance(plugin, Isolation) or (listens and plugin is not session):
+            plugins.unregister(plugin)
+    session.perform_collect([str(file)])
+    if terminal:  # a failed `assert` asks it for colours
+        plugins.register(terminal, "terminalreporter")
+    return session.items
+
+
+class Isolation:
+    def __init__(self, seconds: float, one_file: bool = False) -> None:
+        self._seconds, self._one_file = seconds, one_file
+        self._source: Fork | None = None
+        self._run_test: Callable[[_Request], list[Any] | str]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        self._run_test = _FileRunner(session, self._seconds)
+        if not self._one_file:
+            self._source = source = Fork(self._run_test)
+            self._run_test = lambda request: source.ask(request, math.inf)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(
@@ -108,41 +188,26 @@ class Isolation:
     ) -> bool | None:
         if item.path.suffix != ".py":  # such as a case, which has a worker of its own
             return None
-        following = nextitem if nextitem and nextitem.path == item.path else None
+        following = nextitem.nodeid if nextitem and nextitem.path == item.path else None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for report in self._run(item, following):
+        for report in self._reports(item, following):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        if following is None:
-            self.pytest_sessionfinish()
         return True
 
     def pytest_sessionfinish(self) -> None:
-        if self._fork:
-            self._fork.end(grace=5)
-            self._fork = None
+        if self._source:
+            self._source.end()
 
-    def _run(self, item: pytest.Item, following: pytest.Item | None) -> list[pytest.TestReport]:
+    def _reports(self, item: pytest.Item, following: str | None) -> list[pytest.TestReport]:
         config, started = item.config, time.time()
-        if self._fork is None:
-            self._fork = Fork(_test_runner(item.session))
         try:
-            sent = self._fork.ask((id(item), id(following)), self._seconds)
+            answer = self._run_test(_Request(item.path, item.nodeid, following))
         except LostError as lost:
-            self._fork = None
-            return _reports_of_loss(item, f"the test {lost}", started)
-        return [config.hook.pytest_report_from_serializable(config=config, data=d) for d in sent]
-
-
-def _test_runner(session: pytest.Session) -> Callable[[tuple[int, int]], list[Any]]:
-    items = {id(item): item for item in session.items}  # a fork keeps addresses
-    config = session.config
-
-    def run(request: tuple[int, int]) -> list[Any]:
-        reports = runtestprotocol(items[request[0]], log=False, nextitem=items.get(request[1]))
-        return [config.hook.pytest_report_to_serializable(config=config, report=r) for r in reports]
-
-    return run
+            pytest.exit(f"the process that starts the tests {lost}", pytest.ExitCode.INTERNAL_ERROR)
+        if isinstance(answer, str):
+            return _reports_of_loss(item, f"the test {answer}", started)
+        return [config.hook.pytest_report_from_serializable(config=config, data=d) for d in answer]
 
 
 def _reports_of_loss(item: pytest.Item, message: str, started: float) -> list[pytest.TestReport]:
