@@ -6,21 +6,7 @@ from typing import Any
 from shardcase.protocol.codec import Message
 from shardcase.protocol.numerics import Tolerance
 from shardcase.protocol.program import Program
-
-# A test shows for each of these that it leaves no trace in the next compile. Others do:
-# `optimizer_level: level3` outlives every reset.
-RESETTING_KEYS = frozenset(
-    {
-        "dataset_strategy",
-        "device_num",
-        "enable_alltoall",
-        "full_batch",
-        "gradient_fp32_sync",
-        "gradients_mean",
-        "loss_repeated_mean",
-        "parallel_mode",
-    }
-)
+from shardcase.protocol.sharing import leaves_no_trace
 
 
 class Job(Message):
@@ -40,18 +26,6 @@ class ProgramJob(Job):
     program: Program
 
     @property
-    def shares_process(self) -> bool:
-        program = self.program
-        return (
-            not program.imports_code
-            and program.parallel.keys() <= RESETTING_KEYS
-            # The searches keep their cost model and their findings in globals.
-            and program.parallel.get("parallel_mode") != "auto_parallel"
-            and program.micro_batches is None
-            and program.mode == "graph"
-        )
-
-    @property
     def cacheable(self) -> bool:
         return not self.program.imports_code
 
@@ -64,7 +38,7 @@ class CompileJob(ProgramJob):
 
     @property
     def shares_process(self) -> bool:
-        return super().shares_process and self.ir_folder is None
+        return self.ir_folder is None and leaves_no_trace(self.program)
 
     @property
     def cacheable(self) -> bool:

@@ -1,19 +1,16 @@
 """Our end of the warm parent, which is engine/parent.py."""
 
 import contextlib
-import os
 import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 from shardcase.engine import parent as remote
 from shardcase.engine.support import INSTALL, UnsupportedError
-from shardcase.run import interpreter
+from shardcase.run import interpreter, scratch
 from shardcase.run.log import Log
 
 _START_SECONDS = 600
@@ -32,13 +29,10 @@ class Parent:
         self._ready = False
         self._failure = ""
         self.lost = False
-        try:
-            self._scratch = Path(tempfile.gettempdir(), f"shardcase-{os.urandom(8).hex()}")
-        except OSError as error:
-            raise UnsupportedError(f"{error.strerror}. Set TMPDIR to a writable folder.") from None
+        self.scratch = scratch.choose()
         self._log = Log()
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        arguments = (str(theirs.fileno()), str(self._scratch))
+        arguments = (str(theirs.fileno()), str(self.scratch))
         with theirs:
             self._process = subprocess.Popen(
                 interpreter.command(executable, remote.__name__, *arguments),
@@ -74,7 +68,7 @@ class Parent:
             self._wait()
             self._control.close()
             self._log.close()
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _wait(self) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):

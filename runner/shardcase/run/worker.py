@@ -11,6 +11,7 @@ from pathlib import Path
 from shardcase.protocol import decode
 from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal, Reply, Timeout
 from shardcase.protocol.codec import Message
+from shardcase.run import scratch
 from shardcase.run.log import Log, complaints
 from shardcase.run.parent import Parent, ParentLostError, describe_status
 
@@ -59,8 +60,12 @@ class Worker:
         answer = self._exchange(request, started + request.timeout)
         seconds = time.monotonic() - started
         lines = self._log.take()
+        if not isinstance(answer, Crash | Timeout) and not scratch.has_room(self._parent.scratch):
+            answer = Crash(f"ran out of disk space in {self._parent.scratch.parent} (set TMPDIR)")
         if isinstance(answer, Refusal):
-            answer = replace(answer, log=complaints(lines) + answer.log)
+            here = f"{self._parent.scratch}/{self._pid}/"  # differs from run to run
+            log = tuple(line.replace(here, "") for line in complaints(lines) + answer.log)
+            answer = replace(answer, exception=answer.exception.replace(here, ""), log=log)
         elif isinstance(answer, Crash):
             answer = replace(answer, log=lines[-_CRASH_LOG_LINES:] + answer.log)
         self._jobs += 1
