@@ -1,1 +1,40 @@
-"""."""
+"""YAML text to validated, frozen cases that know their source positions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shardcase.case.case import Case, InvalidCase
+from shardcase.case.problem import CaseNotFound, Place, Problem
+
+if TYPE_CHECKING:
+    from shardcase.case.loading import load, load_text
+    from shardcase.case.selection import BadKeyword, select
+    from shardcase.case.writer import dump
+
+__all__ = [
+    "BadKeyword",
+    "Case",
+    "CaseNotFound",
+    "InvalidCase",
+    "Place",
+    "Problem",
+    "dump",
+    "load",
+    "load_text",
+    "select",
+]
+
+# Imported on first use: pydantic takes a fifth of a second, and not every command loads cases.
+_MODULES = {
+    "BadKeyword": "selection",
+    "dump": "writer",
+    "load": "loading",
+    "load_text": "loading",
+    "select": "selection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

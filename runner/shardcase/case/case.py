@@ -20,8 +20,15 @@ class Source(Protocol):
     def layer_keys(self, path: str) -> Keys:
         """`blocks.3.up` gives `("cells", "block", "layers", "up")`.
 
-        A path that goes on inside an `nn` or `import` layer gives that layer's keys.
+        A path that goes on inside an `nn` or `import` layer gives that layer's keys. A parameter,
+        constant or input gives its own. An unknown path gives `()`.
         """
+
+    def text(self) -> str:
+        """The YAML of the whole file."""
+
+    def expanded(self) -> dict[str, Any]:
+        """The case as plain data of its own, which `dump` turns into a file with an equal case."""
 
 
 @dataclass(frozen=True)
@@ -99,3 +106,5 @@ class InvalidCase:
     file: str
     problems: tuple[Problem, ...]
     tags: tuple[str, ...] = ()
+    unreadable: bool = False
+    """Not even its tags are known."""

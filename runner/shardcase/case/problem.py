@@ -23,3 +23,11 @@ class Problem:
     fix: str = ""
     details: tuple[str, ...] = ()
     """Lines that stand below ours, such as MindSpore's own words."""
+
+
+class CaseNotFound(LookupError):
+    """A path or a case id names nothing."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(f"{problem.message}; {problem.fix}" if problem.fix else problem.message)
+        self.problem = problem

@@ -1,0 +1,129 @@
+"""One case of a file: from its data to a `Case`, or to all that is wrong with it."""
+
+import copy
+import re
+from typing import Any
+
+from shardcase.case.case import Case, InvalidCase, Keys, Mark
+from shardcase.case.expectations import build_expectations
+from shardcase.case.findings import Abandoned, Findings
+from shardcase.case.models import FILE_KEYS, CaseModel, MarkModel
+from shardcase.case.net import NetBuilder
+from shardcase.case.parallel import default_ranks
+from shardcase.case.problem import Problem
+from shardcase.case.program import ProgramBuilder
+from shardcase.case.source import CaseSource
+from shardcase.case.validate import validate
+from shardcase.case.variants import Variant
+
+
+def build_case(
+    variant: Variant, choice: tuple[int, ...], case_id: str, allow_import: bool
+) -> Case | InvalidCase | None:
+    """None for a sound file that only holds cells and vars."""
+    source = CaseSource(variant, choice)
+    findings = copy.deepcopy(variant.findings) if variant.findings.any else Findings()
+    case = None
+    try:
+        if variant.is_library and not variant.hopeless:
+            _check_library(variant, findings)
+        elif not variant.hopeless:
+            case = _build(source, case_id, findings, allow_import)
+    except Abandoned:
+        pass
+    except RecursionError:  # each limit on nesting is safe alone, but not all of them at once
+        findings.abandon((), "vars, cells and lists are nested too deeply together", "flatten some")
+    problems = [*_flaws(variant), *variant.included.problems, *map(source.problem, findings.errors)]
+    if not problems:
+        return case
+    tags = case.tags if case else _written_tags(variant)
+    return InvalidCase(case_id, variant.file.text.file, _in_order(problems), tags)
+
+
+def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: bool) -> Case:
+    variant = source.variant
+    scope = variant.scope(source.choice, findings)
+    variant.admits(scope)  # for its mistakes
+    data = scope.substitute({k: v for k, v in variant.data.items() if k not in FILE_KEYS}, ())
+    model = validate(CaseModel, data, (), findings)
+    builder = ProgramBuilder(model, data, variant, scope, findings)
+    program = source.program = builder.build(allow_import)
+    source.has_layer_vars = builder.nets.has_layer_vars
+    expect = build_expectations(model.expect, builder.expected_results, program, findings)
+    ranks = default_ranks(model.parallel, findings)
+    ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
+    builder.nets.check_unused(_own_cells(variant), scope)
+    return Case(
+        case_id,
+        variant.file.text.file,
+        program,
+        tuple(sorted(set(ranks))),
+        source,
+        model.description.strip(),
+        (model.tags,) if isinstance(model.tags, str) else tuple(model.tags),
+        expect,
+        _mark(model.skip, ("skip",), findings),
+        _mark(model.xfail, ("xfail",), findings),
+        model.timeout,
+        _in_order([source.problem(warning) for warning in findings.warnings]),
+    )
+
+
+def _check_library(variant: Variant, findings: Findings) -> None:
+    nets = NetBuilder(variant.data["cells"], {}, findings)
+    nets.check_unused(_own_cells(variant), variant.scope((), findings))
+
+
+def _own_cells(variant: Variant) -> list[str]:
+    parts = (variant.document.data.get("cells"), variant.overrides.get("cells"))
+    return [name for part in parts if isinstance(part, dict) for name in part]
+
+
+def _mark(model: MarkModel | str | bool | None, keys: Keys, findings: Findings) -> Mark | None:
+    if model is None or isinstance(model, bool):
+        return None
+    reason = model if isinstance(model, str) else model.reason
+    if not reason.strip():
+        findings.error(keys, f"`{keys[0]}` needs a reason", "say why, in a few words")
+    if isinstance(model, str):
+        return Mark(reason)
+    versions = model.mindspore and _versions(model.mindspore, (*keys, "mindspore"), findings)
+    return Mark(reason, versions or None) if model.if_ else None
+
+
+def _versions(written: str, keys: Keys, findings: Findings) -> str:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)*", written):
+        return f"=={written}.*"
+    try:
+        SpecifierSet(written)
+    except InvalidSpecifier:
+        fix = 'for example `mindspore: ">=2.9"` or `mindspore: ">=2.8,<2.10"`'
+        findings.error(keys, f"`{written}` is not a version condition", fix)
+    return written
+
+
+def _flaws(variant: Variant) -> list[Problem]:
+    """Those under another entry of `cases` are not this case's."""
+    return [
+        problem
+        for keys, problem in variant.document.flaws
+        if keys[:1] != ("cases",) or keys[1:2] in ((), (variant.name,))
+    ]
+
+
+def _written_tags(variant: Variant) -> tuple[str, ...]:
+    """So that `--tag` still selects a case that is invalid."""
+    tags: Any = variant.data.get("tags")
+    return tuple(
+        tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)
+    )
+
+
+def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:
+    def position(problem: Problem) -> tuple[str, int, int]:
+        place = problem.place
+        return (place.file, place.line, place.column) if place else ("", 0, 0)
+
+    return tuple(sorted(dict.fromkeys(problems), key=position))

@@ -1,0 +1,125 @@
+"""The mistakes and warnings of one case, each at the keys where it was found."""
+
+import difflib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from shardcase.case import limits
+from shardcase.case.case import Keys
+from shardcase.case.problem import Problem
+
+UNKNOWN: Any = object()
+"""Stands for a value that could not be worked out. Why not has been reported already."""
+
+
+class Unreadable(Exception):
+    """A mistake after which nothing more can be learned from a file."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(problems[0].message)
+        self.problems = problems
+
+
+class Abandoned(Exception):
+    """The case is beyond a limit. Its findings say which."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    keys: Keys
+    message: str
+    fix: str = ""
+    at_key: bool = False
+
+
+class Findings:
+    """Checking goes on after a mistake, so this also remembers which values were set aside.
+
+    What merely follows from such a gap is no mistake of its own, and is not reported.
+    """
+
+    def __init__(self) -> None:
+        self.errors: dict[Finding, None] = {}
+        self.warnings: dict[Finding, None] = {}
+        self._gaps: set[Keys] = set()
+        self._above_gaps: set[Keys] = set()
+        self._doubts: set[Keys] = set()
+
+    @property
+    def any(self) -> bool:
+        return bool(self.errors or self.warnings or self._doubts)
+
+    def error(self, keys: Keys, message: str, fix: str = "", *, at_key: bool = False) -> None:
+        if len(self.errors) >= limits.PROBLEMS:
+            raise self.abandon(
+                keys, f"stopped after {limits.PROBLEMS} mistakes", "mend those first"
+            )
+        if not self.in_gap(keys):
+            self.errors[Finding(keys, message, fix, at_key)] = None
+
+    def warn(self, keys: Keys, message: str, fix: str = "") -> None:
+        self.warnings[Finding(keys, message, fix, at_key=True)] = None
+
+    def abandon(self, keys: Keys, message: str, fix: str = "") -> Abandoned:
+        self.errors[Finding(keys, message, fix)] = None
+        return Abandoned()
+
+    def set_aside(self, keys: Keys) -> None:
+        self._gaps.add(keys)
+        self._above_gaps.update(keys[:length] for length in range(len(keys)))
+
+    def expect_gap(self, keys: Keys) -> None:
+        """A misspelt key was probably meant to stand here, so nothing may be concluded from it."""
+        self._doubts.add(keys)
+
+    def lacks(self, keys: Keys) -> bool:
+        """Whether something may have been written here that is not in the model."""
+        return self.in_gap(keys) or any(keys[:n] in self._doubts for n in range(len(keys) + 1))
+
+    def in_gap(self, keys: Keys) -> bool:
+        gaps = self._gaps
+        return bool(gaps) and any(keys[:length] in gaps for length in range(len(keys) + 1))
+
+    def intact(self, keys: Keys) -> bool:
+        """Nothing at, above or below `keys` was set aside."""
+        if not self._gaps and not self._doubts:
+            return True
+        return keys not in self._above_gaps and not self.lacks(keys)
+
+    def suggest(self, word: str, known: Collection[str], otherwise: str = "") -> str:
+        affordable = len(known) * len(self.errors) < 50_000
+        close = closest(word, known) if affordable else None
+        return f"did you mean `{close}`?" if close else otherwise
+
+
+def closest(word: str, known: Collection[str]) -> str | None:
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
+def listed(names: Collection[object], most: int = 12) -> str:
+    """Such as "`a`, `b`, `c`"."""
+    shown = [f"`{name}`" for name, _ in zip(names, range(most), strict=False)]
+    return ", ".join(shown) + (", ..." if len(names) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def described(value: object) -> str:
+    """A value as a message names it."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case dict():
+            return "a map"
+        case list() | tuple():
+            return "a list"
+        case str():
+            return f"the text `{value if len(value) <= 40 else value[:37] + '...'}`"
+    return str(value)

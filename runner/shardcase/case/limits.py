@@ -1,0 +1,24 @@
+"""How large a case file may be. docs/limits.md lists these."""
+
+FILE_BYTES = 4 * 2**20
+NESTING = 64
+VALUES = 2_000_000
+"""In one file once its aliases are expanded, and in one case once its vars are."""
+TEXT_LENGTH = 100_000
+"""Of a text that vars are put into."""
+CASES = 100_000
+COMBINATIONS = 1_000_000
+"""Of a matrix, before `where`."""
+LAYERS = 10_000
+CELL_NESTING = 32
+INCLUDE_NESTING = 32
+VAR_CHAIN = 100
+EXPR_LENGTH = 4_000
+EXPR_NESTING = 100
+RANKS = 4_096
+DIMENSIONS = 32
+INPUT_BYTES = 8 * 2**30
+PARAMETER_BYTES = 2**40
+INTEGER = 2**64 - 1
+PROBLEMS = 200
+"""Reported for one case."""

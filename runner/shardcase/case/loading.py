@@ -1,0 +1,160 @@
+"""Files, folders and case ids to cases, one at a time."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from shardcase.case import limits
+from shardcase.case.build import build_case
+from shardcase.case.case import Case, InvalidCase
+from shardcase.case.casefile import CaseFile, Includes, display_path
+from shardcase.case.findings import Unreadable, closest
+from shardcase.case.problem import CaseNotFound, Problem
+from shardcase.case.text import Text, decode, read_text
+from shardcase.case.variants import Variant, variants
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def load(
+    paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str], *, allow_import: bool = False
+) -> Iterator[Case | InvalidCase]:
+    """The cases at files, folders and case ids, each once, in the order given.
+
+    Raises CaseNotFound, before any case is built, if a path or an id names nothing.
+    """
+    includes = Includes()
+    wanted: dict[str, set[str] | None] = {}
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        for file, case_id in _targets(os.fspath(path)):
+            if case_id is None:
+                wanted[file] = None
+            elif (ids := wanted.setdefault(file, set())) is not None:
+                ids.add(case_id)
+    for file, ids in wanted.items():
+        if ids:
+            _check_ids(file, ids, includes)
+    return (
+        case
+        for file, ids in wanted.items()
+        for case in _cases(file, read_text, ids, includes, allow_import)
+    )
+
+
+def load_text(
+    text: str | bytes, file: str = "case.yaml", *, allow_import: bool = False
+) -> list[Case | InvalidCase]:
+    """The cases that `file` would hold if this were its text."""
+    data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
+    return list(_cases(file, lambda _: decode(data, file), None, Includes(), allow_import))
+
+
+def case_files(folder: str) -> list[str]:
+    """Hidden folders and virtual environments hold other tools' YAML, and are left out."""
+    found = []
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda error: found.append(error.filename)
+    ):
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").is_file()
+        ]
+        prefix = "" if parent == "." else parent.removeprefix("./").rstrip("/") + "/"
+        found += [
+            prefix + n for n in names if n.lower().endswith(SUFFIXES) and not n.startswith(".")
+        ]
+    return sorted(found, key=lambda name: name.split("/"))
+
+
+def _targets(path: str) -> list[tuple[str, str | None]]:
+    # os.path, because Path raises on a name that is too long, as an id can be.
+    if os.path.isdir(path):  # noqa: PTH112
+        return [(file, None) for file in case_files(display_path(path))]
+    if os.path.lexists(path):
+        return [(display_path(path), None)]
+    for end in range(len(path)):
+        if path.startswith(("::", "["), end) and os.path.isfile(path[:end]):  # noqa: PTH113
+            file = display_path(path[:end])
+            return [(file, file + path[end:])]
+    missing = Path(path.partition("::")[0])
+    try:
+        close = closest(missing.name, [other.name for other in missing.parent.iterdir()])
+    except (OSError, ValueError):
+        close = None
+    fix = f"did you mean `{missing.parent / close}`?" if close else ""
+    raise CaseNotFound(Problem(f"there is no file or folder `{missing}`", fix=fix))
+
+
+def _selects(wanted: set[str], variant: Variant, case_id: str) -> set[str]:
+    """An id without its `[...]` stands for the whole matrix, also one that can't be read."""
+    if variant.hopeless and variant.name is None and variant.id == variant.file.text.file:
+        return wanted
+    if variant.hopeless:
+        return {name for name in wanted if name.partition(f"{variant.id}[")[0] in ("", variant.id)}
+    return wanted & {variant.id, case_id}
+
+
+def _check_ids(file: str, wanted: set[str], includes: Includes) -> None:
+    missing, known = set(wanted), []
+    try:
+        for variant, _, case_id in _expand(read_text(file), includes):
+            known.append(case_id)
+            if not (missing := missing - _selects(missing, variant, case_id)):
+                return
+    except Unreadable:
+        return  # the file's problem is the result
+    name = min(missing)
+    close = closest(name[len(file) :], [case_id[len(file) :] for case_id in known[:5000]])
+    fix = f"did you mean `{file}{close}`?" if close else f"`shardcase list {file}` shows its cases"
+    raise CaseNotFound(Problem(f"there is no case `{name}`", fix=fix))
+
+
+def _cases(
+    file: str,
+    read: Callable[[str], Text],
+    wanted: set[str] | None,
+    includes: Includes,
+    allow_import: bool,
+) -> Iterator[Case | InvalidCase]:
+    try:
+        for variant, choice, case_id in _expand(read(file), includes):
+            if wanted is None or _selects(wanted, variant, case_id):
+                case = build_case(variant, choice, case_id, allow_import)
+                yield from [case] if case else []
+    except Unreadable as error:
+        yield InvalidCase(file, file, error.problems, unreadable=True)
+
+
+def _expand(text: Text, includes: Includes) -> Iterator[tuple[Variant, tuple[int, ...], str]]:
+    file = CaseFile(text)
+    if not file.documents:
+        fix = "write a case into it; `shardcase init` makes one to start from"
+        raise Unreadable(Problem("the file is empty", text.place(0, 0), fix))
+    for variant in _within_limit(file, includes):
+        seen: set[str] = set()
+        for choice in [()] if variant.hopeless else variant.choices():
+            # Values that use other vars can turn out equal, and then so are their cases.
+            if (case_id := variant.case_id(choice)) not in seen:
+                seen.add(case_id)
+                yield variant, choice, case_id
+
+
+def _within_limit(file: CaseFile, includes: Includes) -> Iterable[Variant]:
+    """Counts before any case is built, so that a file is refused whole, and at once."""
+    named = [
+        doc.data.get("cases") if isinstance(doc.data, dict) else None for doc in file.documents
+    ]
+    count = sum(len(cases) if isinstance(cases, dict) else 1 for cases in named)
+    found: Iterable[Variant] = variants(file, includes)
+    if count <= limits.CASES and "matrix" in file.text.content:
+        found = list(found)
+        count = sum(variant.most_cases for variant in found)
+        if count > limits.CASES:
+            choices = itertools.chain.from_iterable(variant.choices() for variant in found)
+            count = sum(1 for _ in itertools.islice(choices, limits.CASES + 1))
+    if count > limits.CASES:
+        message = f"the file holds more than the limit of {limits.CASES:,} cases"
+        raise Unreadable(Problem(message, file.text.place(0, 0), "split it over several files"))
+    return found

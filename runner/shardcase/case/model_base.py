@@ -1,0 +1,28 @@
+"""What the models of the format share."""
+
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAP, OTHER = "<map>", "<other>"
+
+Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**63)]
+Index: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Model(BaseModel):
+    # Deferred, so that a run builds validators only for the two models that it starts from.
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
+
+
+def key(description: str, *examples: Any, default: Any = None, alias: str | None = None) -> Any:
+    """A key of the format. Messages show its first example; `default=...` makes it required."""
+    field: Any = Field
+    if isinstance(default, list | dict):
+        return field(default_factory=type(default), description=description, examples=[*examples])
+    return field(default, description=description, examples=[*examples], alias=alias)
+
+
+def by_form(value: object) -> str:
+    """Picks one side of a union, so that a mistake is reported once and not for each side."""
+    return MAP if isinstance(value, dict) else OTHER

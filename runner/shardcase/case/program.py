@@ -1,0 +1,219 @@
+"""A case's model to a `Program`, with every default resolved."""
+
+from pathlib import Path
+from typing import Any
+
+from shardcase.case.case import Keys
+from shardcase.case.findings import Findings, counted, listed
+from shardcase.case.layers import Names, float_type
+from shardcase.case.models import AmpModel, CallModel, CaseModel, LossScaleModel, OptimizerModel
+from shardcase.case.net import NetBuilder
+from shardcase.case.parallel import build_parallel
+from shardcase.case.values import literal, literals, numbers, tensor_or_plain
+from shardcase.case.variables import Scope
+from shardcase.case.variants import Variant
+from shardcase.protocol.program import (
+    Call,
+    Cell,
+    Layer,
+    LossScale,
+    MixedPrecision,
+    Optimizer,
+    Program,
+    Value,
+)
+
+_MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
+_GRAPH_KEYS = (
+    "layers",
+    "params",
+    "outputs",
+    "step",
+    "optimizer",
+    "micro_batches",
+    "amp",
+    "loss_scale",
+)
+
+
+class ProgramBuilder:
+    def __init__(
+        self,
+        model: CaseModel,
+        data: dict[str, Any],
+        variant: Variant,
+        scope: Scope,
+        findings: Findings,
+    ) -> None:
+        self.nets = NetBuilder(variant.data["cells"], model.mesh or {}, findings)
+        self.expected_results: tuple[tuple[Any, ...] | None, ...] = ()
+        self._model = model
+        self._data = data
+        self._variant = variant
+        self._scope = scope
+        self._findings = findings
+
+    def build(self, allow_import: bool) -> Program:
+        model, findings = self._model, self._findings
+        inputs = {
+            name: tensor_or_plain(tensor, ("inputs", name), "inputs", findings)
+            for name, tensor in model.inputs.items()
+        }
+        parallel = build_parallel(
+            model.parallel, self._data.get("parallel"), model.mesh or {}, findings
+        )
+        main, names = self.nets.net(model, inputs, (), self._scope)
+        pipelined = parallel.get("pipeline_stages", 1) > 1
+        graph = model.mode == "graph"
+        calls = () if graph else self._calls(names)
+        if findings.intact(("mode",)):
+            self._check_graph(main) if graph else self._check_pynative()
+        train = graph and model.step == "train"
+        for key in ("optimizer", "loss_scale") if graph and not train else ():
+            self._idle(key, "without `step: train`")
+        if graph and not train and not pipelined:
+            self._idle("micro_batches", "without `pipeline_stages` or `step: train`")
+        layers = self._layers(main)
+        if not pipelined:
+            self._warn_of_stages(layers)
+        return Program(
+            inputs,
+            main if graph else Cell(main.inputs, {}, (), consts=main.consts),
+            self.nets.cells,
+            model.mode,
+            parallel,
+            model.soc.lower(),
+            model.step if graph else "forward",
+            graph and model.step != "forward" if model.training is None else model.training,
+            self._optimizer() if train else None,
+            model.micro_batches if train or pipelined else None,
+            self._amp() if graph else None,
+            self._loss_scale() if train else None,
+            calls,
+            self._import_paths(layers, allow_import),
+        )
+
+    def _idle(self, key: str, reason: str) -> None:
+        """A key that several cases share need not matter to each of them."""
+        variant, findings = self._variant, self._findings
+        shared = variant.axes or (variant.name is not None and key not in variant.overrides)
+        decisive = [("step",), ("parallel", "pipeline_stages")]
+        if self._data.get(key) and not shared and all(map(findings.intact, decisive)):
+            findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
+
+    def _check_graph(self, main: Cell) -> None:
+        model, findings = self._model, self._findings
+        if model.calls and not main.layers:
+            findings.error(("calls",), "`calls` needs `mode: pynative`", "add that", at_key=True)
+            return
+        self._idle("calls", "without `mode: pynative`")
+        if not findings.intact(("layers",)) or not findings.intact(("outputs",)):
+            return
+        if not main.layers and not main.outputs:
+            fix = "add some, such as `layers: {y: {op: ReLU, args: [x]}}`"
+            findings.error(("layers",), "the case has no `layers`", fix)
+        elif model.step == "train" and len(main.outputs) > 1 and not findings.errors:
+            message = (
+                f"`step: train` needs exactly one output, but there are {listed(main.outputs)}"
+            )
+            keys = ("outputs",) if model.outputs else ("step",)
+            findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
+
+    def _check_pynative(self) -> None:
+        for key in _GRAPH_KEYS:
+            self._idle(key, "in `pynative` mode, which only executes `calls`")
+        if not self._model.calls and self._findings.intact(("calls",)):
+            fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
+            self._findings.error(("mode",), "a `pynative` case needs `calls`", fix)
+
+    def _calls(self, names: Names) -> tuple[Call, ...]:
+        names.sections = {n: s for n, s in names.sections.items() if s in ("inputs", "consts")}
+        built = [self._call(call, ("calls", i), names) for i, call in enumerate(self._model.calls)]
+        self.expected_results = tuple(expected for _, expected in built)
+        return tuple(call for call, _ in built)
+
+    def _call(
+        self, model: CallModel, keys: Keys, names: Names
+    ) -> tuple[Call, tuple[Any, ...] | None]:
+        findings = self._findings
+        args = literal(model.args, (*keys, "args"), findings, names.ref)
+        assert isinstance(args, tuple)
+        if key := self.nets.cell(model.cell, self._scope, {}, (*keys, "cell")):
+            self.nets.check_arguments(key, len(args), (*keys, "args"))
+        sens = None
+        if model.sens is not None:
+            sens = _nested_numbers(model.sens, (*keys, "sens"), findings)
+            if model.grad is None and findings.intact(keys):
+                fix = "add `grad: inputs`, or remove it"
+                findings.error(
+                    (*keys, "sens"), "`sens` has no effect without `grad`", fix, at_key=True
+                )
+        if model.expect == []:
+            findings.error((*keys, "expect"), "`expect` is empty", "give one entry for each result")
+        expected = model.expect and _nested_numbers(model.expect, (*keys, "expect"), findings)
+        return Call(key or model.cell, args, model.grad, sens), expected or None
+
+    def _optimizer(self) -> Optimizer:
+        written = self._model.optimizer or "Momentum"
+        name, attrs = written, {}
+        if isinstance(written, OptimizerModel):
+            name, attrs = (
+                written.name,
+                literals(written.model_extra, ("optimizer",), self._findings),
+            )
+        assert isinstance(name, str)
+        return Optimizer(name, _MOMENTUM | attrs if name == "Momentum" else attrs)
+
+    def _amp(self) -> MixedPrecision | None:
+        amp = self._model.amp
+        if isinstance(amp, AmpModel):
+            return MixedPrecision(
+                amp.level, float_type(amp.dtype, ("amp", "dtype"), self._findings)
+            )
+        return amp and MixedPrecision(amp)
+
+    def _loss_scale(self) -> LossScale | None:
+        scale = self._model.loss_scale
+        if not isinstance(scale, LossScaleModel):
+            return None if scale is None else LossScale(scale)
+        for key in (
+            sorted(scale.model_fields_set & {"factor", "window"}) if not scale.dynamic else ()
+        ):
+            message = f"`{key}` has no effect on a fixed scale"
+            self._findings.error(("loss_scale", key), message, "add `dynamic: true`", at_key=True)
+        return LossScale(scale.value, scale.dynamic, scale.factor, scale.window)
+
+    def _layers(self, main: Cell) -> dict[Keys, Layer]:
+        """Those with a `stage` or an `import`."""
+        return {
+            (*(("cells", cell.name) if cell is not main else ()), "layers", name): layer
+            for cell in (main, *self.nets.cells.values())
+            for name, layer in cell.layers.items()
+            if layer.stage is not None or layer.kind == "import"
+        }
+
+    def _warn_of_stages(self, layers: dict[Keys, Layer]) -> None:
+        staged = [keys for keys, layer in layers.items() if layer.stage not in (None, 0)]
+        if staged:
+            message = f"`stage` has no effect without `pipeline_stages`, on {counted(len(staged), 'layer')}"
+            self._findings.warn((*staged[0], "stage"), message, "set it under `parallel`")
+
+    def _import_paths(self, layers: dict[Keys, Layer], allow_import: bool) -> tuple[str, ...]:
+        imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}
+        for keys, layer in imports.items() if not allow_import else ():
+            message = f"importing `{layer.target}` would run its code"
+            self._findings.error(
+                (*keys, "import"), message, "pass --allow-import if you trust this file"
+            )
+        if not imports:
+            return ()
+        files = [self._variant.file, *(file for file, _ in self._variant.included.documents)]
+        folders = [*(Path(file.text.file).absolute().parent for file in files), Path.cwd()]
+        return tuple(dict.fromkeys(map(str, folders)))
+
+
+def _nested_numbers(data: Any, keys: Keys, findings: Findings) -> Any:
+    """Results may differ in shape, so the outermost list need not be rectangular."""
+    if isinstance(data, list):
+        return tuple(numbers(item, (*keys, i), findings)[0] for i, item in enumerate(data))
+    return numbers(data, keys, findings)[0]

@@ -1,0 +1,220 @@
+"""YAML text to plain data. Keys are always text. Positions are left to `outline`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from shardcase.case import limits
+from shardcase.case.case import Keys
+from shardcase.case.findings import Unreadable, closest
+from shardcase.case.problem import Problem
+from shardcase.case.scalars import NumberTooLarge, python_tuple, resolve
+from shardcase.case.syntax import events, hint, syntax_problems
+from shardcase.case.text import Text
+
+MERGE_KEY = "<<"
+_TEXT_KEYS = frozenset(
+    ["description", "error", "expr", "text", "reason", "mindspore", "skip", "xfail", "if"]
+)
+_NAMED_BY_USER = frozenset(
+    ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh"]
+) | {"attrs", "prim_attrs", "slices", "strategies", "strategy"}
+_HARMLESS_TAGS = frozenset(
+    f"tag:yaml.org,2002:{name}"
+    for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")
+)
+
+
+def is_format_key(keys: Keys) -> bool:
+    """Whether the last key is a word of the format, and no name that the user chose."""
+    named = False
+    for key in keys[:-1]:
+        named = not named and key in _NAMED_BY_USER
+    return not named
+
+
+@dataclass
+class Document:
+    index: int
+    data: Any = None
+    flaws: list[tuple[Keys, Problem]] = field(default_factory=list)
+    """Mistakes that reading could get past, such as a duplicate key."""
+
+
+def read_documents(text: Text) -> list[Document]:
+    """Those that are not empty."""
+    try:
+        return [document for document in _Reader(text).documents() if document.data is not None]
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise Unreadable(*syntax_problems(error, text)) from None
+
+
+class _Reader:
+    def __init__(self, text: Text) -> None:
+        self._text = text
+        self._events = events(text)
+        self._document = Document(-1)
+        self._keys: list[str | int] = []
+        self._values = 0
+        self._deepest = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """The value, how many values it holds, and how deep they lie."""
+
+    def documents(self) -> Iterator[Document]:
+        for event in self._events:
+            if type(event) is yaml.DocumentStartEvent:
+                self._document = Document(self._document.index + 1)
+                self._document.data = self._value(next(self._events), in_flow=False)
+                yield self._document
+
+    def _value(self, event: Any, in_flow: bool) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event)
+        if event.tag is not None and event.tag not in _HARMLESS_TAGS:
+            self._flaw(event, f"the tag `{event.tag}` is not supported", "write a plain value")
+        if event.anchor is not None:
+            return self._anchored(event, in_flow)
+        self._values += 1
+        if kind is yaml.ScalarEvent:
+            return self._scalar(event, in_flow)
+        if len(self._keys) >= self._deepest:
+            self._reach(len(self._keys) + 1, event)
+        if kind is yaml.SequenceStartEvent:
+            return self._sequence(bool(event.flow_style))
+        return self._mapping(bool(event.flow_style))
+
+    def _scalar(self, event: Any, in_flow: bool) -> Any:
+        written: str = event.value
+        if event.tag.endswith(":str") if event.tag else event.style:
+            return written
+        keys = self._keys
+        try:
+            if keys and keys[-1] in _TEXT_KEYS and is_format_key(tuple(keys)):
+                is_word = written.lower() in ("", "~", "null", "none", "true", "false")
+                return resolve(written) if is_word else written
+            if written[:1] != "(":
+                return resolve(written)
+            if in_flow and written.count("(") > written.count(")"):
+                return self._torn_tuple(event)
+            items = python_tuple(written)
+            return written if items is None else items
+        except NumberTooLarge:
+            self._flaw(event, "this integer is beyond the limit of 64 bits", "use a smaller one")
+            return 1
+
+    def _torn_tuple(self, first: Any) -> Any:
+        """Inside {...} and [...] each comma ends a value, so a tuple arrives in pieces."""
+        written = first.value
+        unclosed = written.count("(") - written.count(")")
+        while unclosed > 0:
+            event = next(self._events)
+            if type(event) is not yaml.ScalarEvent:
+                fix = "close it, or write a list with [...]"
+                raise self._unreadable(first, "this `(` is never closed", fix)
+            if event.value:
+                written += ", " + event.value
+                unclosed += event.value.count("(") - event.value.count(")")
+        if isinstance(self._keys[-1], str):
+            next(self._events)  # the last piece was read as a key, and this is its empty value
+        brackets = written.replace("(", "[").replace(")", "]")[:200]
+        self._flaw(
+            first,
+            "YAML has torn this Python tuple apart at its commas, as it does inside {...} or [...]",
+            f"use square brackets: `{brackets}`",
+        )
+        return python_tuple(written) or written
+
+    def _sequence(self, flow: bool) -> list[Any]:
+        items: list[Any] = []
+        keys = self._keys
+        keys.append(0)
+        for event in self._events:
+            if type(event) is yaml.SequenceEndEvent:
+                break
+            keys[-1] = len(items)
+            items.append(self._value(event, flow))
+        keys.pop()
+        return items
+
+    def _mapping(self, flow: bool) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        keys = self._keys
+        keys.append("")
+        for event in self._events:
+            if type(event) is yaml.MappingEndEvent:
+                break
+            keys[-1] = key = self._key(event)
+            value = self._value(next(self._events), flow)
+            if key == MERGE_KEY:
+                self._merge(entries, value, event)
+            elif key in lines:
+                message = f"duplicate key `{key}`: it is already on line {lines[key] + 1}"
+                self._flaw(event, message, "remove or rename one of them")
+            else:
+                entries[key] = value
+                lines[key] = event.start_mark.line
+        keys.pop()
+        return entries
+
+    def _key(self, event: Any) -> str:
+        if type(event) is yaml.ScalarEvent:
+            if event.anchor is not None:
+                self._anchors[event.anchor] = (event.value, 1, 0)
+            key: str = event.value
+            return key
+        fix = hint(self._text.line(event.start_mark.line)) or "write `name: value`"
+        raise self._unreadable(event, "a key must be a plain name", fix)
+
+    def _merge(self, entries: dict[str, Any], merged: Any, event: Any) -> None:
+        for other in merged if isinstance(merged, list) else [merged]:
+            if isinstance(other, dict):
+                for key, value in other.items():
+                    entries.setdefault(key, value)
+            else:
+                self._flaw(event, "`<<` merges maps only", "write `<<: *name`, naming a map")
+
+    def _anchored(self, event: Any, in_flow: bool) -> Any:
+        anchor, event.anchor = event.anchor, None
+        self._anchors.pop(anchor, None)
+        values, deepest, depth = self._values, self._deepest, len(self._keys)
+        self._deepest = depth
+        value = self._value(event, in_flow)
+        self._anchors[anchor] = (value, self._values - values, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            close = closest(event.anchor, self._anchors)
+            fix = f"did you mean `*{close}`?" if close else f"define `&{event.anchor}` above it"
+            message = f"the alias `*{event.anchor}` names no anchor that ends before it"
+            raise self._unreadable(event, message, fix)
+        value, values, depth = self._anchors[event.anchor]
+        self._values += values
+        if self._values > limits.VALUES:
+            message = f"aliases expand this file beyond the limit of {limits.VALUES:,} values"
+            raise self._unreadable(event, message, "use `repeat` or `matrix` in place of copies")
+        self._reach(len(self._keys) + depth, event)
+        return value
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > limits.NESTING:
+            message = f"the nesting here is deeper than the limit of {limits.NESTING} levels"
+            raise self._unreadable(event, message, "look for brackets that are never closed")
+        self._deepest = max(self._deepest, depth)
+
+    def _flaw(self, event: Any, message: str, fix: str) -> None:
+        if len(self._document.flaws) < limits.PROBLEMS:
+            self._document.flaws.append((tuple(self._keys), self._problem(event, message, fix)))
+
+    def _unreadable(self, event: Any, message: str, fix: str) -> Unreadable:
+        earlier = [problem for _, problem in self._document.flaws]
+        return Unreadable(*earlier, self._problem(event, message, fix))
+
+    def _problem(self, event: Any, message: str, fix: str) -> Problem:
+        mark = event.start_mark
+        return Problem(message, self._text.place(mark.line, mark.column), fix)

@@ -1,0 +1,124 @@
+"""From a case back to the text that it was written in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shardcase.case.case import Keys
+from shardcase.case.casefile import SHARED_KEYS, CaseFile
+from shardcase.case.findings import Finding, Findings
+from shardcase.case.models import FILE_KEYS
+from shardcase.case.outline import Node
+from shardcase.case.paths import keys_of_path
+from shardcase.case.problem import Place, Problem
+from shardcase.case.reader import is_format_key
+from shardcase.case.variables import VERBATIM_KEYS, Scope, as_text
+from shardcase.case.variants import Variant
+from shardcase.protocol.program import Program
+
+
+@dataclass
+class CaseSource:
+    variant: Variant
+    choice: tuple[int, ...]
+    program: Program | None = None
+    has_layer_vars: bool = False
+
+    def text(self) -> str:
+        return self.variant.file.text.content
+
+    def layer_keys(self, path: str) -> Keys:
+        return keys_of_path(self.program, path) if self.program else ()
+
+    def place(self, keys: Keys, *, key: bool = False) -> Place:
+        candidates = self._roots(keys)
+        file, node = candidates[0]
+        name: Node | None = None
+        for depth, step in enumerate(keys):
+            found = [(f, n, s) for f, n in candidates if (s := self._child(n, step)) is not None]
+            if not found:
+                key = False
+                break
+            file, parent, written = found[0]
+            node, name = parent.children[written], parent.keys.get(written)
+            merges = node.kind == "map" and keys[: depth + 1] != ("expect",)
+            candidates = [(f, n.children[s]) for f, n, s in (found if merges else found[:1])]
+        # A block starts on the line below its key, and the key says more.
+        is_block = node.kind != "scalar" and not node.flow and not node.alias
+        return file.text.place(*(name if name and (key or is_block) else node).start)
+
+    def problem(self, finding: Finding) -> Problem:
+        return Problem(finding.message, self.place(finding.keys, key=finding.at_key), finding.fix)
+
+    def expanded(self) -> dict[str, Any]:
+        """Cells keep their `$vars` only if layers give them `vars` of their own."""
+        written, scope = self.variant.data, self._scope()
+        used = {cell.name for cell in self.program.cells.values()} if self.program else set()
+        cells = {name: cell for name, cell in written["cells"].items() if name in used}
+        own = scope.substitute({k: v for k, v in written.items() if k not in FILE_KEYS}, ())
+        own = _escaped(_decided(own), ())
+        if not self.has_layer_vars:
+            cells = _escaped(scope.substitute(cells, ("cells",)), ("cells",))
+        shared = {"vars": scope.definitions if self.has_layer_vars else {}, "cells": cells}
+        data: dict[str, Any] = {}
+        for key, value in own.items():
+            if key in ("layers", "calls"):
+                data |= {name: _unshared(part) for name, part in shared.items() if part}
+            data[key] = value
+        return data
+
+    def _scope(self) -> Scope:
+        return self.variant.scope(self.choice, Findings())
+
+    def _roots(self, keys: Keys) -> list[tuple[CaseFile, Node]]:
+        """The maps that this case was merged from, the one that wins first."""
+        variant = self.variant
+        root = variant.file.roots[variant.document.index]
+        roots = [(variant.file, root)]
+        if variant.name is not None:
+            roots.insert(0, (variant.file, root.children["cases"].children[variant.name]))
+        if keys and keys[0] in SHARED_KEYS:
+            roots += [
+                (file, file.roots[doc.index]) for file, doc in variant.included.documents[::-1]
+            ]
+        return roots
+
+    def _child(self, node: Node, step: str | int) -> str | None:
+        """The key as it was written: it may hold a var."""
+        if str(step) in node.children:
+            return str(step)
+        for written in node.keys:
+            if "$" in written and as_text(self._scope().substitute(written, ())) == str(step):
+                return written
+        return None
+
+
+def _decided(data: dict[str, Any]) -> dict[str, Any]:
+    """Without the conditions, which are all known by now."""
+    for key in ("skip", "xfail"):
+        if isinstance(mark := data.get(key), dict) and not mark.pop("if", True):
+            del data[key]
+    if isinstance(data.get("expect"), dict):
+        expect = data["expect"] = dict(data["expect"])
+        for block in expect.pop("when", None) or ():
+            if block["if"] and expect.keys().isdisjoint(block):
+                expect |= {key: value for key, value in block.items() if key != "if"}
+            elif block["if"]:
+                expect.setdefault("when", []).append(block)
+    return data
+
+
+def _escaped(data: Any, keys: Keys) -> Any:
+    """A `$` that is left is plain text, and must stay so when the data is loaded again."""
+    if isinstance(data, str):
+        verbatim = keys[-1] in VERBATIM_KEYS and is_format_key(keys)
+        return data if verbatim else data.replace("$", "$$")
+    if isinstance(data, dict):
+        return {k.replace("$", "$$"): _escaped(v, (*keys, k)) for k, v in data.items()}
+    return [_escaped(item, (*keys, 0)) for item in data] if isinstance(data, list) else data
+
+
+def _unshared(data: Any) -> Any:
+    """A copy that the caller may change."""
+    if isinstance(data, dict):
+        return {key: _unshared(value) for key, value in data.items()}
+    return [_unshared(item) for item in data] if isinstance(data, list) else data

@@ -1,0 +1,98 @@
+"""A file's text: decoded as it was saved, and addressed by line and column."""
+
+import codecs
+import re
+import stat
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from shardcase.case import limits
+from shardcase.case.findings import Unreadable
+from shardcase.case.problem import Place, Problem
+
+_MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")  # as YAML parsers count lines
+
+
+@dataclass(frozen=True)
+class Text:
+    file: str
+    content: str
+    encoding: str = "utf-8"
+    byte_order_mark: bytes = b""
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in _LINE_BREAK.finditer(self.content))]
+
+    def offset(self, line: int, column: int) -> int:
+        """Lines and columns count from 0, as in the parser's marks."""
+        starts = self._line_starts
+        return starts[line] + column if line < len(starts) else len(self.content)
+
+    def line(self, line: int) -> str:
+        return self.content[self.offset(line, 0) : self.offset(line + 1, 0)].rstrip("\r\n")
+
+    def place(self, line: int, column: int) -> Place:
+        return Place(self.file, line + 1, column + 1, self.line(line))
+
+    def place_of_offset(self, offset: int) -> Place:
+        line = len(_LINE_BREAK.findall(self.content, 0, offset))
+        return self.place(line, offset - self.offset(line, 0))
+
+    def encode(self, content: str) -> bytes:
+        """Other content, saved the way this was."""
+        return self.byte_order_mark + content.encode(self.encoding)
+
+
+def read_text(file: str) -> Text:
+    path, start = Path(file), Place(file, 1, 1)
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # reading a pipe could wait forever
+            raise Unreadable(Problem("this is not a regular file", start, "name a YAML file"))
+        with path.open("rb") as stream:
+            data = stream.read(2**16)
+            if len(data) == 2**16:  # asking for the limit at once would allocate it for each file
+                data += stream.read(limits.FILE_BYTES)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise Unreadable(Problem(f"the file can't be read: {reason}", start)) from None
+    return decode(data, file)
+
+
+def decode(data: bytes, file: str) -> Text:
+    if len(data) > limits.FILE_BYTES:
+        message = f"the file is larger than the limit of {limits.FILE_BYTES // 2**20} MB"
+        fix = "split it, or use `repeat` and `matrix` in place of copies"
+        raise Unreadable(Problem(message, Place(file, 1, 1), fix))
+    mark, encoding = next(
+        (known for known in _MARKS if data.startswith(known[0])), (b"", _unmarked_encoding(data))
+    )
+    body = data[len(mark) :]
+    try:
+        return Text(file, body.decode(encoding), encoding, mark)
+    except UnicodeDecodeError as error:
+        readable = Text(file, body.decode(encoding, "replace"))
+        place = readable.place_of_offset(len(body[: error.start].decode(encoding, "replace")))
+        message = (
+            f"the file is not {encoding.upper()}: byte 0x{body[error.start]:02x} can't be read"
+        )
+        raise Unreadable(Problem(message, place, "save it as UTF-8")) from None
+
+
+def _unmarked_encoding(data: bytes) -> str:
+    """UTF-16 shows in the zero byte of each ASCII character."""
+    head = data[:400]
+    if b"\0" not in head:
+        return "utf-8"
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if abs(even - odd) * 8 < len(head):
+        return "utf-8"
+    return "utf-16-be" if even > odd else "utf-16-le"
