@@ -1,0 +1,136 @@
+"""MindSpore's CPU kernels, called with the operators and operands of a final graph."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import ops
+from mindspore.common.api import _pynative_executor
+from mindspore.ops.primitive import _run_op
+
+from shardcase.engine import data, devices
+from shardcase.engine.errors import out_of_memory
+from shardcase.engine.kernels_shapes import shape_calc
+from shardcase.evaluate.graph import ElementType, Node, Opaque, Primitive
+from shardcase.evaluate.stand_ins import STAND_INS, stand_in
+from shardcase.evaluate.values import Obstacle, Variable, leaves, read, widened
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    """Synchronous, since handing a small kernel to another thread costs 15 times its run."""
+    devices.use_cpu()
+    ms.set_context(pynative_synchronize=True)
+    try:
+        yield
+    finally:
+        ms.set_context(pynative_synchronize=False)
+
+
+class CpuKernels:
+    """Use it under `on_cpu`."""
+
+    def __init__(self) -> None:
+        self.stood_in: set[str] = set()
+        self._primitives: dict[Primitive, Any] = {}
+
+    def __call__(self, node: Node, operands: Sequence[Any]) -> Any:
+        try:
+            if node.op in STAND_INS:
+                self.stood_in.add(node.op)
+                return stand_in(node, read(operands))
+            if node.op == "ShapeCalc":
+                return shape_calc(node, read(operands))
+            return self._run(node, _ADAPTERS.get(node.op, tuple)(operands))
+        except Obstacle:
+            raise
+        except Exception as error:
+            if out_of_memory(error):
+                raise
+            raise kernel_obstacle(error, node.op) from error
+
+    def _run(self, node: Node, operands: Sequence[Any]) -> Any:
+        if node.primitive not in self._primitives:
+            self._primitives[node.primitive] = _primitive(node.primitive)
+        primitive = self._primitives[node.primitive]
+        arguments = [to_mindspore(operand) for operand in operands]
+        result = to_numpy(_run_op(primitive, primitive.name, arguments))
+        for operand, argument in zip(leaves(operands), leaves(arguments), strict=True):
+            if isinstance(operand, Variable):
+                operand.value = to_numpy(argument)
+        return result.item() if node.type is None and isinstance(result, np.ndarray) else result
+
+
+def kernel_obstacle(error: Exception, operator: str) -> Obstacle:
+    _pynative_executor.clear_res()
+    lines = (line.strip() for line in str(error).splitlines())
+    reason = next((line for line in lines if line and not line.startswith("-")), "")
+    if "Unsupported op" in str(error) or "is unregistered" in str(error):
+        return Obstacle(f"MindSpore has no CPU kernel for {operator}")
+    return Obstacle(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")
+
+
+def to_mindspore(value: Any) -> Any:
+    match value:
+        case Variable():
+            return to_mindspore(value.value)
+        case np.ndarray():  # a copy, since a kernel may write to it
+            return ms.Tensor.from_numpy(np.array(widened(value), order="C"))
+        case tuple() | list():
+            return type(value)(map(to_mindspore, value))
+        case ElementType(name):
+            return data.dtype("float32" if name in ("float16", "bfloat16") else name)
+    return value
+
+
+def to_numpy(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return tuple(map(to_numpy, value))
+    if not isinstance(value, ms.Tensor):
+        return value
+    if value.dtype == ms.bfloat16:
+        value = value.float()
+    return widened(np.array(value.asnumpy()))
+
+
+def _primitive(source: Primitive) -> Any:
+    """The constructor is skipped: the graph has the attributes as the constructor left them."""
+    # A view's kernel returns garbage when it is called this way.
+    name = source.name.removesuffix("View") or "Reshape"
+    kind = _python_inferred().get(name, ops.Primitive)
+    primitive = kind.__new__(kind)
+    next(base for base in _BASES if issubclass(kind, base)).__init__(primitive, name)
+    for key, value in source.attrs.items():
+        if (
+            not isinstance(value, Opaque | dict)
+            and value is not None
+            and key not in _NO_KERNEL_ATTRS
+        ):
+            primitive.add_prim_attr(key, to_mindspore(value))
+    return primitive
+
+
+_BASES = (ops.PrimitiveWithInfer, ops.PrimitiveWithCheck, ops.Primitive)
+_NO_KERNEL_ATTRS = frozenset({"in_strategy", "out_strategy", "in_layout", "out_layout"})
+
+
+@cache
+def _python_inferred() -> dict[str, Any]:
+    """The operators that work out their shapes in Python, and so need their own class."""
+    kinds = [kind for base in _BASES[:2] for kind in base.__subclasses__()]
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+    return {kind.__name__: kind for kind in kinds if kind.__module__.startswith("mindspore.")}
+
+
+def _same_batches(operands: Sequence[Any]) -> Sequence[Any]:
+    """The CPU's BatchMatMul does not broadcast."""
+    left, right, *others = read(operands)
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    return *(np.broadcast_to(x, batch + x.shape[-2:]) for x in (left, right)), *others
+
+
+_ADAPTERS = {"BatchMatMul": _same_batches}

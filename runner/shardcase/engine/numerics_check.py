@@ -1,0 +1,259 @@
+"""Decides whether the ranks agree with one device, and whose fault it is if they don't."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shardcase.engine.kernels import CpuKernels
+from shardcase.engine.numerics_divergence import first_divergence
+from shardcase.engine.numerics_ranks import Member, Ranks, loss_replicas, parameter_replicas
+from shardcase.engine.numerics_reference import OneDevice
+from shardcase.engine.numerics_step import Step, dynamic_sizes, input_values, own_batches
+from shardcase.evaluate.compare import Key, Piece, Target, compare
+from shardcase.evaluate.graph import TensorType
+from shardcase.evaluate.lockstep import Stalled
+from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
+from shardcase.evaluate.slices import Slice, distance
+from shardcase.evaluate.values import Array, Obstacle, Rounding, leaves
+from shardcase.protocol.numerics import Comparison, Mismatch, Numerics, Tolerance
+from shardcase.protocol.program import Program
+
+Tensors = Mapping[Key, Array]
+_EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
+_MOST_NAMES = 4
+
+
+class Check:
+    def __init__(
+        self, program: Program, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
+    ) -> None:
+        self.targets: Sequence[Target] = ()
+        self._program, self._members = program, members
+        self._tolerance, self._kernels = tolerance, kernels
+        self._precision = _narrowest_type(members)
+        self._notes: list[str] = []
+        self._one_device: OneDevice
+        self._ranks: Ranks
+
+    def run(self) -> Numerics:
+        """Raises Obstacle."""
+        try:
+            self._refuse_written_collectives()
+            expected, independent = self._reference()
+            pieces = self._pieces(as_typed, expected)
+            self.targets = self._targets(expected, self._precision)
+            findings = [compare(target, pieces[target.key]) for target in self.targets]
+            if any(isinstance(finding, Mismatch) for finding in findings):
+                return self._second_look(expected, independent, pieces, findings)
+        except Stalled as stalled:
+            return Numerics(False, stall=stalled.stall)
+        return self._agreed(findings)
+
+    def _refuse_written_collectives(self) -> None:
+        """The ranks still run, since they may wait for each other forever."""
+        plans = (member.compiled.plan for member in self._members)
+        found = next((c for plan in plans for c in plan.collectives if c.role == "written"), None)
+        if found:
+            self._prepare(dynamic_sizes(self._program)[0])
+            self._ranks.run(as_typed)
+            reason = f"the case itself calls {found.op}, which means nothing on one device"
+            raise Obstacle(reason, layer=found.layer)
+
+    def _prepare(self, dynamic_size: int) -> None:
+        step = Step(self._program, input_values(self._program, dynamic_size), *self._scalings())
+        self._one_device = OneDevice(step, self._kernels)
+        self._ranks = Ranks(step, self._members, self._one_device.weights, self._kernels)
+
+    def _scalings(self) -> tuple[int, dict[str, int]]:
+        program, factor, divisors = self._program, 1, {}
+        self._notes = []
+        if program.step == "forward":
+            return factor, divisors
+        if program.auto_parallel and not program.parallel.get("loss_repeated_mean", True):
+            factor = loss_replicas(program, self._members[-1])
+            self._notes.append(f"`loss_repeated_mean: false` multiplies each gradient by {factor}")
+        reduces = program.auto_parallel or own_batches(program) > 1
+        if reduces and program.step == "train" and program.parallel.get("gradients_mean"):
+            divisors = parameter_replicas(program, self._members)
+            self._notes.append("`gradients_mean` divides each gradient by its parameter's replicas")
+        return factor, divisors
+
+    def _reference(self) -> tuple[Tensors, bool]:
+        """One device's tensors, and whether they are independent of our evaluator."""
+        obstacles = []
+        for size in dynamic_sizes(self._program):
+            self._prepare(size)
+            try:
+                return self._one_device.eagerly(), True
+            except Obstacle:
+                try:
+                    tensors = self._one_device.evaluated(as_typed)
+                except Obstacle as obstacle:
+                    obstacles.append(obstacle)
+                    continue
+            self._notes.append(
+                "PyNative can't run this net on a CPU, so one device is its unsharded graph in "
+                "our evaluator"
+            )
+            return tensors, False
+        raise obstacles[0]
+
+    def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
+        try:
+            return self._ranks.pieces(self._ranks.run(rounding), expected)
+        except Stalled as stalled:
+            if stalled.stall.cause == "misfit":
+                self._one_device.evaluated(rounding)  # raises Obstacle if the fault is ours
+            raise
+
+    def _targets(
+        self, tensors: Tensors, precision: str, noise: Tensors | None = None
+    ) -> list[Target]:
+        weights = {("change", w.path): w for w in self._one_device.weights.values()}
+        targets = []
+        for key, values in tensors.items():
+            blur: Array | float = noise[key] if noise else 0.0
+            if weight := weights.get(key):
+                if not weight.trained and self._one_device.step.own_batches > 1:
+                    continue  # each rank keeps the statistics of its own batch
+                if weight.dtype in _EPSILON:  # a change is rounded along with the value
+                    epsilon = _EPSILON[weight.dtype]
+                    if precision == "float32":
+                        epsilon = min(epsilon, _EPSILON[precision])
+                    blur = blur + epsilon * np.abs(weight.values.astype(np.float64))
+            targets.append(Target(key, values, self._tolerance, precision, blur))
+        return targets
+
+    def _second_look(
+        self,
+        expected: Tensors,
+        independent: bool,
+        pieces: Mapping[Key, Sequence[Piece]],
+        findings: Sequence[Comparison | Mismatch],
+    ) -> Numerics:
+        """Rules out rounding and our own evaluator before it blames the compiler."""
+        mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
+        ours = self._one_device.evaluated(as_typed) if independent else expected
+        half = self._precision != "float32"
+        exact = self._one_device.evaluated(as_float32) if half else ours
+        noise = _noise(exact, [self._one_device.evaluated(rounding) for rounding in COARSE])
+        if independent:
+            self._rule_out_evaluator(expected, ours, exact, noise, mismatches)
+        rounding: Rounding = as_typed
+        if self._tolerance == Tolerance() and not (half and any(map(_overflow, mismatches))):
+            if half:
+                rounding, expected, pieces = as_float32, exact, self._pieces(as_float32, exact)
+            self.targets = self._targets(expected, "float32", noise)
+            findings = [compare(target, pieces[target.key]) for target in self.targets]
+            doubted = [mismatch.name for mismatch in mismatches]
+            mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
+            if half:
+                self._notes.append(f"the values are those of float32 in place of {self._precision}")
+            if not mismatches:
+                self._notes.append(f"rounding alone explains the difference in {_listed(doubted)}")
+                return self._agreed(findings)
+        precision = self._precision if rounding is as_typed else "float32"
+        divergence = first_divergence(
+            self._one_device,
+            self._ranks,
+            rounding,
+            lambda key, values: Target(key, values, self._tolerance, precision),
+        )
+        return Numerics(
+            False,
+            tuple(finding for finding in findings if isinstance(finding, Comparison)),
+            tuple(mismatches),
+            divergence,
+            notes=tuple(self._notes),
+        )
+
+    def _rule_out_evaluator(
+        self,
+        expected: Tensors,
+        ours: Tensors,
+        exact: Tensors,
+        noise: Tensors,
+        mismatches: Sequence[Mismatch],
+    ) -> None:
+        doubted = {(mismatch.quantity, mismatch.name) for mismatch in mismatches}
+        blur = {
+            key: noise[key] + 4 * _finite(distance(ours[key], exact[key])).max() for key in ours
+        }
+        for target in self._targets(expected, self._precision, blur):
+            if target.key in doubted:
+                values = ours[target.key]
+                piece = Piece((0,), values, Slice(target.values.shape))
+                found = compare(replace(target, tolerance=Tolerance()), [piece])
+                if isinstance(found, Mismatch):
+                    raise Obstacle(
+                        f"even without sharding, our evaluator has {found.actual} for "
+                        f"`{found.name}` where PyNative has {found.expected}; the fault is not "
+                        "the parallel compiler's"
+                    )
+
+    def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
+        compared = tuple(finding for finding in findings if isinstance(finding, Comparison))
+        evidence = self.evidence()
+        if not any(target.telling for target in evidence):
+            raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
+        if blank := [target.key[1] for target in evidence if not target.telling]:
+            self._notes.append(f"zero or lost in rounding on one device, too: {_listed(blank)}")
+        if odd := [t.key[1] for t in self.targets if not np.isfinite(t.values).all()]:
+            self._notes.append(f"NaN or infinity on one device, too, in {_listed(odd)}")
+        return Numerics(True, compared, notes=tuple(self._notes))
+
+    def evidence(self) -> list[Target]:
+        """The tensors that the step is there to compute."""
+        if self._program.step == "train":
+            trained = {("change", w.path) for w in self._one_device.weights.values() if w.trained}
+            return [target for target in self.targets if target.key in trained]
+        return [t for t in self.targets if t.key[0] != "change" or t.telling]
+
+
+_DATA = "give the inputs and parameters an `init` for which it is not"
+_NOTHING_TO_TELL = {
+    "forward": ("every output is zero, NaN or empty on one device, which proves nothing", _DATA),
+    "grad": ("every gradient is zero or NaN on one device, which proves nothing", _DATA),
+    "train": (
+        "no parameter changes by more than rounding on one device, which proves nothing",
+        "raise the learning rate, or see that the loss depends on the parameters",
+    ),
+}
+
+
+def _narrowest_type(members: Sequence[Member]) -> str:
+    models = (member.compiled.model for member in members)
+    found = {
+        type_.dtype
+        for model in models
+        for node in model.nodes.values()
+        for type_ in leaves(node.type)
+        if isinstance(type_, TensorType)
+    }
+    return next((name for name in ("bfloat16", "float16") if name in found), "float32")
+
+
+def _noise(exact: Tensors, coarse: Sequence[Tensors]) -> dict[Key, Array]:
+    """How far each element moves when the graph is evaluated with a few bits less."""
+    noise = {}
+    for key, values in exact.items():
+        runs = [run[key] for run in coarse if run[key].shape == values.shape]
+        moved = np.max([_finite(distance(run, values)) for run in (values, *runs)], axis=0)
+        all_noise = moved.max(initial=0) >= _finite(np.abs(values.astype(complex))).max(initial=0)
+        widespread = all_noise and values.dtype.kind == "f" and np.median(moved) > 0
+        noise[key] = np.asarray(np.maximum(moved, moved.max()) if widespread else moved)
+    return noise
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _overflow(mismatch: Mismatch) -> bool:
+    return mismatch.largest_error == "inf"
+
+
+def _listed(names: Sequence[str]) -> str:
+    listed = ", ".join(f"`{name}`" for name in names[:_MOST_NAMES])
+    return listed + (f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else "")

@@ -1,0 +1,261 @@
+"""All ranks of a program: what each is handed, and what it holds after the step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shardcase.engine import devices
+from shardcase.engine.compile import CompiledRank, compile_rank
+from shardcase.engine.kernels import CpuKernels, on_cpu, to_numpy
+from shardcase.engine.net import dataset_splits
+from shardcase.engine.numerics_reference import Observer, Weight, change, observer
+from shardcase.engine.numerics_step import Step, layer_at, named_gradients, named_outputs
+from shardcase.evaluate.compare import Key, Piece
+from shardcase.evaluate.interpreter import Rank
+from shardcase.evaluate.lockstep import run_ranks
+from shardcase.evaluate.slices import Slice, closest, on_devices, tiles
+from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
+from shardcase.protocol.program import Program, Ref, Shape
+
+
+@dataclass(frozen=True)
+class Member:
+    """A compiled rank, with the communication groups that its compile made."""
+
+    number: int
+    compiled: CompiledRank
+    cluster: devices.Cluster
+
+    def parameter_slice(self, name: str, whole: Shape) -> Slice:
+        """As MindSpore cuts a parameter or an input by its entry in `parameter_layout_dict`."""
+        if not (layout := self.compiled.layouts.get(name)) or not layout[1]:
+            return Slice(whole)
+        matrix, tensor_map, _, _, uniform, optimizer_group, view, *_ = layout
+        if not uniform:
+            raise Obstacle(f"`{name}` is cut into slices of unequal size")
+        if math.prod(view) != math.prod(whole) or min(view, default=-1) < 0:
+            view = whole
+        axes = [() if axis < 0 else (len(matrix) - 1 - axis,) for axis in tensor_map]
+        part = on_devices(tuple(view), tuple(matrix), axes, self.number)
+        if tuple(view) != whole:  # several axes split one dimension, so the view has more
+            part = replace(part, shape=_merged(part.shape, view, whole))
+        if optimizer_group:
+            members = self.cluster.members(optimizer_group)
+            part = part.rows(len(members), members.index(self.number))
+        return part
+
+    def output_slice(self, layer: str, whole: Shape) -> Slice | None:
+        """Where the plan says that a layer's output lies; `unique.1` is the second of `unique`."""
+        layers = self.compiled.plan.layers
+        path, _, index = (layer, "", "0") if layer in layers else layer.rpartition(".")
+        plan = layers.get(path)
+        if not plan or not index.isdigit() or int(index) >= len(plan.outputs):
+            return None
+        axes = plan.outputs[int(index)].axes
+        if plan.device_matrix is None or axes is None or len(axes) != len(whole):
+            return None
+        return on_devices(whole, plan.device_matrix, axes, self.number)
+
+
+def member(program: Program, rank: int) -> Member:
+    compiled = compile_rank(program, rank)
+    return Member(rank, compiled, replace(devices.cluster, groups=dict(devices.cluster.groups)))
+
+
+def _merged(part: Shape, view: Sequence[int], whole: Shape) -> Shape:
+    """The shape of a slice of the view, with the dimensions of the whole."""
+    pairs, shape = list(zip(part, view, strict=True)), []
+    for total in whole:
+        size = covered = 1
+        while covered < total:
+            mine, theirs = pairs.pop(0)
+            size, covered = size * mine, covered * theirs
+        shape.append(size)
+    return tuple(shape)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a rank returned, and the parameters that it holds."""
+
+    result: Any
+    before: Mapping[str, Array]
+    variables: Mapping[str, Variable]
+
+
+class Ranks:
+    def __init__(
+        self,
+        step: Step,
+        members: Sequence[Member],
+        weights: Mapping[str, Weight],
+        kernels: CpuKernels,
+    ) -> None:
+        self.members = members
+        self._step, self._program = step, step.program
+        self._weights, self._kernels = weights, kernels
+        self._stage_size = max(self._program.device_num // self._program.stages, 1)
+
+    def run(self, rounding: Rounding, observe: Observer | None = None) -> list[Finished]:
+        """Raises Stalled or Obstacle."""
+        with on_cpu():
+            ranks = [self._rank(member, rounding, observe) for member in self.members]
+            before = [{name: held.value for name, held in r.variables.items()} for r in ranks]
+            results = run_ranks(
+                ranks,
+                lambda rank, node: layer_at(self.members[rank.number].compiled.scopes, rank, node),
+            )
+        return list(map(Finished, results, before, (rank.variables for rank in ranks)))
+
+    def pieces(
+        self, finished: Sequence[Finished], expected: Mapping[Key, Array]
+    ) -> dict[Key, list[Piece]]:
+        pieces: dict[Key, list[Piece]] = defaultdict(list)
+        found = self._gradients if self._program.step == "grad" else self._outputs
+        for key, piece in (*found(finished, expected), *self._changes(finished)):
+            pieces[key].append(piece)
+        for weight in self._weights.values():
+            if not pieces["change", weight.path]:  # no graph uses it, so it stays as it is
+                same = change(weight.values, weight.values)
+                pieces["change", weight.path].append(Piece((0,), same, Slice(same.shape)))
+        return pieces
+
+    def _rank(self, member: Member, rounding: Rounding, observe: Observer | None) -> Rank:
+        compiled = member.compiled
+        inputs = [
+            self._input_slice(member, name).of(values) for name, values in self._step.inputs.items()
+        ]
+        variables = {
+            held.name: Variable(self._initial(member, held.name, held.shape), held.dtype)
+            for held in compiled.model.parameters.values()
+        }
+        return Rank(
+            member.number,
+            compiled.model,
+            inputs,
+            variables,
+            member.cluster.members,
+            self._kernels,
+            rounding,
+            observer(compiled.scopes, observe),
+        )
+
+    def _input_slice(self, member: Member, name: str) -> Slice:
+        whole = self._step.inputs[name].shape
+        if self._step.own_batches > 1:
+            part = Slice(whole).rows(self._step.own_batches, member.number)
+            return part if self._program.inputs[name].shape else replace(part, shape=())  # type: ignore[union-attr]
+        splits = dataset_splits(self._program)[name]
+        if math.prod(splits) == 1:
+            return Slice(whole)
+        given = member.compiled.model.main.inputs[list(self._step.inputs).index(name)]
+        part = member.parameter_slice(given.name.rpartition(":")[2], whole)
+        if part.shape != tuple(size // count for size, count in zip(whole, splits, strict=True)):
+            raise Obstacle(f"the compiler does not tell which slice of `{name}` each rank gets")
+        return part
+
+    def _initial(self, member: Member, name: str, shape: Shape) -> Array:
+        if weight := self._weights.get(name):
+            if weight.values.shape == shape:
+                return weight.values
+            part = member.parameter_slice(name, weight.values.shape)
+            if part.shape != shape:
+                raise Obstacle(f"the compiler does not tell which slice of `{name}` a rank holds")
+            return part.of(weight.values)
+        # The step's wrappers have their own: a loss scale, or gradients that start at zero.
+        if name.startswith("accu_grads."):
+            return np.zeros(shape, np.float32)
+        for parameter in member.compiled.net.step.get_parameters():
+            if parameter.name == name:
+                return np.broadcast_to(to_numpy(parameter.init_data()), shape)
+        raise Obstacle(f"the graph has a parameter `{name}`, and the net has no value for it")
+
+    def _outputs(
+        self, finished: Sequence[Finished], expected: Mapping[Key, Array]
+    ) -> Iterator[tuple[Key, Piece]]:
+        taken: dict[Key, set[Slice]] = defaultdict(set)
+        broadcast = self._program.parallel.get("pipeline_result_broadcast")
+        first = 0 if broadcast and not self._program.training else -self._stage_size
+        for member, state in list(zip(self.members, finished, strict=True))[first:]:
+            for key, values in named_outputs(self._program, state.result):
+                if key not in expected:
+                    continue
+                whole = expected[key]
+                if self._step.own_batches > 1:
+                    values = np.atleast_1d(values)
+                promised = self._promised(member, key[1], whole.shape)
+                part = next((part for part in promised if part.shape == values.shape), None)
+                if part is None and tiles(values.shape, whole.shape):
+                    part = closest(values, whole, taken[key])
+                    taken[key].add(part)
+                yield key, Piece((member.number,), values, part)
+
+    def _promised(self, member: Member, output: str, whole: Shape) -> Iterator[Slice]:
+        """In evaluation mode an output lies as the batch does; else as its layer left it."""
+        yield Slice(whole)
+        count = self._step.own_batches if self._step.own_batches > 1 else self._stage_size
+        by_batch = self._step.own_batches > 1 or not self._program.training
+        if by_batch and whole and whole[0] % count == 0:
+            yield Slice(whole).rows(count, member.number % count)
+        if part := member.output_slice(output, whole):
+            yield part
+
+    def _gradients(
+        self, finished: Sequence[Finished], _expected: Mapping[Key, Array]
+    ) -> Iterator[tuple[Key, Piece]]:
+        """In the auto-parallel modes, the ranks that get one slice each hold a share of it."""
+        shares: dict[tuple[Key, Slice, Shape, int], list[tuple[int, Array]]] = defaultdict(list)
+        for member, state in zip(self.members, finished, strict=True):
+            for key, values in named_gradients(self._program, state.result):
+                alone = 0 if self._program.auto_parallel else member.number
+                part = self._input_slice(member, key[1])
+                shares[key, part, values.shape, alone].append((member.number, values))
+        for (key, part, *_), found in shares.items():
+            ranks, values_ = zip(*found, strict=True)
+            yield key, Piece(ranks, np.asarray(np.sum(values_, axis=0)), part)
+
+    def _changes(self, finished: Sequence[Finished]) -> Iterator[tuple[Key, Piece]]:
+        for member, state in zip(self.members, finished, strict=True):
+            model = member.compiled.model
+            used = {name for node in model.nodes.values() for name in node.inputs}
+            for name in (held.name for key, held in model.parameters.items() if key in used):
+                weight = self._weights.get(name)
+                if weight is None or not weight.compared:
+                    continue
+                before, after = state.before[name], state.variables[name].value
+                part = Slice(before.shape)
+                if before.shape != weight.values.shape:
+                    part = member.parameter_slice(name, weight.values.shape)
+                values = change(before, after) if before.shape == after.shape else after
+                yield ("change", weight.path), Piece((member.number,), values, part)
+
+
+def loss_replicas(program: Program, member: Member) -> int:
+    """On how many ranks of a stage each element of the output is computed."""
+    ref: Ref = program.main.outputs[0]
+    plan = member.compiled.plan.layers.get(ref.name)
+    whole = plan.outputs[0].shape if plan and plan.outputs else None
+    part = None if whole is None else member.output_slice(str(ref), whole)
+    if part is None or len(program.main.outputs) > 1:
+        raise Obstacle(
+            "`loss_repeated_mean: false` scales the gradients by the number of replicas of the "
+            "loss, which the compiler tells only for one `op` layer"
+        )
+    slices = math.prod(math.prod(cut.parts) for cut in part.cuts)
+    return program.device_num // program.stages // slices
+
+
+def parameter_replicas(program: Program, members: Sequence[Member]) -> dict[str, int]:
+    """On how many ranks of a stage each element lies, before the parallel optimizer's split."""
+    replicas: dict[str, int] = {}
+    for compiled in (member.compiled for member in members):
+        for path, parameter in compiled.net.parts.parameters.items():
+            if compiled.plan.slices.get(path) is not None:
+                matrix, tensor_map, *_ = compiled.layouts.get(parameter.name) or ((), ())
+                slices = math.prod(matrix[-1 - axis] for axis in tensor_map if axis >= 0)
+                replicas[parameter.name] = program.device_num // program.stages // slices
+    return replicas

@@ -1,0 +1,276 @@
+"""The same net on one device: in PyNative mode, or as a compiled graph through our evaluator."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, Protocol
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn
+
+from shardcase.engine import data, devices
+from shardcase.engine.errors import Refused, out_of_memory, refusals
+from shardcase.engine.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
+from shardcase.engine.mindir import read_model
+from shardcase.engine.net import BuiltNet, arguments, build
+from shardcase.engine.numerics_step import (
+    Inputs,
+    Step,
+    joined,
+    layer_at,
+    named_gradients,
+    named_outputs,
+    roughened,
+    unsharded,
+)
+from shardcase.engine.scopes import Scopes, prefixes
+from shardcase.evaluate.compare import Key
+from shardcase.evaluate.graph import Model
+from shardcase.evaluate.interpreter import Rank
+from shardcase.evaluate.lockstep import Stalled, run_ranks
+from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
+from shardcase.protocol.program import Plain
+
+Observer = Callable[[str, Rank, Any], None]
+"""Gets a layer's path, the rank, and a value that it computes in that layer."""
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A parameter of the net, or of its optimizer, before the step."""
+
+    path: str
+    values: Array
+    dtype: str
+    trained: bool
+    """Whether its change shows a gradient."""
+    compared: bool
+
+
+class _Device(Protocol):
+    def forward(self, inputs: Inputs) -> Any:
+        """The outputs, the inputs' gradients, or the loss and the parameters' gradients."""
+
+    def update(self, gradients: Sequence[Array]) -> None: ...
+
+    def values(self) -> Mapping[str, Array]: ...
+
+
+class OneDevice:
+    def __init__(self, step: Step, kernels: CpuKernels) -> None:
+        self.step = step
+        self._kernels = kernels
+        self._program = unsharded(step.program, step.turns()[0])
+        with on_cpu(), _excused("the unsharded net"):
+            self._net = build(self._program, with_data=True)
+            self.weights = dict(_weights(self._net))
+            """By MindSpore's name."""
+
+    def eagerly(self) -> dict[Key, Array]:
+        """MindSpore alone, with nothing of our evaluator in it. It works once."""
+        with on_cpu(), _excused("the unsharded net"):
+            return self._run(_Eager(self._net, self.step, self.weights))
+
+    def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> dict[Key, Array]:
+        device = _Evaluated(self._graphs, self.weights, self._kernels, rounding, observe)
+        with on_cpu():
+            try:
+                return self._run(device)
+            except Stalled as stalled:
+                wait = stalled.stall.waits[0]
+                reason = f"on one device, too, {wait.op} gets {wait.offers}"
+                raise Obstacle(reason, layer=wait.layer) from None
+
+    def _run(self, device: _Device) -> dict[Key, Array]:
+        step, program = self.step, self._program
+        results = [device.forward(inputs) for inputs in step.turns()]
+        if program.step == "train":
+            results, gradients = map(list, zip(*results, strict=True))
+            names = [weight.name for weight in self._net.step.weights]
+            device.update(list(map(self._combined, names, zip(*gradients, strict=True))))
+        name = named_gradients if program.step == "grad" else named_outputs
+        turns = [dict(name(program, result)) for result in results]
+        tensors = {key: self._gathered(key, [turn[key] for turn in turns]) for key in turns[0]}
+        for name_, values in device.values().items():
+            if (weight := self.weights[name_]).compared:
+                tensors["change", weight.path] = change(weight.values, values)
+        return tensors
+
+    def _combined(self, name: str, gradients: Sequence[Array]) -> Array:
+        step = self.step
+        factor = step.loss_factor / step.divisors.get(name, 1) / step.micro_batches
+        return np.asarray(reduce(np.add, gradients) * factor, gradients[0].dtype)
+
+    def _gathered(self, key: Key, turns: Sequence[Array]) -> Array:
+        """Micro-batches add up; the batches of data-parallel ranks follow each other."""
+        step = self.step
+        quantity, name = key
+        if quantity == "gradient":
+            whole = turns[0]
+            if len(turns) > 1:
+                whole = joined(turns)[np.concatenate(step.rows(name)).argsort()]
+            return np.asarray(whole * step.loss_factor, whole.dtype)
+        size = step.micro_batches
+        sums = [reduce(np.add, turns[at : at + size]) for at in range(0, len(turns), size)]
+        return np.asarray(sums[0]) if len(sums) == 1 else joined(sums)
+
+    @cached_property
+    def _graphs(self) -> "_Graphs":
+        devices.become(0, {}, self._program.soc)
+        with _excused("the unsharded net"):
+            net = build(self._program)
+            if self._program.step != "train":
+                return _Graphs(_compiled(net.step, arguments(self._program)), net)
+            graphs = _Graphs(_compiled(_LossAndGradients(net.step), arguments(self._program)), net)
+            gradients = [ms.Tensor(np.zeros(w.shape), w.dtype) for w in net.step.weights]
+            graphs.update = _compiled(_Update(net.step), gradients)
+            return graphs
+
+
+def change(before: Array, after: Array) -> Array:
+    wide = np.result_type(before, np.float64) if before.dtype.kind in "fc" else np.int64
+    return np.asarray(after.astype(wide) - before.astype(wide))
+
+
+class _LossAndGradients(nn.Cell):
+    def __init__(self, training: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = training.network
+        self.weights = training.weights
+
+    def construct(self, *inputs: Any) -> Any:
+        return ms.value_and_grad(self.network, None, self.weights)(*inputs)
+
+
+class _Update(nn.Cell):
+    def __init__(self, training: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.optimizer = training.optimizer
+
+    def construct(self, *gradients: Any) -> Any:
+        return self.optimizer(gradients)
+
+
+class _Eager:
+    def __init__(self, net: BuiltNet, step: Step, weights: Mapping[str, Weight]) -> None:
+        self._net, self._program = net, step.program
+        self._parameters = {item.name: item for item in net.step.get_parameters()}
+        self._forward = _LossAndGradients(net.step) if step.program.step == "train" else net.step
+        for name, weight in weights.items():
+            if weight.path in net.parts.parameters and weight.path not in net.parts.tensors:
+                parameter = self._parameters[name]
+                parameter.set_data(ms.Tensor(weight.values, parameter.dtype))
+
+    def forward(self, inputs: Inputs) -> Any:
+        arguments = [
+            data.literal(item.value)
+            if isinstance(item, Plain)
+            else ms.Tensor(np.array(inputs[name]), data.dtype(item.dtype))
+            for name, item in self._program.inputs.items()
+        ]
+        return to_numpy(self._forward(*arguments))
+
+    def update(self, gradients: Sequence[Array]) -> None:
+        pairs = zip(gradients, self._net.step.weights, strict=True)
+        self._net.step.optimizer(tuple(ms.Tensor(values, w.dtype) for values, w in pairs))
+
+    def values(self) -> Mapping[str, Array]:
+        return {name: to_numpy(parameter) for name, parameter in self._parameters.items()}
+
+
+class _Graphs:
+    def __init__(self, forward: Model, net: BuiltNet) -> None:
+        self.forward = forward
+        self.update: Model | None = None
+        self.scopes = Scopes(net.parts)
+
+
+class _Evaluated:
+    def __init__(
+        self,
+        graphs: _Graphs,
+        weights: Mapping[str, Weight],
+        kernels: CpuKernels,
+        rounding: Rounding,
+        observe: Observer | None,
+    ) -> None:
+        self._graphs, self._kernels = graphs, kernels
+        self._rounding, self._observe = rounding, observe
+        self._variables = {name: Variable(w.values, w.dtype) for name, w in weights.items()}
+
+    def forward(self, inputs: Inputs) -> Any:
+        return self._evaluate(self._graphs.forward, list(inputs.values()), self._rounding)
+
+    def update(self, gradients: Sequence[Array]) -> None:
+        assert self._graphs.update
+        self._evaluate(self._graphs.update, gradients, self._rounding)
+
+    def values(self) -> Mapping[str, Array]:
+        return {name: variable.value for name, variable in self._variables.items()}
+
+    def _evaluate(self, model: Model, inputs: Sequence[Array], rounding: Rounding) -> Any:
+        scopes = self._graphs.scopes
+        rank = Rank(0, model, inputs, self._variables, lambda _: (0,), self._kernels, rounding)
+        rank.observe = observer(scopes, self._observe)
+        return run_ranks([rank], lambda rank, node: layer_at(scopes, rank, node))[0]
+
+
+def observer(scopes: Scopes, observe: Observer | None) -> Callable[[Rank, Any], None] | None:
+    def forward_values(rank: Rank, value: Any) -> None:
+        if observe and not rank.node.backward and (layer := layer_at(scopes, rank, rank.node)):
+            observe(layer, rank, value)
+
+    return forward_values if observe else None
+
+
+def _compiled(cell: Any, inputs: Sequence[Any]) -> Model:
+    cell.init_parameters_data = lambda auto_parallel_mode=False: {}
+    executor = devices.executor()
+    with refusals():
+        phase, _ = executor.compile(cell, *inputs)
+    return read_model(executor._graph_executor.get_func_graph_proto(phase, "mind_ir", False))
+
+
+def _weights(net: BuiltNet) -> Iterator[tuple[str, Weight]]:
+    paths = {parameter.name: path for path, parameter in net.parts.parameters.items()}
+    trained = {weight.name for weight in getattr(net.step, "weights", ())}
+    for parameter in net.step.get_parameters():
+        name, dtype = parameter.name, _type_name(parameter)
+        values = to_numpy(parameter.init_data() if parameter.has_init else parameter)
+        if path := paths.get(name):
+            if path not in net.parts.tensors and not _initialised_by_case(net, path):
+                values = roughened(values, path, dtype)
+            yield name, Weight(path, values, dtype, name in trained, compared=True)
+            continue
+        # The state shows what a change can hide: Adam's first step ignores a gradient's size.
+        state, _, owner = name.partition(".")
+        is_state = owner in trained
+        path = f"{state}.{paths[owner]}" if is_state else name
+        yield name, Weight(path, values, dtype, is_state, compared=is_state)
+
+
+def _initialised_by_case(net: BuiltNet, path: str) -> bool:
+    """Such as `dense.bias`, by `bias_init`."""
+    layer = next(net.parts.layers[p].layer for p in prefixes(path) if p in net.parts.layers)
+    leaf = path.rpartition(".")[2]
+    return f"{leaf}_init" in layer.attrs or leaf in layer.attrs
+
+
+def _type_name(parameter: Any) -> str:
+    return str(parameter.dtype).lower()
+
+
+@contextmanager
+def _excused(what: str) -> Iterator[None]:
+    """Whatever goes wrong on one device says nothing about the parallel compiler."""
+    try:
+        yield
+    except Obstacle:
+        raise
+    except Exception as error:
+        if out_of_memory(error):
+            raise
+        cause = error.__cause__ if isinstance(error, Refused) else error
+        raise kernel_obstacle(cause or error, what) from error

@@ -1,0 +1,188 @@
+"""What one step of a program means on one device, and the data that it runs on."""
+
+import math
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shardcase.engine import data
+from shardcase.engine.net import dataset_splits, micro_batches
+from shardcase.engine.scopes import Scopes
+from shardcase.evaluate.compare import Key
+from shardcase.evaluate.graph import Node
+from shardcase.evaluate.interpreter import Rank
+from shardcase.evaluate.rounding import as_typed
+from shardcase.evaluate.values import Array, widened
+from shardcase.protocol.program import Cell, Dynamic, Layer, Program, Shape, Tensor
+
+Inputs: TypeAlias = dict[str, Array]
+_DATA_PARALLEL_MODES = ("data_parallel", "hybrid_parallel")
+
+
+@dataclass(frozen=True)
+class Step:
+    program: Program
+    inputs: Inputs
+    """The whole batch. In the data-parallel modes, the ranks' batches one after the other."""
+    loss_factor: int = 1
+    """What MindSpore documents that it multiplies every gradient by."""
+    divisors: Mapping[str, int] = field(default_factory=dict)
+    """What it documents that it divides a parameter's gradient by."""
+
+    @property
+    def micro_batches(self) -> int:
+        return micro_batches(self.program) or 1
+
+    @property
+    def own_batches(self) -> int:
+        """How many ranks each run the whole net on a batch of their own."""
+        return own_batches(self.program)
+
+    def rows(self, name: str) -> list[Array]:
+        """For each turn that one device takes, the rows of an input that it gets.
+
+        A rank cuts its micro-batches from its own slice of the batch.
+        """
+        slices = self.own_batches * (dataset_splits(self.program)[name] or (1,))[0]
+        rows = np.arange(len(self.inputs[name])).reshape(slices, self.micro_batches, -1)
+        if self.own_batches > 1:
+            return list(rows.reshape(slices * self.micro_batches, -1))
+        return [rows[:, turn].ravel() for turn in range(self.micro_batches)]
+
+    def turns(self) -> list[Inputs]:
+        count = self.own_batches * self.micro_batches
+        if count == 1:
+            return [self.inputs]
+        turns: list[Inputs] = [{} for _ in range(count)]
+        for name, values in self.inputs.items():
+            whole = len(self.program.inputs[name].shape) > 0  # type: ignore[union-attr]
+            for turn, rows in zip(turns, self.rows(name), strict=True):
+                turn[name] = values[rows] if whole else values[rows].reshape(())
+        return turns
+
+
+def own_batches(program: Program) -> int:
+    return (
+        program.device_num if program.parallel.get("parallel_mode") in _DATA_PARALLEL_MODES else 1
+    )
+
+
+def tensor_inputs(program: Program) -> dict[str, Tensor]:
+    return {name: item for name, item in program.inputs.items() if isinstance(item, Tensor)}
+
+
+def dynamic_sizes(program: Program) -> list[int]:
+    """Sizes to try for the dynamic dimensions; one of them may have to match a static one."""
+    sizes = [size for tensor in tensor_inputs(program).values() for size in tensor.shape]
+    divisors = [size.divisor for size in sizes if isinstance(size, Dynamic)]
+    least = math.lcm(*divisors)
+    free = math.lcm(least, 8, program.device_num) * (micro_batches(program) or 1)
+    for cell in (program.main, *program.cells.values()):
+        tensors = [*(item.tensor for item in cell.params.values()), *cell.consts.values()]
+        sizes += [size for item in tensors if isinstance(item, Tensor) for size in item.shape]
+    static = {size for size in sizes if isinstance(size, int) and size > 1 and size % least == 0}
+    return [free, *sorted(static - {free})] if divisors else [free]
+
+
+def input_values(program: Program, dynamic_size: int) -> Inputs:
+    inputs = {}
+    for name, tensor in tensor_inputs(program).items():
+        shape = tuple(dynamic_size if isinstance(size, Dynamic) else size for size in tensor.shape)
+        seeds = [name, *(f"{name}@{rank}" for rank in range(1, own_batches(program)))]
+        batches = [seeded(tensor, seed, "input", shape) for seed in seeds]
+        inputs[name] = batches[0] if len(batches) == 1 else joined(batches)
+    return inputs
+
+
+def seeded(tensor: Tensor, path: str, role: data.Role, shape: Shape | None = None) -> Array:
+    return as_typed(widened(data.array(tensor, path, role, shape)), tensor.dtype)
+
+
+def roughened(values: Array, path: str, dtype: str) -> Array:
+    """In place of a uniform default, such as a bias of zeros: it would hide a misplaced slice.
+
+    What is not zero keeps its sign, since it may be a variance.
+    """
+    if values.dtype.kind != "f" or values.size < 2 or (values != values.flat[0]).any():
+        return values
+    generator = np.random.default_rng(zlib.crc32(path.encode(errors="replace")))
+    if values.flat[0]:
+        rough = values * generator.uniform(0.5, 1.5, values.shape)
+    else:
+        rough = generator.normal(0, 0.25, values.shape)
+    return as_typed(rough.astype(values.dtype), dtype)
+
+
+def joined(batches: Sequence[Array]) -> Array:
+    return np.concatenate([np.atleast_1d(batch) for batch in batches])
+
+
+def unsharded(program: Program, inputs: Inputs) -> Program:
+    """The same net for one turn of one device. What is dynamic stays so."""
+
+    def sized(name: str, tensor: Tensor) -> Tensor:
+        sizes = zip(tensor.shape, inputs[name].shape, strict=True)
+        shape = tuple(Dynamic() if isinstance(old, Dynamic) else new for old, new in sizes)
+        return replace(tensor, shape=shape)
+
+    tensors = {name: sized(name, tensor) for name, tensor in tensor_inputs(program).items()}
+    return replace(
+        program,
+        inputs={**program.inputs, **tensors},
+        main=_plain_cell(program.main),
+        cells={key: _plain_cell(cell) for key, cell in program.cells.items()},
+        parallel={},
+        micro_batches=None,
+        loss_scale=None,
+    )
+
+
+def _plain_cell(cell: Cell) -> Cell:
+    layers = {name: _plain_layer(layer) for name, layer in cell.layers.items()}
+    return replace(cell, layers=layers, lazy_inline=False)
+
+
+def _plain_layer(layer: Layer) -> Layer:
+    """Only what decides the values."""
+    return Layer(
+        layer.kind,
+        layer.target,
+        layer.args,
+        layer.attrs,
+        layer.prim_attrs,
+        repeat=layer.repeat,
+        to_float=layer.to_float,
+    )
+
+
+def named_outputs(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
+    outputs = program.main.outputs
+    for ref, value in zip(outputs, [result] if len(outputs) == 1 else result, strict=True):
+        for name, values in _named(str(ref), value):
+            yield ("loss" if program.step == "train" else "output", name), values
+
+
+def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _named(f"{name}.{index}", item)
+    elif isinstance(value, np.ndarray | bool | int | float):
+        yield name, np.asarray(value)
+
+
+def named_gradients(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
+    for name, values in zip(tensor_inputs(program), result, strict=True):
+        if np.asarray(values).dtype.kind in "fc":
+            yield ("gradient", name), np.asarray(values)
+
+
+def layer_at(scopes: Scopes, rank: Rank, node: Node) -> str | None:
+    """The copies of a `lazy_inline` cell share their nodes; the call tells them apart."""
+    path = scopes.path(node.scope)
+    for call in rank.calls if path else ():
+        if (copy := scopes.path(call.scope)) in scopes.parts.inlined_lazily:
+            path = scopes.in_copy(path or "", copy)
+    return path

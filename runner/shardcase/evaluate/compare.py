@@ -1,0 +1,174 @@
+"""Compares the pieces that the ranks hold with one device's whole tensor."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from shardcase.evaluate.slices import Slice, distance
+from shardcase.evaluate.values import Array
+from shardcase.protocol.numerics import Comparison, Mismatch, Quantity, Tolerance
+
+Key: TypeAlias = tuple[Quantity, str]
+
+DEFAULT_RTOL = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+@dataclass(frozen=True)
+class Piece:
+    ranks: tuple[int, ...]
+    values: Array
+    slice: Slice | None
+    """None where its shape is that of no slice."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One device's tensor, and how far from it the ranks may be."""
+
+    key: Key
+    values: Array
+    tolerance: Tolerance
+    precision: str = "float32"
+    """The narrowest float type on the way to it."""
+    blur: Array | float = 0.0
+    """What rounding alone can do to each element."""
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        """Zero for NaN and infinity, which have no size to be relative to."""
+        wide = self.values.astype(np.result_type(self.values, np.float64))
+        return np.where(np.isfinite(wide), np.abs(wide), 0)
+
+    @cached_property
+    def allowed(self) -> Array:
+        rtol, atol = self.tolerance.rtol, self.tolerance.atol
+        if rtol is None:
+            rtol = DEFAULT_RTOL[self.precision] if self.values.dtype.kind in "fc" else 0
+        if atol is None:
+            atol = rtol * self.magnitudes.max(initial=0)
+        return np.asarray(atol + rtol * self.magnitudes + self.blur)
+
+    @property
+    def telling(self) -> bool:
+        """Whether a rank that had lost all its values would be found out."""
+        return bool((self.magnitudes > 4 * self.blur).any())
+
+    @property
+    def varied(self) -> bool:
+        """Whether ranks that had mixed up their slices would be found out."""
+        return self.telling and bool(
+            (distance(self.values, self.values.ravel()[:1]) > self.allowed).any()
+        )
+
+
+def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
+    """The pieces must agree with the target and with each other, and cover all of it."""
+    found = compare_pieces(target, pieces)
+    if isinstance(found, Mismatch):
+        return found
+    return _gap(target, {piece.slice for piece in pieces if piece.slice}) or found
+
+
+def compare_pieces(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
+    placed: list[tuple[Piece, Slice]] = []
+    for piece in pieces:
+        if piece.slice is None or piece.slice.shape != piece.values.shape:
+            wanted = piece.slice.shape if piece.slice else target.values.shape
+            shapes = (f"the shape {list(shape)}" for shape in (piece.values.shape, wanted))
+            return Mismatch(*target.key, piece.ranks, None, next(shapes), next(shapes))
+        placed.append((piece, piece.slice))
+    first: dict[Slice, Piece] = {}
+    with_one_device, with_replica = _Errors(target), _Errors(target)
+    for piece, part in placed:
+        twin = first.setdefault(part, piece)
+        if twin is not piece:
+            if np.array_equal(twin.values, piece.values):
+                continue
+            with_replica.add(piece, part, twin.values, twin.ranks[0])
+        with_one_device.add(piece, part, part.of(target.values))
+    mismatch = with_one_device.mismatch() or with_replica.mismatch()
+    largest = float(target.magnitudes.max(initial=0))
+    return mismatch or Comparison(*target.key, with_one_device.largest, largest)
+
+
+class _Errors:
+    def __init__(self, target: Target) -> None:
+        self.largest = 0.0
+        self._target = target
+        self._pairs: list[tuple[Array, Array]] = []
+        self._wrong: list[Array] = []
+        self._worst_error = 0.0
+        self._worst: tuple[Piece, Slice, Array, int | None, int] | None = None
+
+    def add(self, piece: Piece, part: Slice, expected: Array, replica: int | None = None) -> None:
+        errors = distance(piece.values, expected)
+        self.largest = max(self.largest, float(errors.max(initial=0)))
+        self._pairs.append((piece.values, expected))
+        wrong = errors > part.of(self._target.allowed)
+        if wrong.any():
+            self._wrong.append(np.ravel(part.positions(self._target.values.shape))[wrong.ravel()])
+            at = int(np.where(wrong, errors, 0).argmax())
+            if errors.flat[at] > self._worst_error:
+                self._worst_error = float(errors.flat[at])
+                self._worst = piece, part, expected, replica, at
+
+    def mismatch(self) -> Mismatch | None:
+        if self._worst is None:
+            return None
+        piece, part, expected, replica, at = self._worst
+        whole = self._target.values
+        position = part.positions(whole.shape).flat[at]
+        actual, wanted = _texts(piece.values.flat[at], expected.flat[at])
+        return Mismatch(
+            *self._target.key,
+            ranks=piece.ranks,
+            index=tuple(map(int, np.unravel_index(position, whole.shape))),
+            actual=actual,
+            expected=wanted,
+            largest_error=f"{self._worst_error:.3g}",
+            allowed_error=f"{self._target.allowed.flat[position]:.2g}",
+            wrong=len(np.unique(np.concatenate(self._wrong))),
+            size=whole.size,
+            replica=replica,
+            factor=self._factor(piece.values.flat[at], expected.flat[at]),
+        )
+
+    def _factor(self, actual: np.generic, expected: np.generic) -> float | None:
+        """A missing or doubled division shows as one factor on all elements."""
+        if self._target.values.size < 2 or np.asarray(expected).dtype.kind != "f":
+            return None
+        with np.errstate(all="ignore"):
+            factor = float(f"{np.divide(actual, expected):.3g}")
+            if not np.isfinite(factor) or factor == 1:
+                return None
+            allowed = max(abs(factor), 1) * self._target.allowed.max()
+            scaled = all(
+                (distance(ours, np.asarray(factor * theirs)) <= allowed).all()
+                for ours, theirs in self._pairs
+            )
+        return factor + 0.0 if scaled else None
+
+
+def _texts(actual: np.generic, expected: np.generic) -> tuple[str, str]:
+    """With enough digits to tell them apart."""
+    if np.asarray(expected).dtype.kind == "f":
+        for digits in (6, 9, 17):
+            texts = f"{actual:.{digits}g}", f"{expected:.{digits}g}"
+            if texts[0] != texts[1]:
+                return texts
+    return str(actual), str(expected)
+
+
+def _gap(target: Target, parts: Iterable[Slice]) -> Mismatch | None:
+    """Elements that no rank holds."""
+    missing = np.ones(target.values.size, bool)
+    for part in parts:
+        missing[part.positions(target.values.shape)] = False
+    if not missing.any():
+        return None
+    at = int(missing.argmax())
+    index = tuple(map(int, np.unravel_index(at, target.values.shape)))
+    return Mismatch(*target.key, (), index, "", str(target.values.flat[at]))
