@@ -1,3 +1,41 @@
-"""Run YAML test cases on MindSpore's real parallel compiler, with no accelerator."""
+"""Run YAML test cases on MindSpore's real parallel compiler, with no accelerator.
+
+The public names are those of `shardcase.api`, which is imported when the first of them is used.
+Its `run` is `run_cases` here, where `run` is a package.
+"""
+
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Case",
+    "CaseNotFound",
+    "Collective",
+    "InvalidCase",
+    "Options",
+    "Outcome",
+    "Partition",
+    "Place",
+    "Plan",
+    "Problem",
+    "Result",
+    "Session",
+    "UnsupportedError",
+    "load",
+    "load_text",
+    "result_text",
+    "run_cases",
+]
+
+if TYPE_CHECKING:
+    from shardcase.api import *  # noqa: F403
+    from shardcase.api import run as run_cases
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from shardcase import api
+
+        return api.run if name == "run_cases" else getattr(api, name)

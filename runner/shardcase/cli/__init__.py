@@ -67,7 +67,9 @@ class _Commands(click.Group):
             status = _status_of(error)
             if status is None:
                 raise
-            click.echo(f"Error: {error}", err=True)
+            from shardcase.report.terminal import echo
+
+            echo(f"Error: {error}", err=True)
             ctx.exit(status)
 
 
@@ -84,9 +86,9 @@ def _status_of(error: Exception) -> Status | None:
 
     if isinstance(error, UnsupportedError):
         return Status.NO_MINDSPORE
-    from shardcase.case import CaseNotFound
+    from shardcase.case import BadKeyword, CaseNotFound
 
-    return Status.USAGE if isinstance(error, CaseNotFound) else None
+    return Status.USAGE if isinstance(error, BadKeyword | CaseNotFound) else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -24,6 +24,12 @@ from shardcase.run.partition import Partition
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": GIB, "t": 1 << 40}
 
 
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,3}", text):
+        raise ValueError(f"{text!r} is not a number from 1 to 9999")
+    return int(text)
+
+
 def parse_seconds(text: str) -> float:
     try:
         seconds = float(text)
@@ -74,7 +80,7 @@ _SESSION_OPTIONS = (
     click.option(
         "-j",
         "--jobs",
-        type=click.IntRange(1, 4096),
+        type=parse_count,
         metavar="N",
         help="Workers at a time.  [default: the cores]",
     ),

@@ -6,7 +6,6 @@ without a compile, which would start a thread that its forks then lack.
 
 import contextlib
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from importlib import import_module, util

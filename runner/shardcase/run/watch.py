@@ -1,10 +1,103 @@
-"""Watch mode: which cases a saved file has changed."""
+"""Watch mode: waiting until a case's file, or a file that it uses, has been saved."""
 
-import hashlib
 import os
-import queue
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from shardcase.case.case import Case, InvalidCase
+import watchfiles
+
+from shardcase.case import Case, InvalidCase, included_files
+from shardcase.case.loading import case_files
+
+# Events only wake us; what counts is a file's own state. So a missed event, or a network file
+# system that sends none, costs this long and no more.
+_RESCAN_MILLISECONDS = 1000
+# An editor empties a file and then writes it, or renames two.
+_QUIET_MILLISECONDS = 15
+
+_State = tuple[int, int, int] | None
+
+
+class Watcher:
+    """Make it before the cases are loaded, so that no save falls between the two."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._used: dict[str, dict[Path, _State]] = {}
+        """For each case file, the state of itself and of all that it uses."""
+        self._changed_paths()
+
+    def noting_imports(self, cases: Iterable[Case | InvalidCase]) -> Iterator[Case | InvalidCase]:
+        for case in cases:
+            if isinstance(case, Case) and case.program.import_paths:
+                used = self._used.setdefault(os.path.abspath(case.file), {})  # noqa: PTH100
+                used.update({file: _state(file) for file in _python_files(case) - used.keys()})
+            yield case
+
+    def wait(self) -> list[str]:
+        """The paths to run again: files, or the ids by which they were asked for."""
+        if changed := self._changed_paths():
+            return changed
+        folders = {file.parent for used in self._used.values() for file in used}
+        folders.update(map(Path, self._paths))
+        for _ in watchfiles.watch(
+            *filter(os.path.isdir, folders or {Path()}),
+            watch_filter=None,
+            recursive=False,
+            step=_QUIET_MILLISECONDS,
+            debounce=10 * _QUIET_MILLISECONDS,
+            rust_timeout=_RESCAN_MILLISECONDS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            if changed := self._changed_paths():
+                break
+        return changed
+
+    def _changed_paths(self) -> list[str]:
+        before, self._used = self._used, {}
+        changed = []
+        for path, name in self._targets():
+            file = os.path.abspath(name)  # noqa: PTH100 - as the loader does, without following links
+            used = before.get(file)
+            if used is None or any(_state(other) != state for other, state in used.items()):
+                state = _state(Path(file))
+                used = {other: _state(other) for other in included_files(file)}
+                used[Path(file)] = state
+                changed += [path] if state else []
+            self._used[file] = used
+        return changed
+
+    def _targets(self) -> Iterator[tuple[str, str]]:
+        """Each path to load, with its file."""
+        for path in self._paths:
+            if os.path.isdir(path):  # noqa: PTH112 - Path raises on a long id
+                yield from ((file, file) for file in case_files(path))
+            else:
+                id_parts = re.match(r"(.*?\.ya?ml)(::|\[)", path, re.IGNORECASE)
+                yield path, id_parts[1] if id_parts else path
+
+
+def _state(file: Path) -> _State:
+    try:
+        stat = file.stat()
+    except OSError:
+        return None
+    return stat.st_mtime_ns, stat.st_size, stat.st_ino
+
+
+def _python_files(case: Case) -> set[Path]:
+    """The modules that `import` layers name, and their neighbours."""
+    program = case.program
+    layers = [
+        layer for cell in (program.main, *program.cells.values()) for layer in cell.layers.values()
+    ]
+    modules = {
+        Path(folder, *layer.target.partition(":")[0].split("."))
+        for layer in layers
+        if layer.kind == "import"
+        for folder in program.import_paths
+    }
+    homes = {module if module.is_dir() else module.parent for module in modules}
+    return {file for home in homes for file in home.glob("*.py")}

@@ -1,0 +1,61 @@
+"""The Python API: load cases, run them, read their results. docs/api.md has examples."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from shardcase import case as cases
+from shardcase.case import CaseNotFound, load_text
+from shardcase.case.case import Case, InvalidCase
+from shardcase.case.problem import Place, Problem
+from shardcase.engine.support import UnsupportedError
+from shardcase.protocol.plan import Collective, Plan
+from shardcase.report.text import result_text
+from shardcase.run import Options, Session
+from shardcase.run.partition import Partition
+from shardcase.verdict.result import Outcome, Result
+
+__all__ = [
+    "Case",
+    "CaseNotFound",
+    "Collective",
+    "InvalidCase",
+    "Options",
+    "Outcome",
+    "Partition",
+    "Place",
+    "Plan",
+    "Problem",
+    "Result",
+    "Session",
+    "UnsupportedError",
+    "load",
+    "load_text",
+    "result_text",
+    "run",
+]
+
+
+def load(
+    *paths: str | os.PathLike[str],
+    keyword: str | None = None,
+    tags: Sequence[str] = (),
+    allow_import: bool = False,
+) -> Iterator[Case | InvalidCase]:
+    """The cases of files, folders and case ids, read as they are needed and without MindSpore.
+
+    `keyword` and `tags` select as `-k` and `--tag` do. A mistake in a file gives an InvalidCase;
+    a path or id that does not exist raises CaseNotFound.
+    """
+    found = cases.load([os.fspath(path) for path in paths], allow_import=allow_import)
+    return iter(cases.select(found, keyword, tags))
+
+
+def run(cases: Iterable[Case | InvalidCase], options: Options | None = None) -> list[Result]:
+    """A result for each case, in their order. Raises UnsupportedError without a usable MindSpore.
+
+    To get each result as it comes, or to keep the workers warm between runs, use a Session.
+    """
+    if isinstance(cases, str | os.PathLike):
+        raise TypeError(f"run() takes cases, not a path: call run(load({os.fspath(cases)!r}))")
+    with Session(options) as session:
+        return list(session.run(cases))

@@ -1,0 +1,46 @@
+"""`shardcase doctor`: the versions in use, and proof that the compiler shards and refuses here."""
+
+import platform
+import sys
+from importlib import resources
+
+import click
+
+from shardcase import __version__, api
+from shardcase.cli.options import python_option
+from shardcase.engine.support import INSTALL
+from shardcase.report.terminal import echo
+
+# The cases of the starter file, and what each shows if it passes.
+_PROOFS = (
+    "an MLP compiles for 8 virtual devices: w1 [32, 128] is sliced to [32, 16], with one AllReduce",
+    "a strategy that splits 100 columns 8 ways is refused, and the reason is in the log",
+)
+
+
+@click.command()
+@python_option
+def command(python: str | None) -> None:
+    """Show the versions in use, and prove that the virtual devices work."""
+    echo(f"shardcase  {__version__}")
+    echo(f"platform   {platform.platform()}")
+    if python is None:
+        echo(f"Python     {platform.python_version()}  {sys.executable}")
+    with api.Session(api.Options(jobs=1, cache=None, python=python)) as session:
+        found = session.installation
+        if python is not None:
+            echo(f"Python     {found.python}  {found.executable}")
+        echo(f"MindSpore  {found.mindspore}  {found.folder}")
+        echo(f"numpy      {found.numpy}\n")
+        text = resources.files(__package__).joinpath("starter.yaml").read_text("utf-8")
+        results = list(session.run(api.load_text(text, "mlp.yaml")))
+    for proof, result in zip(_PROOFS, results, strict=True):
+        echo(f"{'ok ' if result.outcome.good else 'NOT'}  {proof}")
+        if not result.outcome.good:
+            echo(api.result_text(result))
+    if not all(result.outcome.good for result in results):
+        raise api.UnsupportedError(
+            "this MindSpore does not behave as its released wheels do. Install one in a fresh "
+            f"environment: {INSTALL}"
+        )
+    echo("\nshardcase works here.")

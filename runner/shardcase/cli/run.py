@@ -1,0 +1,220 @@
+"""`shardcase run`: find, select, partition, run, report."""
+
+import signal
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from shardcase import api
+from shardcase.api import (
+    Case,
+    CaseNotFound,
+    InvalidCase,
+    Options,
+    Partition,
+    Problem,
+    Result,
+    Session,
+)
+from shardcase.cli import Status
+from shardcase.cli.options import OutputPath, parse_partition, session_options
+from shardcase.report.model import ReportError, Run, fingerprint
+from shardcase.report.reporter import Reporter
+from shardcase.report.terminal import echo
+from shardcase.report.text import problem_text
+
+if TYPE_CHECKING:
+    from shardcase.case.update import Update
+
+# A run of up to this many cases knows its length from the start. A longer one is streamed.
+_READ_AHEAD = 1000
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable.")
+@click.option(
+    "--partition", type=parse_partition, metavar="I/N", help="Run part I of N, counted from 1."
+)
+@click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first case that is not good.")
+@click.option("--numerics", is_flag=True, help="Compare every case's numbers with one device's.")
+@click.option("--strict", is_flag=True, help="Turn warnings into failures.")
+@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@click.option("--update", is_flag=True, help="Write the measured values into `expect`.")
+@click.option("--watch", is_flag=True, help="Run cases again whenever their files are saved.")
+@click.option("--json", type=OutputPath(), metavar="FILE", help="Write a JSON report.")
+@click.option("--junit", type=OutputPath(), metavar="FILE", help="Write a JUnit XML report.")
+@click.option("--html", type=OutputPath(), metavar="FILE", help="Write a one-page HTML report.")
+@click.option("-q", "--quiet", is_flag=True, help="Show only what needs a look.")
+@click.option("-v", "--log", is_flag=True, help="Show MindSpore's log for each case.")
+@session_options
+def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any) -> None:
+    """Compile cases on virtual devices, and check what they expect.
+
+    A PATH is a case file, a folder of them, or a case id such as cases/mlp.yaml::column.
+    """
+    invocation = _Invocation(paths, **flags)
+    try:
+        if watch:
+            invocation.watch(options)
+        cases = invocation.load(*paths)
+        with Session(options) as session:
+            good = invocation.run(session, cases)
+    except ReportError as error:
+        echo(f"Error: {error}", err=True)
+        raise SystemExit(Status.USAGE) from None
+    raise SystemExit(Status.GOOD if good else Status.NOT_GOOD)
+
+
+@dataclass(frozen=True)
+class _Invocation:
+    """The flags that are not the session's."""
+
+    paths: tuple[str, ...]
+    keyword: str | None
+    tags: tuple[str, ...]
+    partition: Partition | None
+    exitfirst: bool
+    allow_import: bool
+    update: bool
+    json: Path | None
+    junit: Path | None
+    html: Path | None
+    quiet: bool
+
+    def load(self, *paths: str) -> Iterator[Case | InvalidCase]:
+        return api.load(
+            *paths, keyword=self.keyword, tags=self.tags, allow_import=self.allow_import
+        )
+
+    def watch(self, options: Options) -> NoReturn:
+        from shardcase.run.watch import Watcher
+
+        watcher = Watcher(self.paths)
+        self.load(*self.paths)  # at the start, a path that is not there is a typo
+        whole = self.json or self.junit or self.html  # a report file is of all cases
+        changed: Sequence[str] = self.paths
+        with Session(options) as session:
+            session.warm_up()
+            while True:
+                try:
+                    cases = self.load(*(self.paths if whole else changed))
+                    self.run(session, watcher.noting_imports(cases))
+                except CaseNotFound as error:  # it may come back with the next save
+                    echo(str(error))
+                echo("\nWatching for changes. Ctrl-C ends it.\n")
+                changed = watcher.wait()
+
+    def run(self, session: Session, cases: Iterable[Case | InvalidCase]) -> bool:
+        """Whether all was good. An interrupted run reports what finished, and then raises."""
+        started = time.monotonic()
+        reporter = Reporter(json=self.json, junit=self.junit, html=self.html, quiet=self.quiet)
+        selection = _Selection(cases, self.partition)
+        interrupted = False
+        try:
+            selection.read_ahead()
+            with (
+                _stopping_on_signals(session.stop),
+                reporter.running(selection.total),
+                closing(self._results(session, selection)) as results,
+            ):
+                for result in results:
+                    reporter.add(result)
+                    if self.exitfirst and not result.outcome.good:
+                        break
+            selection.count_the_rest()
+        except KeyboardInterrupt:
+            interrupted = True
+        reporter.finish(
+            Run(
+                mindspore=session.mindspore,
+                selected=selection.total,
+                partition=self.partition,
+                selection=None if selection.total is None else fingerprint(selection.ids),
+                numerics=session.options.numerics,
+                strict=session.options.strict,
+                interrupted=interrupted,
+                seconds=time.monotonic() - started,
+            )
+        )
+        if interrupted:
+            raise KeyboardInterrupt
+        return reporter.good
+
+    def _results(
+        self, session: Session, cases: Iterable[Case | InvalidCase]
+    ) -> Generator[Result, None, None]:
+        if not self.update:
+            return session.run(cases)
+        from shardcase.run.update import run_and_update
+
+        return run_and_update(session, cases, self.load, _show_update)
+
+
+def _show_update(update: "Update") -> None:
+    for case_id in update.changed:
+        echo(f"Updated the expectations of {case_id}")
+    for problem in update.skipped:
+        echo(problem_text(problem, warning=True))
+
+
+class _Selection:
+    """The cases of one partition, counted as they stream by."""
+
+    def __init__(self, cases: Iterable[Case | InvalidCase], partition: Partition | None) -> None:
+        self.ids: list[str] = []
+        """Of all partitions."""
+        self.total: int | None = None
+        """Known once the last case has been read."""
+        self._cases = self._read(cases, partition)
+
+    def __iter__(self) -> Iterator[Case | InvalidCase]:
+        return self._cases
+
+    def read_ahead(self) -> None:
+        self._cases = chain(iter(list(islice(self._cases, _READ_AHEAD))), self._cases)
+        if not self.ids:  # an empty partition is no error
+            raise CaseNotFound(Problem("no case found", fix="check the paths, and any -k or --tag"))
+
+    def count_the_rest(self) -> None:
+        for _ in self._cases:
+            pass
+
+    def _read(
+        self, cases: Iterable[Case | InvalidCase], partition: Partition | None
+    ) -> Iterator[Case | InvalidCase]:
+        count = 0
+        for case in cases:
+            self.ids.append(case.id)
+            if partition is None or partition.holds(case.id):
+                count += 1
+                yield case
+        self.total = count
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first signal stops the session, so that it can't tear a result in half as it is shown."""
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def on_signal(*_: object) -> None:
+        restore()
+        stop()
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        restore()
