@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 _Value = TypeVar("_Value", bound=Hashable)
-_COPY = re.compile(r"(?<=\.)\d{1,9}(?=\.|$)")
+_COPY = re.compile(r"(?<=\.)(?:[0-9]+|\{[-0-9,.]+\})(?=\.|$)")
 
 
 def nested(value: object) -> str:
@@ -16,13 +16,16 @@ def nested(value: object) -> str:
     return "null" if value is None else "?" if value == -1 else str(value)
 
 
-def size(number: int | None) -> str:
+def size(number: int | None, *, exact: bool = False) -> str:
     if number is None:
-        return "? B"
+        return "? bytes (dynamic shape)"
+    if number < 1024:
+        return f"{number} bytes"
     amount, units = float(number), ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
     while amount >= 1024 and len(units) > 1:
         amount, units = amount / 1024, units[1:]
-    return f"{amount:.1f}".removesuffix(".0") + f" {units[0]}"
+    rounded = f"{amount:.1f}".removesuffix(".0") + f" {units[0]}"
+    return f"{number:,} bytes ({rounded})" if exact else rounded
 
 
 def numbers(values: Sequence[int], most: int = 6) -> str:
@@ -48,21 +51,34 @@ def ranks(values: Sequence[int]) -> str:
 
 
 def without_copies(path: str) -> str:
-    """`blocks.3.up` gives `blocks.*.up`."""
+    """`blocks.3.up`, or `blocks.{0-79}.up`, gives `blocks.*.up`."""
     return _COPY.sub("*", path)
 
 
 def fold_paths(pairs: Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:
     """Copies of a repeated layer that have equal values become one: `blocks.{0-79}.up`."""
-    groups: dict[tuple[tuple[str, ...], _Value], list[int]] = {}
-    for path, value in pairs:
-        copy = _COPY.search(path)
-        around = (path[: copy.start()], path[copy.end() :]) if copy else (path,)
-        groups.setdefault((around, value), []).extend([int(copy[0])] if copy else [])
-    return [(copies_text(copies).join(around), value) for (around, value), copies in groups.items()]
+    items = [(tuple(path.split(".")), value) for path, value in pairs]
+    depths = {depth for parts, _ in items for depth, part in enumerate(parts) if _is_copy(part)}
+    for depth in sorted(depths, reverse=True):
+        groups: dict[tuple[tuple[str, ...], tuple[str, ...] | None, _Value], list[int]] = {}
+        for parts, value in items:
+            if depth < len(parts) and _is_copy(parts[depth]):
+                key = parts[:depth], parts[depth + 1 :], value
+                groups.setdefault(key, []).append(int(parts[depth]))
+            else:
+                groups[parts, None, value] = []
+        items = [
+            (before if after is None else (*before, _copies(copies), *after), value)
+            for (before, after, value), copies in groups.items()
+        ]
+    return [(".".join(parts), value) for parts, value in items]
 
 
-def copies_text(copies: Sequence[int]) -> str:
+def _is_copy(part: str) -> bool:
+    return part.isascii() and part.isdigit() and len(part) < 10
+
+
+def _copies(copies: Sequence[int]) -> str:
     text = numbers(sorted(set(copies)))
     return text if text.isdigit() else f"{{{text}}}"
 

@@ -1,7 +1,8 @@
 """Problems, verdicts and summaries in words."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardcase.case.problem import Place, Problem
 from shardcase.report.entries import entry_of
@@ -20,9 +21,11 @@ __all__ = [
     "safe",
     "shorten",
     "summary",
+    "wrapped",
 ]
 
 _LONGEST_LINE = 4000
+_WORD = re.compile(r" *(?:\[[^][]{0,50}\]|[^ ])+")
 _ANSI = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
@@ -51,21 +54,56 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}... ({len(text) - most:,} more characters)"
 
 
-def problem_text(problem: Problem, style: Style = PLAIN, *, warning: bool = False) -> str:
-    """Where and what, the source line with a caret, the fix, and MindSpore's own words."""
+def wrapped(text: str, style: Style, first: str, later: str, look: str = "") -> Iterator[str]:
+    """Lines that fit the screen, after the prefixes `first` and `later`. Shapes stay whole."""
+    line, prefix = "", first
+    for word in _WORD.findall(visible(text, style.encoding)):
+        if line and len(prefix) + width(line + word) > style.columns:
+            yield prefix + style.paint(line, look)
+            line, prefix, word = "", later, word.lstrip(" ")
+        while len(prefix) + width(word) > style.columns and len(word) > 1:
+            room = max(style.columns - len(prefix), 2)
+            cut = room if word.isascii() else room // 2
+            yield prefix + style.paint(word[:cut], look)
+            prefix, word = later, word[cut:]
+        line += word
+    yield prefix + style.paint(line, look)
+
+
+def problem_text(
+    problem: Problem, style: Style = PLAIN, *, warning: bool = False, wrap: bool = False
+) -> str:
+    """Where and what, the source line with a caret, the fix, and MindSpore's own words.
+
+    Sentences stay on one line, for `grep`, unless they are to `wrap`.
+    """
+
+    def block(text: str, look: str = "", indent: str = "") -> Iterator[str]:
+        for line in _lines(text):
+            if wrap:
+                yield from wrapped(
+                    line, replace(style, columns=style.columns - 2), indent, "  ", look
+                )
+            else:
+                yield indent + style.paint(line, look)
+
     look = "yellow" if warning else "red"
     first, *rest = _lines(problem.message) or [""]
-    head = style.paint(f"{problem.place}", "bold") + "  " if problem.place else ""
-    lines = [head + (style.paint("warning: ", look) if warning else "") + style.paint(first)]
-    lines += [f"  {style.paint(line)}" for line in rest]
+    place = f"{problem.place}  " if problem.place else ""
+    label = "warning: " if warning else ""
+    if wrap:
+        lines = [*block(place + label + first)]
+    else:
+        lines = [style.paint(place, "bold") + style.paint(label, look) + style.paint(first)]
+    lines += block("\n".join(rest), indent="  ")
     if problem.place and problem.place.text.strip():
         source, caret = _excerpt(problem.place, style)
         number = str(problem.place.line)
         lines.append(f"  {style.paint(f'{number} |', 'dim')} {source}")
         gutter = style.paint(" " * len(number) + " |", "dim")
         lines.append(f"  {gutter} {' ' * caret}{style.paint('^', look)}")
-    lines += [style.paint(line, "cyan") for line in _lines(problem.fix)]
-    lines += [style.paint(line, "dim") for detail in problem.details for line in _lines(detail)]
+    lines += block(problem.fix, "cyan")
+    lines += block("\n".join(problem.details), "dim")
     return "\n".join(f"  {line}" for line in lines)
 
 

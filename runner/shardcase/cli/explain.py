@@ -1,0 +1,156 @@
+"""`shardcase explain`"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from shardcase.api import Options, Session
+from shardcase.case.case import Case, Expectations
+from shardcase.cli import Status
+from shardcase.cli.one_case import load_one
+from shardcase.cli.options import session_options
+from shardcase.engine.errors import did_you_mean
+from shardcase.protocol.answers import Refusal, Reply
+from shardcase.protocol.jobs import CompileJob, Job
+from shardcase.protocol.plan import Plan
+from shardcase.report.escape import safe
+from shardcase.report.terminal import echo, style_of
+from shardcase.report.text import problem_text, result_text, wrapped
+from shardcase.verdict import Rules, judge
+from shardcase.verdict.result import Outcome, Result
+
+_WIDEST = 120
+
+
+@click.command("explain")
+@click.argument("case_id", metavar="CASE")
+@click.option(
+    "--rank",
+    "ranks",
+    multiple=True,
+    metavar="N",
+    help="A rank to compile, or `all`; repeatable.  [default: the case's]",
+)
+@click.option(
+    "--layer",
+    "patterns",
+    multiple=True,
+    metavar="NAME",
+    help="Show only this layer, such as blocks.0 or '*.up'; repeatable.",
+)
+@click.option(
+    "--ir",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    metavar="DIR",
+    help="Keep MindSpore's own dumps in DIR/rank_N.",
+)
+@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@session_options
+def command(
+    case_id: str,
+    ranks: tuple[str, ...],
+    patterns: tuple[str, ...],
+    ir: Path | None,
+    allow_import: bool,
+    options: Options,
+) -> None:
+    """Show how the compiler shards one case, layer by layer.
+
+    It shows each strategy, which ranks hold which block, and why each collective is there.
+    It does not check `expect`; `run` does.
+
+    Exit status: 0 the case compiles, or is refused as it expects; 1 otherwise.
+    """
+    from shardcase.report.explanation.flat import flatten
+    from shardcase.report.explanation.lines import explanation_lines
+    from shardcase.report.explanation.placement import Placement
+    from shardcase.report.explanation.views import explain
+    from shardcase.report.net import net_of
+
+    style = style_of(sys.stdout)
+    style = replace(style, columns=min(style.columns, _WIDEST) if sys.stdout.isatty() else 80)
+    case = load_one(case_id, allow_import=allow_import)
+    if not isinstance(case, Case):
+        echo(result_text(Result(case, Outcome.INVALID, case.problems), style), painted=True)
+        raise SystemExit(Status.NOT_GOOD)
+    case = replace(case, ranks=_ranks(ranks, case), skip=None, xfail=None)
+    net = net_of(case.program)
+    flat = flatten(net)
+    for pattern in patterns:
+        if not flat.matching(pattern):
+            advice = did_you_mean(pattern, flat.layers).replace("did", "Did", 1)
+            message = safe(f"the case has no layer `{pattern}`. {advice}".rstrip())
+            raise click.BadParameter(message, param_hint="--layer")
+    if ir:
+        _prepare(ir)
+    with Session(options) as session:
+        compiler = _Compiler(session, case, ir)
+        result = compiler.judge(Expectations())
+        expected = result.refusal and compiler.judge(Expectations(case.expect.errors)).outcome.good
+
+    plans = result.plans or compiler.shapes_before_refusal()
+    explanation = explain(Placement(net, plans), patterns, compiled=bool(result.plans))
+    lines = [*wrapped(case.id, style, "", "  ", "bold")]
+    lines += wrapped(f"{explanation.setting}; MindSpore {session.mindspore}", style, "", "  ")
+    lines += explanation_lines(explanation, style)
+    if not result.outcome.good:
+        refused = "REFUSED, as the case expects" if expected else "REFUSED"
+        lines += ["", style.paint(refused if result.refusal else result.outcome.upper(), "red")]
+    elif result.warnings:
+        lines.append("")
+    lines += [problem_text(each, style, wrap=True) for each in result.problems]
+    lines += [problem_text(each, style, wrap=True, warning=True) for each in result.warnings]
+    lines += [style.paint(f"| {line}", "dim") for line in result.log]
+    if ir:
+        kept = f"MindSpore's dumps are in {ir}" if any(ir.iterdir()) else "MindSpore made no dump."
+        lines += ["", style.paint(kept)]
+    echo("\n".join(lines), painted=True)
+    raise SystemExit(Status.GOOD if result.outcome.good or expected else Status.NOT_GOOD)
+
+
+class _Compiler:
+    """Asks for each job once, and has the case's own compile leave its dumps."""
+
+    def __init__(self, session: Session, case: Case, ir: Path | None) -> None:
+        self._session, self._case, self._ir = session, case, ir
+        self._own: Reply | None = None
+
+    def judge(self, expect: Expectations) -> Result:
+        return judge(replace(self._case, expect=expect), self._ask, Rules(self._session.mindspore))
+
+    def shapes_before_refusal(self) -> tuple[Plan, ...]:
+        answer = self._own and self._own.answer
+        return (Plan(answer.rank, layers=answer.layers),) if isinstance(answer, Refusal) else ()
+
+    def _ask(self, job: Job) -> Reply:
+        own = CompileJob(self._case.program, self._case.ranks)
+        if job != own:
+            return self._session.ask(job, self._case.timeout)
+        if self._own is None:
+            folder = str(self._ir.absolute()) if self._ir else None
+            self._own = self._session.ask(replace(own, ir_folder=folder), self._case.timeout)
+        return self._own
+
+
+def _ranks(given: tuple[str, ...], case: Case) -> tuple[int, ...]:
+    devices = range(case.program.device_num)
+    words = [word.strip() for value in given for word in value.split(",")]
+    for word in words:
+        if word != "all" and not (word.isdecimal() and len(word) < 10 and int(word) in devices):
+            raise click.BadParameter(
+                safe(f"there is no rank `{word}`. Give 0 to {devices[-1]}, or `all`."),
+                param_hint="--rank",
+            )
+    return tuple(devices if "all" in words else sorted(set(map(int, words)))) or case.ranks
+
+
+def _prepare(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        message = safe(f"can't write into {folder}: {error.strerror}.")
+        raise click.BadParameter(message, param_hint="--ir") from None

@@ -1,0 +1,200 @@
+"use strict";
+// Draws a net from top to bottom. Nodes stand in the even rows. An edge has a waypoint in each
+// row that it crosses, and one of them carries its labels, so labels never cover anything.
+
+const drawGraph = (() => {
+  const CHARACTER = 7.3; // of the 12px monospace font
+  const LINE = 16;
+  const LABEL = 20;
+  const GAP = 16;
+  const LONGEST = 44;
+
+  function svg(tag, attributes, ...children) {
+    const node = document.createElementNS(document.getElementById("logo").namespaceURI, tag);
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    node.append(...children);
+    return node;
+  }
+
+  const clip = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST - 1)}…` : text);
+  const textWidth = (text) => CHARACTER * [...text].reduce((n, c) => n + (c > "\u2e7f" ? 2 : 1), 0);
+  const labelText = ({ op, bytes, direction }) =>
+    `${direction === "forward" ? "↓" : "↑"} ${op} ${bytes}`.trim();
+
+  function nodeLines(node) {
+    const name = node.copies > 1 ? `${node.id} ×${node.copies}` : node.id;
+    if (node.kind === "output") return ["output"];
+    if (node.kind !== "layer") return [`${clip(name)} ${clip(node.detail)}`.trim()];
+    const stage = node.stage === null ? "" : ` · stage ${node.stage}`;
+    return [clip(name), clip(node.detail) + stage, clip(node.strategy)].filter(Boolean);
+  }
+
+  function box(width, height, more) {
+    return { width, height, above: [], below: [], x: 0, ...more };
+  }
+
+  // Nodes come in an order of evaluation, so an edge to an earlier one leads to the next copy.
+  function assignRows(nodes, edges) {
+    const boxes = new Map();
+    nodes.forEach((node, order) => {
+      const lines = nodeLines(node);
+      const width = Math.max(...lines.map(textWidth)) + 22;
+      boxes.set(node.id, box(width, lines.length * LINE + 10, { node, lines, order, row: 0 }));
+    });
+    const links = edges.map((edge) => {
+      const [start, end] = [boxes.get(edge.start), boxes.get(edge.end)];
+      const back = start.order >= end.order;
+      return { edge, back, top: back ? end : start, bottom: back ? start : end };
+    });
+    const downward = links.filter((link) => link.top !== link.bottom);
+    downward.sort((a, b) => a.bottom.order - b.bottom.order);
+    for (const { top, bottom } of downward) bottom.row = Math.max(bottom.row, top.row + 2);
+    for (const each of boxes.values()) {
+      const users = downward.filter((link) => link.top === each).map((link) => link.bottom.row);
+      if (each.node.kind !== "layer" && users.length) each.row = Math.min(...users) - 2;
+    }
+    return { boxes: [...boxes.values()], links };
+  }
+
+  function addWaypoints(link) {
+    const { edge, top, bottom } = link;
+    const texts = edge.labels.map(labelText);
+    const lastRow = Math.max(bottom.row - 1, top.row + 1);
+    link.waypoints = [];
+    for (let row = top.row + 1; row <= lastRow; row++) {
+      const labelled = texts.length && row === lastRow;
+      const width = labelled ? Math.max(...texts.map(textWidth)) + 14 : 2;
+      const labels = labelled ? edge.labels : [];
+      link.waypoints.push(box(width, labels.length * LABEL, { row, labels, back: link.back }));
+    }
+    const path = [top, ...link.waypoints, ...(top === bottom ? [] : [bottom])];
+    path.slice(1).forEach((each, index) => {
+      each.above.push(path[index]);
+      path[index].below.push(each);
+    });
+    return link.waypoints;
+  }
+
+  // Puts each box as near to its wanted place as its neighbours in the row allow.
+  function pack(row) {
+    const groups = [];
+    for (const each of row) {
+      let group = { boxes: [each], width: each.width, left: each.wanted - each.width / 2 };
+      while (groups.length && groups.at(-1).left + groups.at(-1).width + GAP > group.left) {
+        const before = groups.pop();
+        const [m, n] = [before.boxes.length, group.boxes.length];
+        group = {
+          boxes: [...before.boxes, ...group.boxes],
+          width: before.width + GAP + group.width,
+          left: (before.left * m + (group.left - before.width - GAP) * n) / (m + n),
+        };
+      }
+      groups.push(group);
+    }
+    for (let { boxes, left } of groups) {
+      for (const each of boxes) {
+        each.x = left + each.width / 2;
+        left += each.width + GAP;
+      }
+    }
+  }
+
+  function arrange(rows) {
+    const sweep = (ordered, neighboursOf) => {
+      for (const row of ordered) {
+        for (const each of row) {
+          const all = neighboursOf(each);
+          const main = all.filter((other) => !other.back);
+          const near = main.length ? main : all;
+          each.wanted = near.length ? near.reduce((x, b) => x + b.x, 0) / near.length : each.x;
+        }
+        pack(row.sort((a, b) => Boolean(a.back) - Boolean(b.back) || a.wanted - b.wanted));
+      }
+    };
+    for (let round = 0; round < 4; round++) {
+      sweep(rows, (each) => each.above);
+      sweep([...rows].reverse(), (each) => each.below);
+    }
+    for (let round = 0; round < 4; round++) sweep(rows, (each) => [...each.above, ...each.below]);
+    let y = 6;
+    for (const row of rows) {
+      const height = Math.max(0, ...row.map((each) => each.height));
+      for (const each of row) Object.assign(each, { y: y + height / 2, rowHeight: height });
+      y += height + 17;
+    }
+    return y;
+  }
+
+  // Edges meet a node side by side, in the order in which they come.
+  function port(node, neighbours, neighbour) {
+    const place = [...neighbours].sort((a, b) => a.x - b.x).indexOf(neighbour) + 1;
+    return node.x + node.width * (place / (neighbours.length + 1) - 0.5);
+  }
+
+  function drawEdge({ top, bottom, back, waypoints }) {
+    const [first, last] = [waypoints[0], waypoints.at(-1)];
+    const points = [[port(top, top.below, first), top.y + top.height / 2]];
+    points.push([points[0][0], top.y + top.rowHeight / 2]);
+    for (const { x, y, rowHeight } of waypoints) {
+      points.push([x, y - rowHeight / 2], [x, y + rowHeight / 2]);
+    }
+    if (top !== bottom) {
+      const x = port(bottom, bottom.above, last);
+      points.push([x, bottom.y - bottom.rowHeight / 2 - 4], [x, bottom.y - bottom.height / 2]);
+    }
+    if (back) points.reverse();
+    const curves = points.slice(1).map(([x, y], index) => {
+      const [x0, y0] = points[index];
+      return x === x0 ? `V${y}` : `C${x0},${(y0 + y) / 2} ${x},${(y0 + y) / 2} ${x},${y}`;
+    });
+    const attributes = { class: back ? "edge back" : "edge", "marker-end": "url(#arrow)" };
+    const title = back ? [svg("title", {}, "to the next copy")] : [];
+    return svg("path", { d: `M${points[0]}${curves.join("")}`, ...attributes }, ...title);
+  }
+
+  function drawLabels({ x, y, width, height, labels }) {
+    return labels.map((label, index) => {
+      const top = y - height / 2 + index * LABEL;
+      return svg(
+        "g",
+        { class: `label ${label.direction}` },
+        svg("title", {}, `${label.direction} ${label.op}, ${label.why}`),
+        svg("rect", { x: x - width / 2, y: top + 1, width, height: LABEL - 2, rx: 9 }),
+        svg("text", { x, y: top + 14 }, labelText(label)),
+      );
+    });
+  }
+
+  function drawNode({ node, lines, x, y, width, height }, onPick) {
+    const top = y - height / 2;
+    const group = svg(
+      "g",
+      { class: `node ${node.kind}` },
+      svg("title", {}, `${node.kind} ${node.id} ${node.detail} ${node.strategy}`.trim()),
+      svg("rect", { x: x - width / 2, y: top, width, height, rx: node.kind === "layer" ? 6 : 13 }),
+      ...lines.map((line, n) => svg("text", { x, y: top + 17 + n * LINE }, line)),
+    );
+    if (node.kind === "layer") group.addEventListener("click", () => onPick(node.id));
+    return group;
+  }
+
+  return ({ nodes, edges }, onPick) => {
+    const { boxes, links } = assignRows(nodes, edges);
+    const waypoints = links.flatMap(addWaypoints);
+    const rows = [];
+    for (const each of [...boxes, ...waypoints]) (rows[each.row] ??= []).push(each);
+    const height = arrange(rows.filter(Boolean)) - 10;
+    const all = rows.flat();
+    const left = all.reduce((x, each) => Math.min(x, each.x - each.width / 2), Infinity) - 6;
+    const width = all.reduce((x, each) => Math.max(x, each.x + each.width / 2), left) + 6 - left;
+    const marker = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto" };
+    return svg(
+      "svg",
+      { class: "graph", role: "img", width, height, viewBox: `${left} 0 ${width} ${height}` },
+      svg("marker", { ...marker, markerWidth: 5, markerHeight: 5 }, svg("path", { d: "M0,0L8,4L0,8z" })),
+      ...links.map(drawEdge),
+      ...waypoints.flatMap(drawLabels),
+      ...boxes.map((each) => drawNode(each, onPick)),
+    );
+  };
+})();

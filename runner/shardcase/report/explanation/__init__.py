@@ -1,0 +1,1 @@
+"""A net and its plans, put into the words, tables and grids that `explain` and the page show."""

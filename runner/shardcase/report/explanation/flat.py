@@ -1,0 +1,105 @@
+"""A net with its cells opened and its repeats unrolled, so that names are a plan's paths."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from shardcase.report.net import Net, NetCell, NetLayer, NetTensor
+
+# Far beyond what a case file may hold; they stop an edited report whose cells contain themselves.
+_DEEPEST = 100
+_MOST_LAYERS = 200_000
+
+_Sources = tuple[str, ...]
+"""The layers and tensors that a value comes from: several for a tuple."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """A value that a layer takes."""
+
+    name: str
+    """As written in `args`."""
+    source: str
+    output: int = 0
+
+
+@dataclass(frozen=True)
+class FlatLayer:
+    written: NetLayer
+    args: tuple[tuple[Use, ...], ...]
+
+    @property
+    def uses(self) -> Iterator[Use]:
+        return (use for argument in self.args for use in argument)
+
+
+@dataclass
+class FlatNet:
+    tensors: dict[str, NetTensor] = field(default_factory=dict)
+    layers: dict[str, FlatLayer] = field(default_factory=dict)
+    outputs: _Sources = ()
+    first_users: dict[str, str] = field(default_factory=dict)
+
+    def owner(self, path: str | None) -> str | None:
+        """The layer that a path lies in; for a tensor, the first layer that uses it."""
+        if path in self.tensors:
+            return self.first_users.get(path)
+        while path and path not in self.layers:
+            path = path.rpartition(".")[0]
+        return path or None
+
+    def matching(self, pattern: str) -> list[str]:
+        """The layers that a name, or a wildcard, stands for: also those inside a cell."""
+        patterns = (pattern, f"{pattern}.*")
+        return [path for path in self.layers if any(fnmatchcase(path, p) for p in patterns)]
+
+
+def flatten(net: Net) -> FlatNet:
+    flat = FlatNet()
+    flat.outputs = _joined(_open(net, net.main, "", [], flat))
+    for path, layer in flat.layers.items():
+        for use in layer.uses:
+            flat.first_users.setdefault(use.source, path)
+    return flat
+
+
+def _open(
+    net: Net, cell: NetCell, prefix: str, arguments: list[_Sources], flat: FlatNet
+) -> list[_Sources]:
+    """Adds a cell's layers to `flat`, and returns where each of its outputs comes from."""
+    values = {name: [sources] for name, sources in zip(cell.inputs, arguments, strict=False)}
+    for name, tensor in cell.tensors.items():
+        flat.tensors[prefix + name] = tensor
+        values[name] = [(prefix + name,)]
+    for name, layer in cell.layers.items():
+        args = [tuple(use for ref in refs for use in _uses(ref, values)) for refs in layer.args]
+        copies = [name] if layer.repeat is None else (f"{name}.{n}" for n in range(layer.repeat))
+        for copy in copies:
+            path = prefix + copy
+            if len(flat.layers) > _MOST_LAYERS:
+                break
+            if layer.kind == "cell" and layer.target in net.cells and path.count(".") < _DEEPEST:
+                inputs = [tuple(use.source for use in argument) for argument in args]
+                values[name] = _open(net, net.cells[layer.target], f"{path}.", inputs, flat)
+            else:
+                flat.layers[path] = FlatLayer(layer, tuple(args))
+                values[name] = [(path,)]
+            handed_on = [tuple(Use(name, each) for each in output) for output in values[name]]
+            args[: len(handed_on)] = handed_on
+    return [tuple(use.source for use in _uses(ref, values)) for ref in cell.outputs]
+
+
+def _uses(ref: str, values: dict[str, list[_Sources]]) -> list[Use]:
+    name, index = ref, None
+    while name and name not in values:  # a name may hold dots itself
+        name, _, last = name.rpartition(".")
+        index = int(last) if last.isdecimal() and len(last) < 10 else None
+    outputs = values.get(name, [])
+    if index is not None and len(outputs) > 1:  # one of a cell's outputs
+        outputs, index = outputs[index : index + 1], None
+    return [Use(ref, source, index or 0) for source in _joined(outputs)]
+
+
+def _joined(outputs: list[_Sources]) -> _Sources:
+    return tuple(source for sources in outputs for source in sources)

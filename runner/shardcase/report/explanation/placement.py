@@ -1,0 +1,90 @@
+"""A case's plans, looked up by layer: its stage, its devices, and how its operands are split."""
+
+from dataclasses import dataclass
+
+from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.protocol.program import Shape, Strategy
+from shardcase.report.explanation.flat import FlatNet, Use, flatten
+from shardcase.report.explanation.grid import Devices
+from shardcase.report.net import Net
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An operator that the compiler saw: a layer, or a primitive inside one."""
+
+    stage: int
+    plan: LayerPlan | None
+    strategy: Strategy | None
+    devices: Devices | None
+
+
+class Placement:
+    def __init__(self, net: Net, plans: tuple[Plan, ...]) -> None:
+        self.net = net
+        self.plans = plans
+        self.flat: FlatNet = flatten(net)
+        self.stage_size = max(net.devices // max(net.stages, 1), 1)
+        self.operators: dict[str, Placed] = {}
+        # A stage's plan may know the shapes of another's layers, but shards only its own.
+        for sharded_only in (True, False):
+            for plan in plans:
+                for path in {**plan.layers, **plan.strategies}:
+                    if path not in self.operators and (_sharded(plan, path) or not sharded_only):
+                        self.operators[path] = self._placed(plan, path)
+
+    def _placed(self, plan: Plan, path: str) -> Placed:
+        stage, layer = self.stage(plan.rank), plan.layers.get(path)
+        devices = layer and Devices.of(layer, stage * self.stage_size, self.stage_size)
+        return Placed(stage, layer, plan.strategies.get(path), devices)
+
+    def stage(self, rank: int) -> int:
+        return rank // self.stage_size
+
+    def stage_of(self, path: str) -> int | None:
+        """Of an operator that one of the compiled ranks shards."""
+        placed = self.operators.get(path)
+        return placed.stage if placed and (placed.devices or placed.strategy) else None
+
+    def operands(self, path: str) -> list[Use | None]:
+        """For each tensor that an operator takes, what it is in the case, where that is sure."""
+        placed, layer = self.operators.get(path), self.flat.layers.get(path)
+        wanted = len(placed.plan.inputs) if placed and placed.plan else None
+        if layer is None:
+            return [None] * (wanted or 0)
+        tensors = self.flat.tensors
+        named = [
+            [
+                use
+                for use in uses
+                if use.source not in tensors or tensors[use.source].shape is not None
+            ]
+            for uses in layer.args
+        ]
+        only_names: list[Use | None] = [use for uses in named for use in uses]
+        # A number that is written in `args` may have become a tensor.
+        with_numbers = [use for uses in named for use in (uses or [None])]
+        if wanted in (None, len(only_names)):
+            return only_names
+        return with_numbers if wanted == len(with_numbers) else [None] * (wanted or 0)
+
+    def input_split(self, path: str, index: int) -> Shape | None:
+        placed = self.operators.get(path)
+        if placed is None:
+            return None
+        inputs = placed.plan.inputs if placed.plan else ()
+        if placed.strategy and index < len(placed.strategy):
+            counts = placed.strategy[index]
+            if index >= len(inputs) or len(counts) == len(inputs[index].shape):
+                return counts
+        return placed.devices.split(inputs[index]) if placed.devices and inputs[index:] else None
+
+    def output_split(self, path: str, index: int = 0) -> Shape | None:
+        placed = self.operators.get(path)
+        if placed and placed.plan and placed.devices and index < len(placed.plan.outputs):
+            return placed.devices.split(placed.plan.outputs[index])
+        return None
+
+
+def _sharded(plan: Plan, path: str) -> bool:
+    return path in plan.strategies or plan.layers[path].device_matrix is not None

@@ -1,0 +1,255 @@
+"""An explanation: layer by layer what the compiler made, with equal copies folded into one."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from shardcase.protocol.plan import Collective, Operand, Plan
+from shardcase.protocol.program import Shape
+from shardcase.report import notation
+from shardcase.report.explanation.causes import cause
+from shardcase.report.explanation.grid import Devices, Grid, grid_of
+from shardcase.report.explanation.placement import Placement
+from shardcase.report.notation import fold_paths, nested, size, without_copies
+
+_MOST_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class OperandView:
+    name: str
+    output: bool
+    shape: str = ""
+    dtype: str = ""
+    split: str = ""
+    slice: str = ""
+    grid: Grid | None = None
+
+
+@dataclass(frozen=True)
+class CollectiveView:
+    op: str
+    direction: str
+    ranks: str
+    bytes: str
+    """What one rank sends, each of the `times` that it runs in a step."""
+    times: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class LayerView:
+    op: str
+    stage: int | None
+    written: str
+    applied: str
+    overridden: bool
+    """Whether the compiler applied another strategy than the written one."""
+    repeated: str
+    operands: tuple[OperandView, ...]
+    collectives: tuple[CollectiveView, ...]
+
+
+@dataclass(frozen=True)
+class ParameterView:
+    shape: str
+    slice: str
+    ranks: str
+    """Which of the compiled ranks hold it, unless all do."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    ranks: str
+    sent: str
+    forward: str
+    backward: str
+    parameters: str
+    collectives: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    setting: str
+    layers: list[tuple[str, LayerView]]
+    elsewhere: tuple[CollectiveView, ...]
+    """The collectives that belong to no layer."""
+    parameters: list[tuple[str, ParameterView]]
+    totals: list[Totals]
+
+
+def explain(
+    placement: Placement, patterns: Sequence[str] = (), *, compiled: bool = True
+) -> Explanation:
+    """`patterns` choose layers. Unless the case `compiled`, its plans hold only shapes."""
+    collectives = _collectives(placement)
+    inner = defaultdict(list)
+    for path in placement.operators:
+        if path not in placement.flat.layers:
+            inner[placement.flat.owner(path)].append(path)
+    flat = placement.flat
+    chosen = {path for pattern in patterns for path in flat.matching(pattern)} or flat.layers
+    shown = (path for path in flat.layers if path in chosen)
+    paths = [each for path in shown for each in (path, *inner.get(path, ()))]
+    parameters = _parameters(placement)
+    layers = fold_paths(
+        (path, _layer(path, placement, collectives.get(path, ()), bool(inner.get(path))))
+        for path in paths
+    )
+    order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(without_copies, paths)))}
+    layers.sort(key=lambda item: order[without_copies(item[0])])
+    return Explanation(
+        setting=_setting(placement),
+        layers=layers,
+        elsewhere=() if patterns else collectives.get(None, ()),
+        parameters=fold_paths(x for x in parameters if not patterns or flat.owner(x[0]) in chosen),
+        totals=_totals(placement.plans) if compiled else [],
+    )
+
+
+def _setting(placement: Placement) -> str:
+    net = placement.net
+    if net.mode == "pynative":
+        return "PyNative mode: the calls run on the CPU, and nothing is sharded"
+    stages = f" in {net.stages} stages" if net.stages > 1 else ""
+    devices = f"{net.devices:,} device{'s' * (net.devices != 1)}{stages}"
+    return f"{devices}, {net.parallel_mode}, {net.step} step"
+
+
+def _layer(
+    path: str, placement: Placement, collectives: tuple[CollectiveView, ...], has_parts: bool
+) -> LayerView:
+    placed, layer = placement.operators.get(path), placement.flat.layers.get(path)
+    layout = None
+    if layer:
+        op, strategy, layout = layer.written.target, layer.written.strategy, layer.written.layout
+        op = f"nn.{op}" if layer.written.kind == "nn" else op
+    else:
+        owner = placement.flat.owner(path) or ""
+        strategy = placement.flat.layers[owner].written.inner_strategies.get(path[len(owner) + 1 :])
+        op = placed.plan.op if placed and placed.plan else ""
+    applied = placed.strategy if placed else None
+    devices = placed.devices if placed else None
+    written = nested(strategy) if strategy is not None else ""
+    if layout is not None:
+        written = f"layout {nested(layout)}"
+    elif layer and layer.written.inner_strategies and not has_parts:
+        inner = layer.written.inner_strategies.items()
+        written = ", ".join(f"{name}: {nested(each)}" for name, each in inner)
+    return LayerView(
+        op=op,
+        stage=placement.stage_of(path) if placement.net.stages > 1 else None,
+        written=written,
+        applied="" if applied is None else nested(applied),
+        overridden=None not in (strategy, applied) and _splits(strategy) != _splits(applied),
+        repeated=_repeated(devices) if devices and devices.repeats > 1 else "",
+        operands=() if has_parts else tuple(_operands(path, placement)),
+        collectives=collectives,
+    )
+
+
+def _splits(strategy: object) -> list[object]:
+    """The compiler adds an empty entry for each operand that is a number."""
+    return [entry for entry in strategy if entry] if isinstance(strategy, tuple) else []
+
+
+def _repeated(devices: Devices) -> str:
+    total = math.prod(devices.matrix)
+    same = notation.ranks([devices.first + n for n in devices.along(devices.idle_axes)])
+    return (
+        f"the split fills {total // devices.repeats:,} of {total:,} ranks, so each part is"
+        f" computed {devices.repeats:,} times: {same} do the same work"
+    )
+
+
+def _operands(path: str, placement: Placement) -> Iterator[OperandView]:
+    placed = placement.operators.get(path)
+    plan, devices = (placed.plan, placed.devices) if placed else (None, None)
+    for index, use in enumerate(placement.operands(path)):
+        name = use.name if use else f"#{index}"
+        tensor = placement.flat.tensors.get(use.source) if use else None
+        if plan:
+            operand = plan.inputs[index]
+        elif tensor and tensor.shape is not None:
+            operand = Operand(tensor.shape, tensor.dtype)
+        else:
+            yield OperandView(name, output=False)
+            continue
+        yield _operand(name, False, operand, placement.input_split(path, index), devices)
+    outputs = plan.outputs if plan else ()
+    for index, operand in enumerate(outputs):
+        name = f"#{index}" if len(outputs) > 1 else ""
+        yield _operand(name, True, operand, placement.output_split(path, index), devices)
+
+
+def _operand(
+    name: str, output: bool, operand: Operand, split: Shape | None, devices: Devices | None
+) -> OperandView:
+    view = OperandView(name, output, nested(operand.shape), operand.dtype)
+    if not split or len(split) != len(operand.shape) or min(split) < 1:
+        return view
+    sizes = tuple(n if n < 0 else n // count for n, count in zip(operand.shape, split, strict=True))
+    # Some operators keep a tensor map that is not the whole truth. No grid beats a wrong one.
+    grid = grid_of(operand, devices) if devices and devices.split(operand) == split else None
+    return replace(view, split=nested(split), slice=nested(sizes), grid=grid)
+
+
+def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView, ...]]:
+    """By layer. What several ranks do alike, each in its own group, is told once."""
+    groups: dict[tuple[Collective, str, int, int], dict[tuple[int, ...], None]] = {}
+    for plan in placement.plans:
+        seen: Counter[Collective] = Counter()
+        for collective, times in Counter(plan.collectives).items():
+            kind = replace(collective, ranks=())
+            seen[kind] += 1
+            key = kind, cause(collective, plan.rank, placement), times, seen[kind]
+            groups.setdefault(key, {})[collective.ranks] = None
+    views = defaultdict(list)
+    for (kind, why, times, _), members in groups.items():
+        first, *others = members
+        ranks = [notation.ranks(first), *map(notation.numbers, others[: _MOST_GROUPS - 1])]
+        if len(members) > _MOST_GROUPS:
+            ranks.append(f"{len(members) - _MOST_GROUPS} more groups")
+        view = CollectiveView(
+            kind.op, kind.direction, " | ".join(ranks), size(kind.bytes, exact=True), times, why
+        )
+        owner = placement.flat.owner(kind.layer)
+        views[kind.layer if owner and kind.layer in placement.operators else owner].append(view)
+    return {
+        path: tuple(sorted(found, key=lambda view: view.direction == "backward"))
+        for path, found in views.items()
+    }
+
+
+def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
+    holders: dict[tuple[str, Shape], list[int]] = {}
+    for plan in placement.plans:
+        for path, shape in plan.slices.items():
+            if shape is not None:
+                holders.setdefault((path, shape), []).append(plan.rank)
+    for (path, shape), ranks in holders.items():
+        tensor = placement.flat.tensors.get(path)
+        which = notation.ranks(ranks) if len(ranks) < len(placement.plans) else ""
+        yield path, ParameterView(nested(tensor.shape) if tensor else "", nested(shape), which)
+
+
+def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
+    ranks: dict[Totals, list[int]] = {}
+    for plan in plans:
+        kinds = sorted(Counter(collective.op for collective in plan.collectives).items())
+        totals = Totals(
+            ranks="",
+            sent=size(plan.comm_bytes, exact=True),
+            forward=size(_sent(plan, "forward")),
+            backward=size(_sent(plan, "backward")),
+            parameters=size(plan.param_bytes, exact=True),
+            collectives=", ".join(f"{times:,} {op}" for op, times in kinds) or "none",
+        )
+        ranks.setdefault(totals, []).append(plan.rank)
+    return [replace(totals, ranks=notation.ranks(which)) for totals, which in ranks.items()]
+
+
+def _sent(plan: Plan, direction: str) -> int | None:
+    sizes = [each.bytes for each in plan.collectives if each.direction == direction]
+    return None if None in sizes else sum(filter(None, sizes))

@@ -1,0 +1,165 @@
+"""The HTML report: one file that holds its style, its script and the results as JSON.
+
+The script shows one case at a time, and parses a case's details only when it is opened.
+"""
+
+import json
+from importlib.resources import files
+from itertools import islice
+from typing import Any
+
+import jinja2
+
+from shardcase.case.problem import Problem
+from shardcase.report.escape import visible, visible_lines
+from shardcase.report.explanation.graph import graph_of
+from shardcase.report.explanation.grid import Grid
+from shardcase.report.explanation.placement import Placement
+from shardcase.report.explanation.views import explain
+from shardcase.report.model import Entry, Report, Tally
+from shardcase.report.text import entry_text, shorten, summary
+from shardcase.verdict.result import Outcome
+
+_CASES_A_CHUNK = 100
+_MOST_LAYERS = 300
+_MOST_NODES = 600
+_MOST_WITHOUT_SCRIPT = 200
+_LONGEST_TEXT = 20_000
+
+
+def html_text(report: Report) -> str:
+    grids = _Grids()
+    tally = Tally()
+    rows: list[dict[str, Any]] = []
+    chunks, not_good = [], []
+    entries = iter(report.cases)
+    while chunk := list(islice(entries, _CASES_A_CHUNK)):
+        for entry in chunk:
+            tally.add(entry)
+            rows.append(_row(entry))
+            if not entry.outcome.good and len(not_good) < _MOST_WITHOUT_SCRIPT:
+                not_good.append(shorten(entry_text(entry), _LONGEST_TEXT))
+        chunks.append(_embedded([_details(entry) for entry in chunk], grids))
+    index = {
+        "outcomes": {outcome.value: outcome.good for outcome in Outcome},
+        "casesAChunk": _CASES_A_CHUNK,
+        "cases": rows,
+    }
+    sources = {visible(file): _source_lines(text) for file, text in report.sources.items()}
+    assets = files(__package__) / "assets"
+    template = jinja2.Template((assets / "page.html").read_text("utf-8"), autoescape=True)
+    return template.render(
+        summary=summary(tally, report.run),
+        good=tally.good and not report.run.interrupted and not tally.not_run(report.run),
+        not_good=not_good,
+        index=_embedded(index, grids),
+        chunks=chunks,
+        sources=_embedded(sources, grids),
+        grids=_embedded([vars(grid) for grid in grids], grids),
+        style=(assets / "page.css").read_text("utf-8"),
+        scripts=[(assets / name).read_text("utf-8") for name in ("graph.js", "page.js")],
+    )
+
+
+class _Grids(dict[Grid, int]):
+    """Most cases of a run have the same few grids, so they refer to them by number."""
+
+    def encode(self, value: object) -> object:
+        return self.setdefault(value, len(self)) if isinstance(value, Grid) else vars(value)
+
+
+def _embedded(data: object, grids: _Grids) -> str:
+    """JSON without `<`, which alone can end a script element or open a comment in it."""
+    text = json.dumps(data, default=grids.encode, ensure_ascii=False, separators=(",", ":"))
+    return text.replace("<", "\\u003c")
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    """What the list shows and searches."""
+    messages = [problem.message for problem in (*entry.problems, *entry.warnings)]
+    details = [line for problem in entry.problems for line in problem.details]
+    layers = entry.net.main.layers.values() if entry.net else ()
+    words = [
+        *entry.tags,
+        *(layer.target for layer in layers),
+        *(collective.op for plan in entry.plans for collective in plan.collectives),
+        entry.description,
+        entry.reason,
+        *messages,
+        *details,
+    ]
+    return {
+        "id": visible(entry.id),
+        "outcome": entry.outcome.value,
+        "note": visible(next(filter(None, (*messages, entry.reason, entry.description)), "")[:160]),
+        "warned": bool(entry.warnings),
+        "words": " ".join(dict.fromkeys(words))[:_LONGEST_TEXT].lower(),
+    }
+
+
+def _details(entry: Entry) -> dict[str, Any]:
+    problems = [_problem(each, "error") for each in entry.problems]
+    if entry.refusal and entry.refusal not in entry.problems and entry.outcome.good:
+        problems.append(_problem(entry.refusal, "expected"))
+    details = {
+        "file": visible(entry.file),
+        "description": _text(entry.description),
+        "tags": [visible(tag) for tag in entry.tags],
+        "reason": _text(entry.reason),
+        "seconds": round(entry.seconds, 3),
+        "cached": entry.cached,
+        "verified": entry.verified,
+        "notes": [_text(note) for note in entry.numerics_notes],
+        "problems": problems + [_problem(each, "warning") for each in entry.warnings],
+        "log": _text("\n".join(entry.log)),
+    }
+    return details | _sharding(entry)
+
+
+def _sharding(entry: Entry) -> dict[str, Any]:
+    if entry.net is None:
+        return {}
+    placement = Placement(entry.net, entry.plans)
+    explanation = explain(placement)
+    nodes, edges = graph_of(placement)
+    links = [
+        {**vars(edge), "labels": [{**vars(x), "why": why} for x, why in edge.labels.items()]}
+        for edge in edges
+    ]
+    layers = explanation.layers if entry.plans else []
+    return {
+        **vars(explanation),
+        "layers": layers[:_MOST_LAYERS],
+        "moreLayers": max(len(layers) - _MOST_LAYERS, 0),
+        "parameters": explanation.parameters[:_MOST_LAYERS],
+        "nodeCount": len(nodes),
+        "graph": {"nodes": nodes, "edges": links} if edges and len(nodes) <= _MOST_NODES else None,
+    }
+
+
+def _problem(problem: Problem, level: str) -> dict[str, Any]:
+    place = problem.place
+    return {
+        "level": level,
+        "message": _text(problem.message),
+        "fix": _text(problem.fix),
+        "details": _text("\n".join(problem.details)),
+        "place": place and {**vars(place), "file": visible(place.file), "text": _line(place.text)},
+    }
+
+
+def _text(text: str) -> str:
+    return visible_lines(shorten(text, _LONGEST_TEXT))
+
+
+def _source_lines(text: str) -> list[str]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+    return list(map(_line, lines))
+
+
+def _line(text: str) -> str:
+    """One character for one, so that a problem's column still points at its place."""
+    text = shorten(text, _LONGEST_TEXT)
+    if text.isprintable():
+        return text
+    return "".join(x if visible(x) == x else "\u2192" if x == "\t" else "\ufffd" for x in text)
