@@ -7,7 +7,8 @@ from shardcase.case.case import Case, InvalidCase
 from shardcase.case.problem import CaseNotFound, Place, Problem
 
 if TYPE_CHECKING:
-    from shardcase.case.loading import load, load_text
+    from shardcase.case.loading import included_files, load, load_text
+    from shardcase.case.schema import json_schema
     from shardcase.case.selection import BadKeyword, select
     from shardcase.case.writer import dump
 
@@ -19,6 +20,8 @@ __all__ = [
     "Place",
     "Problem",
     "dump",
+    "included_files",
+    "json_schema",
     "load",
     "load_text",
     "select",
@@ -28,6 +31,8 @@ __all__ = [
 _MODULES = {
     "BadKeyword": "selection",
     "dump": "writer",
+    "included_files": "loading",
+    "json_schema": "schema",
     "load": "loading",
     "load_text": "loading",
     "select": "selection",

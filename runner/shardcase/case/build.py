@@ -37,7 +37,8 @@ def build_case(
     if not problems:
         return case
     tags = case.tags if case else _written_tags(variant)
-    return InvalidCase(case_id, variant.file.text.file, _in_order(problems), tags)
+    text = variant.file.text
+    return InvalidCase(case_id, text.file, _in_order(problems), tags, text.content)
 
 
 def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: bool) -> Case:

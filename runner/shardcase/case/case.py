@@ -106,5 +106,7 @@ class InvalidCase:
     file: str
     problems: tuple[Problem, ...]
     tags: tuple[str, ...] = ()
+    text: str = field(default="", repr=False)
+    """The YAML of the whole file, if it could be decoded."""
     unreadable: bool = False
     """Not even its tags are known."""

@@ -42,6 +42,8 @@ class Includes:
     """Reads each included file once."""
 
     def __init__(self) -> None:
+        self.paths: set[Path] = set()
+        """All that were asked for."""
         self._files: dict[str, CaseFile | Unreadable] = {}
 
     def resolve(self, written: Any, file: CaseFile, findings: Findings) -> Included:
@@ -72,6 +74,7 @@ class Includes:
                 continue
             path = Path(file.text.file).parent / entry.replace("\\", "/")
             real = os.path.realpath(path)
+            self.paths.add(Path(real))
             if real in chain:
                 mistakes.append((keys, f"includes form a cycle at `{entry}`", "remove this one"))
             elif len(chain) > limits.INCLUDE_NESTING:

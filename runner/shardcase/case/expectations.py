@@ -14,10 +14,10 @@ from shardcase.case.case import (
     PlanExpectation,
 )
 from shardcase.case.findings import Findings, listed
-from shardcase.case.layouts import strategy
 from shardcase.case.models import BlockModel, ExpectModel, PatternModel, PlanModel, ToleranceModel
 from shardcase.case.parallel import check_rank
 from shardcase.case.paths import Paths, is_wildcard, matches, paths_of
+from shardcase.case.sharding import strategy
 from shardcase.protocol.numerics import Tolerance
 from shardcase.protocol.plan import COLLECTIVES
 from shardcase.protocol.program import Program

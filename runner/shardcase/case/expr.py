@@ -28,6 +28,9 @@ _OPERATORS: dict[type, str] = {
     ast.Mod: "%",
     ast.Pow: "**",
     ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
     ast.Lt: "<",
     ast.LtE: "<=",
     ast.Gt: ">",
@@ -41,7 +44,7 @@ _FORBIDDEN: dict[type, str] = {
     ast.Compare: "chain comparisons",
     ast.Constant: "hold this constant",
 }
-_ALLOWED = "an `expr` has names, numbers, `+ - * / // % ** @`, comparisons and indexing"
+_ALLOWED = "an `expr` has names, numbers, `+ - * / // % ** @ & | ^ ~`, comparisons and indexing"
 
 
 class _Forbidden(Exception):
@@ -100,6 +103,8 @@ def _value(node: ast.expr | None, word: Callable[[int], Value]) -> Value:
             return number
         case ast.Constant(constant) if constant is Ellipsis:
             return Operation("...")
+        case ast.UnaryOp(ast.Invert(), operand):
+            return Operation("invert", values(operand))
         case ast.UnaryOp(ast.UAdd(), operand):
             return _value(operand, word)
         case ast.UnaryOp(ast.USub(), operand):

@@ -1,45 +1,31 @@
 """One layer, checked against the names around it."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from shardcase.case.case import Keys
 from shardcase.case.expr import parse_expr
 from shardcase.case.findings import Findings, counted, listed
-from shardcase.case.layouts import layout, strategy
 from shardcase.case.models import LayerModel
+from shardcase.case.sharding import SHARD_INSIDE, sharding
 from shardcase.case.values import dtype, literal, literals
 from shardcase.protocol.program import Layer, Ref, Value
 
-Kind = Literal["op", "expr", "nn", "cell", "import"]
+Kind = Literal["op", "expr", "nn", "fn", "cell", "import"]
 SECTIONS = ("inputs", "params", "consts", "layers")
 
-_KINDS: dict[str, Kind] = {
-    "op": "op",
-    "expr": "expr",
-    "nn": "nn",
-    "cell": "cell",
-    "import_": "import",
-}
-_SHARDED_INSIDE = (
-    "give it a `strategy` for each inner primitive, such as `{matmul: [[2, 1], [4, 1]]}`"
-)
-_ALWAYS = {"stage", "recompute", "repeat", *_KINDS}
+_KINDS: dict[str, Kind] = {kind.replace("import", "import_"): kind for kind in get_args(Kind)}
+_ALWAYS = {"stage", "segment", "recompute", "repeat", *_KINDS}
+_SHARDING = {"strategy", "out_strategy", "layout", "out_layout", "mesh"}
 _EFFECTIVE: dict[Kind, set[str]] = {
-    "op": _ALWAYS
-    | {"args", "attrs", "prim_attrs", "strategy", "out_strategy", "layout", "out_layout", "mesh"},
+    "op": {*_ALWAYS, *_SHARDING, "args", "attrs", "prim_attrs"},
     "expr": _ALWAYS,
-    "nn": _ALWAYS | {"args", "attrs", "strategy", "to_float"},
-    "cell": _ALWAYS | {"args", "vars", "to_float"},
-    "import": _ALWAYS | {"args", "attrs", "strategy", "to_float"},
+    "nn": {*_ALWAYS, "args", "attrs", "strategy", "to_float"},
+    "fn": {*_ALWAYS, "args", "attrs"},
+    "cell": {*_ALWAYS, *_SHARDING, "args", "vars", "to_float", "parameter_plan"},
+    "import": {*_ALWAYS, "args", "attrs", "strategy", "to_float"},
 }
-_INSTEAD: dict[Kind, str] = {
-    "op": "remove it",
-    "expr": "remove it, or write the layer as an `op`",
-    "nn": "remove it",
-    "cell": "remove it, or put it on a layer inside the cell",
-    "import": "remove it",
-}
+_FUNCTION = re.compile(r"(ops|mint|numpy|Tensor)(\.[A-Za-z]\w*)+", re.ASCII)
 _OUTPUT_INDEX = re.compile(r"(.+?)((?:\.[0-9]{1,9})+)", re.DOTALL)
 
 
@@ -91,12 +77,8 @@ def build_layer(
         _report_kinds([_KINDS[name] for name in kinds], keys, findings)
         return Layer("op", "", args)
     kind, target = _KINDS[kinds[0]], getattr(model, kinds[0])
-    for key in sorted(set(given) - _EFFECTIVE[kind]):
-        inside = kind in ("nn", "import") and ("layout" in key or "strategy" in key)
-        message = f"`{key}` has no effect on {'a' if kind == 'cell' else 'an'} `{kind}` layer"
-        findings.error(
-            (*keys, key), message, _SHARDED_INSIDE if inside else _INSTEAD[kind], at_key=True
-        )
+    if idle := sorted(set(given) - _EFFECTIVE[kind]):
+        _report_idle(idle, kind, keys, findings)
     if kind == "expr":
         args = (parse_expr(target, (*keys, kind), findings, names.sections, names.ref),)
     else:
@@ -111,7 +93,8 @@ def build_layer(
         recompute=model.recompute,
         repeat=model.repeat,
         to_float=model.to_float and float_type(model.to_float, (*keys, "to_float"), findings),
-        **_sharding(model, kind, keys, mesh, findings),
+        segment=model.segment,
+        **sharding(model, kind, keys, mesh, findings),
     )
 
 
@@ -120,6 +103,16 @@ def float_type(name: str, keys: Keys, findings: Findings) -> str:
     if found not in ("float16", "bfloat16", "float32"):
         findings.error(keys, f"a net can't compute in `{name}`", "use float16, bfloat16 or float32")
     return found
+
+
+def _report_idle(idle: list[str], kind: Kind, keys: Keys, findings: Findings) -> None:
+    for key in idle:
+        fix = "remove it"
+        if key in _SHARDING:
+            fix = SHARD_INSIDE if kind in ("nn", "import") else "write the layer as an `op`"
+        message = f"`{key}` has no effect on {'a' if kind == 'cell' else 'an'} `{kind}` layer"
+        findings.error((*keys, key), message, fix, at_key=True)
+        findings.set_aside((*keys, key))
 
 
 def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
@@ -138,6 +131,10 @@ def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> No
         if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
             fix = 'for example `import: "models.llama:Block"`'
             findings.error(keys, f"`{target}` is not of the form module:Class", fix)
+    elif kind == "fn":
+        if not _FUNCTION.fullmatch(target):
+            fix = "name one under `ops.`, `mint.`, `numpy.` or `Tensor.`, such as `ops.softmax`"
+            findings.error(keys, f"`{target}` is not a public function of MindSpore's", fix)
     elif kind != "cell" and not target.isidentifier():
         bare = re.fullmatch(r"(?:\w+\.)*(\w+)(?:\(.*\))?", target)
         fix = f"write `{bare[1]}`" if bare else "write the bare name; keywords go under `attrs`"
@@ -160,36 +157,3 @@ def _stage(model: LayerModel, keys: Keys, findings: Findings) -> int | tuple[int
         message = f"`stage` lists {counted(len(model.stage), 'stage')}, but {copies}"
         findings.error((*keys, "stage"), message, "give one stage, or one for each copy")
     return tuple(model.stage)
-
-
-def _sharding(
-    model: LayerModel, kind: Kind, keys: Keys, mesh: dict[str, int], findings: Findings
-) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    if isinstance(model.strategy, dict):
-        fields["inner_strategies"] = {path: strategy(s) for path, s in model.strategy.items()}
-        if kind == "op":
-            fix = "for example `strategy: [[2, 1], [1, 4]]`"
-            findings.error(
-                (*keys, "strategy"), "the `strategy` of an `op` is a list, not a map", fix
-            )
-    elif model.strategy is not None:
-        fields["strategy"] = strategy(model.strategy)
-        if kind in ("nn", "import"):
-            message = f"the `strategy` of an `{kind}` layer is a map, not a list"
-            findings.error((*keys, "strategy"), message, _SHARDED_INSIDE)
-    if kind != "op":
-        return fields
-    if model.out_strategy is not None:
-        fields["out_strategy"] = strategy(model.out_strategy)
-    for name, rival in (("layout", "strategy"), ("out_layout", "out_strategy")):
-        if (written := getattr(model, name)) is not None:
-            fields["mesh"] = model.mesh or mesh
-            fields[name] = layout(written, fields["mesh"], (*keys, name), findings)
-            if rival in fields:
-                message = f"layer `{keys[-1]}` has both `{rival}` and `{name}`"
-                findings.error((*keys, name), message, "keep one of them", at_key=True)
-    if model.mesh is not None and "mesh" not in fields and findings.intact(keys):
-        message = "`mesh` has no effect on a layer without a `layout`"
-        findings.error((*keys, "mesh"), message, "remove it, or add a `layout`", at_key=True)
-    return fields

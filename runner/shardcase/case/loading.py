@@ -2,7 +2,9 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from shardcase.case import limits
@@ -50,12 +52,22 @@ def load_text(
     return list(_cases(file, lambda _: decode(data, file), None, Includes(), allow_import))
 
 
+def included_files(file: str | os.PathLike[str]) -> set[Path]:
+    """All that a file includes, directly or not, also what is missing or can't be read."""
+    includes = Includes()
+    with suppress(Unreadable):
+        deque(variants(CaseFile(read_text(os.fspath(file))), includes), maxlen=0)
+    return includes.paths
+
+
 def case_files(folder: str) -> list[str]:
     """Hidden folders and virtual environments hold other tools' YAML, and are left out."""
-    found = []
-    for parent, folders, names in os.walk(
-        folder, onerror=lambda error: found.append(error.filename)
-    ):
+    found: list[str] = []
+
+    def keep(error: OSError) -> None:  # so that it is reported as a file that can't be read
+        found.append(error.filename)
+
+    for parent, folders, names in os.walk(folder, onerror=keep):
         folders[:] = [
             name
             for name in folders
@@ -83,8 +95,8 @@ def _targets(path: str) -> list[tuple[str, str | None]]:
         close = closest(missing.name, [other.name for other in missing.parent.iterdir()])
     except (OSError, ValueError):
         close = None
-    fix = f"did you mean `{missing.parent / close}`?" if close else ""
-    raise CaseNotFound(Problem(f"there is no file or folder `{missing}`", fix=fix))
+    fix = f"; did you mean `{missing.parent / close}`?" if close else ""
+    raise CaseNotFound(f"there is no file or folder `{missing}`{fix}")
 
 
 def _selects(wanted: set[str], variant: Variant, case_id: str) -> set[str]:
@@ -108,7 +120,7 @@ def _check_ids(file: str, wanted: set[str], includes: Includes) -> None:
     name = min(missing)
     close = closest(name[len(file) :], [case_id[len(file) :] for case_id in known[:5000]])
     fix = f"did you mean `{file}{close}`?" if close else f"`shardcase list {file}` shows its cases"
-    raise CaseNotFound(Problem(f"there is no case `{name}`", fix=fix))
+    raise CaseNotFound(f"there is no case `{name}`; {fix}")
 
 
 def _cases(
@@ -118,13 +130,15 @@ def _cases(
     includes: Includes,
     allow_import: bool,
 ) -> Iterator[Case | InvalidCase]:
+    text = Text(file, "")
     try:
-        for variant, choice, case_id in _expand(read(file), includes):
+        text = read(file)
+        for variant, choice, case_id in _expand(text, includes):
             if wanted is None or _selects(wanted, variant, case_id):
                 case = build_case(variant, choice, case_id, allow_import)
                 yield from [case] if case else []
     except Unreadable as error:
-        yield InvalidCase(file, file, error.problems, unreadable=True)
+        yield InvalidCase(file, file, error.problems, text=text.content, unreadable=True)
 
 
 def _expand(text: Text, includes: Includes) -> Iterator[tuple[Variant, tuple[int, ...], str]]:

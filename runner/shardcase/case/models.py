@@ -9,8 +9,8 @@ from shardcase.case.parallel_models import ParallelModel
 
 FORMAT = 1
 
-DTypeName: TypeAlias = Annotated[str, Field(json_schema_extra={"$ref": "#/$defs/DType"})]
-Splits: TypeAlias = list[list[int]]
+DTypeName: TypeAlias = Annotated[str, Field(json_schema_extra={"x-definition": "DType"})]
+Splits: TypeAlias = list[list[int | list[int]]]
 Mesh: TypeAlias = dict[str, Count]
 Layouts: TypeAlias = list[list[Any]]
 
@@ -67,6 +67,7 @@ class ParameterModel(_Data):
     parallel_optimizer: bool = key(
         "Whether the parallel optimizer may split it.", False, default=True
     )
+    comm_fusion: Index | None = key("The fusion group of its gradient's reduction.", 2)
 
 
 TensorForm: TypeAlias = Annotated[
@@ -80,14 +81,22 @@ ParameterForm: TypeAlias = Annotated[
 StrategyForm: TypeAlias = Annotated[
     Annotated[dict[str, Splits], Tag(MAP)] | Annotated[Splits, Tag(OTHER)], Discriminator(by_form)
 ]
+MeshForm: TypeAlias = Annotated[
+    Annotated[Mesh, Tag(MAP)] | Annotated[list[Mesh], Tag(OTHER)], Discriminator(by_form)
+]
 
 
 class LayerModel(Model):
-    """One step of the net. Give one of `op`, `expr`, `nn`, `cell` and `import`."""
+    """One step of the net. Give one of `op`, `expr`, `nn`, `fn`, `cell` and `import`."""
 
     op: str | None = key("A MindSpore primitive, by name.", "MatMul")
     expr: str | None = key("Arithmetic, comparison and indexing over names.", "x * x + y")
     nn: str | None = key("A layer of mindspore.nn, by name.", "Dense")
+    fn: str | None = key(
+        "A function of MindSpore's, or a method of its first argument.",
+        "ops.softmax",
+        "Tensor.astype",
+    )
     cell: str | None = key("An entry of `cells`.", "block")
     import_: str | None = key(
         "Your own Cell, as module:Class. Needs --allow-import.",
@@ -99,7 +108,9 @@ class LayerModel(Model):
         " {list: [...]}, {dtype: float16} and {text: sum} are a list, a type and a string.",
         ["x", "w"],
     )
-    attrs: dict[str, Any] | None = key("Keywords of the constructor.", {"transpose_b": True})
+    attrs: dict[str, Any] | None = key(
+        "Keywords of the constructor, or of the `fn`.", {"transpose_b": True}
+    )
     prim_attrs: dict[str, Any] | None = key(
         "Attributes set with add_prim_attr.", {"skip_redistribution": True}
     )
@@ -114,12 +125,19 @@ class LayerModel(Model):
         [["dp", None], [None, "mp"]],
     )
     out_layout: Layouts | None = key("The same as `layout`, for each output.", [["dp", "mp"]])
-    mesh: Mesh | None = key("Device axes for this layer's layouts alone.", {"dp": 2, "mp": 4})
+    mesh: MeshForm | None = key(
+        "Device axes for this layer alone; as a list, for each operand and then each output.",
+        {"dp": 2, "mp": 4},
+    )
+    parameter_plan: dict[str, list[int]] | None = key(
+        "For a `cell` with a `strategy` or `layout`: how its parameters are split.", {"w": [4, 1]}
+    )
     stage: Index | list[Index] | None = key(
         "The pipeline stage; with `repeat` also one for each copy. Default: the latest stage of"
         " its operands.",
         1,
     )
+    segment: Index | None = key("The segment of a folded pipeline.", 1)
     recompute: bool = key("Compute it again in the backward pass.", True, default=False)
     repeat: Count | None = key(
         "Chain this many copies. Each one's outputs replace the next one's leading arguments.", 24
@@ -141,6 +159,9 @@ class NetModel(Model):
         default={},
     )
     outputs: list[str] | str | None = key("Default: the layers that nothing uses.", ["y"])
+    lazy_inline: bool = key(
+        "Compile it once for all its uses, as @lazy_inline.", True, default=False
+    )
 
 
 class CellModel(NetModel):
@@ -149,7 +170,6 @@ class CellModel(NetModel):
     description: str = key("What the cell is.", "A feed-forward block.", default="")
     inputs: list[str] = key("The names of its arguments.", ["x"], default=[])
     shared: bool = key("One instance serves all layers and calls.", True, default=False)
-    lazy_inline: bool = key("Compile it once for all copies, as @lazy_inline.", True, default=False)
 
 
 class CallModel(Model):
@@ -169,7 +189,7 @@ class CallModel(Model):
 class PatternModel(Model):
     """`count` collectives match the other keys."""
 
-    op: Annotated[str, Field(json_schema_extra={"$ref": "#/$defs/Collective"})] | None = key(
+    op: Annotated[str, Field(json_schema_extra={"x-definition": "Collective"})] | None = key(
         "The kind of collective.", "AllReduce"
     )
     layer: str | None = key("The layer or parameter that caused it; wildcards work.", "blocks.*.w1")
@@ -320,12 +340,29 @@ class CaseModel(NetModel):
         "train",
         default="forward",
     )
+    grad: Literal["inputs", "first", "params", "all"] = key(
+        "For `step: grad`: what to differentiate by. `all` is inputs and parameters.",
+        "params",
+        default="inputs",
+    )
+    sens: float | Literal["input"] | None = key(
+        "The output's gradient: a number for `step: train`; for `step: grad`, `input` takes the"
+        " last input for it.",
+        1.0,
+    )
     training: bool | None = key("Training mode. Default: for `grad` and `train`.", True)
     optimizer: OptimizerForm | None = key(
         "For `step: train`. Default: Momentum, with learning_rate 0.1 and momentum 0.9.",
         {"name": "AdamWeightDecay", "learning_rate": 0.001},
     )
     micro_batches: Count | None = key("For a pipeline, or for gradient accumulation.", 4)
+    interleave: Count | None = key("Cut the batch into this many, as MicroBatchInterleaved.", 2)
+    dataset_sink: bool = key("Read the inputs from a data queue in the graph.", True, default=False)
+    search: dict[str, Any] = key(
+        "Keywords of set_algo_parameters and set_cost_model_context.",
+        {"fully_use_devices": False},
+        default={},
+    )
     amp: AmpForm | None = key("Automatic mixed precision: a level, or {level, dtype}.", "O2")
     loss_scale: LossScaleForm | None = key("For `step: train`: a fixed scale, or a map.", 1024)
     calls: list[CallModel] = key(

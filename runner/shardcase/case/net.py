@@ -60,14 +60,14 @@ class NetBuilder:
         }
         outputs = _outputs(model, needs, keys, names, findings)
         ordered = {name: layers[name] for name in _evaluation_order(needs, keys, findings)}
-        cell = Cell(tuple(inputs), ordered, outputs, params, consts)
+        cell = Cell(tuple(inputs), ordered, outputs, params, consts, lazy_inline=model.lazy_inline)
         values = consts | (inputs if isinstance(inputs, dict) else {})
         self._check_indices(cell, names, values)
         _check_paths_differ(cell, keys, findings)
         return cell, names
 
     def cell(self, name: str, scope: Scope, given: dict[str, Any], keys: Keys) -> str | None:
-        """The key in `cells` of the cell `name` with these vars. `keys` is where it is asked for."""
+        """The key in `cells` of this cell with these vars. It is asked for at `keys`."""
         findings = self._findings
         if name not in self._written:
             if not scope.lenient and not findings.lacks(("cells", name)):
@@ -140,7 +140,7 @@ class NetBuilder:
         cell, _ = self.net(model, model.inputs, keys, scope)
         if not cell.outputs and not cell.layers and findings.intact(keys):
             findings.error(keys, f"cell `{name}` has no layers", "add `layers`", at_key=True)
-        return replace(cell, shared=model.shared, lazy_inline=model.lazy_inline, name=name)
+        return replace(cell, shared=model.shared, name=name)
 
     def _register(self, cell: Cell, keys: Keys) -> str:
         """Vars that change nothing in a cell give no new one."""

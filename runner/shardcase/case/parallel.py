@@ -5,9 +5,9 @@ from typing import Any
 from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings
-from shardcase.case.layouts import layout, strategy
 from shardcase.case.model_base import Model
 from shardcase.case.parallel_models import ParallelModel
+from shardcase.case.sharding import layout, strategy
 from shardcase.protocol.program import AUTO_PARALLEL_MODES
 
 _FILE_KEYS = (
@@ -98,7 +98,9 @@ def _dataset_strategy(operands: list[list[Any]], mesh: dict[str, int], findings:
         return strategy(operands)
     return {
         "mesh": mesh,
-        "layout": layout(operands, mesh, ("parallel", "dataset_strategy"), findings),
+        "layout": layout(
+            operands, [mesh] * len(operands), ("parallel", "dataset_strategy"), findings
+        ),
     }
 
 
@@ -120,8 +122,3 @@ def _warn_of_idle_settings(model: ParallelModel, findings: Findings) -> None:
     if model.device_num is None and mode != "stand_alone":
         message = f"`{mode}` mode has no effect on one device: `device_num` is not set"
         findings.warn(("parallel", "parallel_mode"), message, "add `device_num: 8`")
-    if model.parallel_mode is None and (model.device_num or 1) > 1:
-        message = "`device_num` splits nothing without a `parallel_mode`"
-        findings.warn(
-            ("parallel", "device_num"), message, "add `parallel_mode: semi_auto_parallel`"
-        )

@@ -1,4 +1,4 @@
-"""The grammar of `parallel`: the keywords of `set_auto_parallel_context` in MindSpore 2.7 to 2.10."""
+"""The grammar of `parallel`: `set_auto_parallel_context` as of MindSpore 2.7 to 2.10."""
 
 from typing import Annotated, Any, Literal
 

@@ -27,7 +27,3 @@ class Problem:
 
 class CaseNotFound(LookupError):
     """A path or a case id names nothing."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(f"{problem.message}; {problem.fix}" if problem.fix else problem.message)
-        self.problem = problem

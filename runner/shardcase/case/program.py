@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case.case import Keys
-from shardcase.case.findings import Findings, counted, listed
+from shardcase.case.findings import Findings, listed
 from shardcase.case.layers import Names, float_type
 from shardcase.case.models import AmpModel, CallModel, CaseModel, LossScaleModel, OptimizerModel
 from shardcase.case.net import NetBuilder
@@ -24,16 +24,8 @@ from shardcase.protocol.program import (
 )
 
 _MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
-_GRAPH_KEYS = (
-    "layers",
-    "params",
-    "outputs",
-    "step",
-    "optimizer",
-    "micro_batches",
-    "amp",
-    "loss_scale",
-)
+_NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
+_STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches", "search")
 
 
 class ProgramBuilder:
@@ -63,46 +55,77 @@ class ProgramBuilder:
             model.parallel, self._data.get("parallel"), model.mesh or {}, findings
         )
         main, names = self.nets.net(model, inputs, (), self._scope)
-        pipelined = parallel.get("pipeline_stages", 1) > 1
-        graph = model.mode == "graph"
-        calls = () if graph else self._calls(names)
-        if findings.intact(("mode",)):
-            self._check_graph(main) if graph else self._check_pynative()
-        train = graph and model.step == "train"
-        for key in ("optimizer", "loss_scale") if graph and not train else ():
-            self._idle(key, "without `step: train`")
-        if graph and not train and not pipelined:
-            self._idle("micro_batches", "without `pipeline_stages` or `step: train`")
+        calls: tuple[Call, ...] = ()
+        step: dict[str, Any] = {}
+        if model.mode == "pynative":
+            calls, main = self._calls(names), Cell(main.inputs, {}, (), consts=main.consts)
+            self._check_pynative()
+        else:
+            step = self._step(pipelined=parallel.get("pipeline_stages", 1) > 1)
+            self._check_graph(main)
         layers = self._layers(main)
-        if not pipelined:
+        if parallel.get("pipeline_stages", 1) == 1:
             self._warn_of_stages(layers)
         return Program(
             inputs,
-            main if graph else Cell(main.inputs, {}, (), consts=main.consts),
+            main,
             self.nets.cells,
             model.mode,
             parallel,
             model.soc.lower(),
-            model.step if graph else "forward",
-            graph and model.step != "forward" if model.training is None else model.training,
-            self._optimizer() if train else None,
-            model.micro_batches if train or pipelined else None,
-            self._amp() if graph else None,
-            self._loss_scale() if train else None,
-            calls,
-            self._import_paths(layers, allow_import),
+            training=step.get("step", "forward") != "forward"
+            if model.training is None
+            else model.training,
+            calls=calls,
+            import_paths=self._import_paths(layers, allow_import),
+            **step,
         )
+
+    def _step(self, pipelined: bool) -> dict[str, Any]:
+        """The fields of a `Program` that say what is compiled around the net."""
+        model = self._model
+        fields: dict[str, Any] = {
+            "step": model.step,
+            "amp": self._amp(),
+            "interleave": model.interleave,
+            "dataset_sink": model.dataset_sink,
+            "search": literals(model.search, ("search",), self._findings),
+        }
+        optional = [
+            ("optimizer", model.step == "train", self._optimizer, "`step: train`"),
+            ("loss_scale", model.step == "train", self._loss_scale, "`step: train`"),
+            ("grad", model.step == "grad", None, "`step: grad`"),
+            ("sens", model.step == "grad", None, "`step: grad`")
+            if model.sens == "input"
+            else ("sens", model.step == "train", None, "`step: train`"),
+            (
+                "micro_batches",
+                pipelined or model.step == "train",
+                None,
+                "`pipeline_stages` or `step: train`",
+            ),
+        ]
+        for key, applies, read, needs in optional:
+            if applies:
+                fields[key] = read() if read else getattr(model, key)
+            else:
+                self._idle(key, f"without {needs}")
+        return fields
 
     def _idle(self, key: str, reason: str) -> None:
         """A key that several cases share need not matter to each of them."""
         variant, findings = self._variant, self._findings
+        if self._data.get(key) in (None, [], {}):
+            return
         shared = variant.axes or (variant.name is not None and key not in variant.overrides)
-        decisive = [("step",), ("parallel", "pipeline_stages")]
-        if self._data.get(key) and not shared and all(map(findings.intact, decisive)):
+        decisive = [("mode",), ("step",), ("parallel", "pipeline_stages")]
+        if not shared and all(map(findings.intact, decisive)):
             findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
 
     def _check_graph(self, main: Cell) -> None:
         model, findings = self._model, self._findings
+        if not findings.intact(("mode",)):
+            return
         if model.calls and not main.layers:
             findings.error(("calls",), "`calls` needs `mode: pynative`", "add that", at_key=True)
             return
@@ -120,7 +143,7 @@ class ProgramBuilder:
             findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
 
     def _check_pynative(self) -> None:
-        for key in _GRAPH_KEYS:
+        for key in (*_NET_KEYS, *_STEP_KEYS):
             self._idle(key, "in `pynative` mode, which only executes `calls`")
         if not self._model.calls and self._findings.intact(("calls",)):
             fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
@@ -195,8 +218,8 @@ class ProgramBuilder:
     def _warn_of_stages(self, layers: dict[Keys, Layer]) -> None:
         staged = [keys for keys, layer in layers.items() if layer.stage not in (None, 0)]
         if staged:
-            message = f"`stage` has no effect without `pipeline_stages`, on {counted(len(staged), 'layer')}"
-            self._findings.warn((*staged[0], "stage"), message, "set it under `parallel`")
+            message = "`stage` has no effect without `pipeline_stages`"
+            self._findings.warn((*staged[0], "stage"), message, "set that under `parallel`")
 
     def _import_paths(self, layers: dict[Keys, Layer], allow_import: bool) -> tuple[str, ...]:
         imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}

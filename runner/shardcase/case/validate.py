@@ -10,12 +10,12 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from shardcase.case.case import Keys
-from shardcase.case.writer import flow
 from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
 from shardcase.case.model_base import MAP, OTHER, Model
 from shardcase.case.models import FILE_KEYS, CaseModel, LayerModel
 from shardcase.case.parallel_models import ParallelModel
 from shardcase.case.syntax import hint
+from shardcase.case.writer import flow
 
 M = TypeVar("M", bound=Model)
 

@@ -112,7 +112,9 @@ def parameter(model: ParameterModel | list[Any], keys: Keys, findings: Findings)
     tensor = _tensor(model, keys, "params", findings)
     if isinstance(model, list):
         return Parameter(tensor)
-    return Parameter(tensor, model.name, model.requires_grad, model.parallel_optimizer)
+    return Parameter(
+        tensor, model.name, model.requires_grad, model.parallel_optimizer, model.comm_fusion
+    )
 
 
 def _tensor(

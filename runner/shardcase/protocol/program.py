@@ -15,7 +15,9 @@ AUTO_PARALLEL_MODES = ("semi_auto_parallel", "auto_parallel")
 
 Shape: TypeAlias = tuple[int, ...]
 Strategy: TypeAlias = tuple[tuple[int, ...], ...]
-"""For each operand, into how many slices each dimension is split."""
+"""For each operand, into how many slices each dimension is split.
+
+An operand that is a list of tensors may nest one level deeper."""
 Axes: TypeAlias = str | tuple[str, ...] | None
 Layout: TypeAlias = tuple[tuple[Axes, ...], ...]
 """For each operand, the mesh axes that split each dimension."""
@@ -48,8 +50,9 @@ class DType(Message):
 class Operation(Message):
     """A node of an `expr`.
 
-    `operator` is one of `+ - * / // % ** @ < <= > >= == !=` with two operands, `neg` with one,
-    `index` with the indexed value and the index, `slice` with start, stop and step, or `...`.
+    `operator` is one of `+ - * / // % ** @ & | ^ < <= > >= == !=` with two operands, `neg` or
+    `invert` with one, `index` with the indexed value and the index, `slice` with start, stop and
+    step, or `...`.
     """
 
     operator: str
@@ -110,13 +113,15 @@ class Parameter(Message):
     """What MindSpore calls it, if not its key. Plans always use the key."""
     requires_grad: bool = True
     parallel_optimizer: bool = True
+    comm_fusion: int | None = None
 
 
 @dataclass(frozen=True)
 class Layer(Message):
-    kind: Literal["op", "expr", "nn", "cell", "import"]
+    kind: Literal["op", "expr", "nn", "cell", "import", "fn"]
     target: str
-    """The operator, the class, the key in `Program.cells`, `module:Class`, or the expr's text."""
+    """The operator, the class, the key in `Program.cells`, `module:Class`, the expr's text, or
+    a function such as `ops.softmax` or `Tensor.astype`."""
     args: tuple[Value, ...] = ()
     """For an `expr`, one value: its tree."""
     attrs: dict[str, Value] = field(default_factory=dict)
@@ -135,6 +140,11 @@ class Layer(Message):
     repeat: int | None = None
     to_float: str | None = None
     """The float type that an `nn`, `cell` or `import` layer computes in."""
+    meshes: tuple[dict[str, int], ...] = ()
+    """In place of `mesh`: one for each entry of `layout`, then for each of `out_layout`."""
+    parameter_plan: dict[str, Shape] = field(default_factory=dict)
+    """For `Cell.shard` on a `cell` layer: how its parameters are split, by path inside it."""
+    segment: int | None = None
 
 
 @dataclass(frozen=True)
@@ -202,6 +212,15 @@ class Program(Message):
     calls: tuple[Call, ...] = ()
     import_paths: tuple[str, ...] = ()
     """Absolute folders where `import` layers are looked for. Empty unless there is one."""
+    grad: Literal["inputs", "first", "params", "all"] = "inputs"
+    """What the step `grad` differentiates by. `all` is the inputs and the parameters."""
+    sens: float | Literal["input"] | None = None
+    """The output's gradient: a number for `train`; for `grad`, the last input."""
+    search: dict[str, Value] = field(default_factory=dict)
+    """Keywords of `set_algo_parameters` and `set_cost_model_context`."""
+    interleave: int | None = None
+    """Into how many parts `MicroBatchInterleaved` cuts a batch."""
+    dataset_sink: bool = False
 
     @property
     def device_num(self) -> int:

@@ -1,0 +1,103 @@
+"""Strategies and layouts. Whether they fit their operator is for the compiler to say."""
+
+from typing import Any
+
+from shardcase.case.case import Keys
+from shardcase.case.findings import UNKNOWN, Findings, counted, described, listed
+from shardcase.case.models import LayerModel, Mesh
+from shardcase.protocol.program import Axes, Layout, Strategy
+
+SHARD_INSIDE = "give it a `strategy` for each inner primitive: `{matmul: [[2, 1], [4, 1]]}`"
+_LAYOUT_KEYS = {"layout": "strategy", "out_layout": "out_strategy"}
+
+
+def strategy(splits: list[Any]) -> Strategy:
+    return tuple([strategy(item) if isinstance(item, list) else item for item in splits])  # type: ignore[misc]
+
+
+def sharding(
+    model: LayerModel, kind: str, keys: Keys, mesh: Mesh, findings: Findings
+) -> dict[str, Any]:
+    """The fields of a `Layer` that say how it is split."""
+    fields: dict[str, Any] = {}
+    has_insides = kind in ("nn", "import")
+    if isinstance(model.strategy, dict):
+        fields["inner_strategies"] = {path: strategy(s) for path, s in model.strategy.items()}
+        if not has_insides:
+            message = "only the `strategy` of an `nn` or `import` layer is a map"
+            findings.error((*keys, "strategy"), message, "write a list, such as `[[2, 1], [1, 4]]`")
+    elif model.strategy is not None:
+        fields["strategy"] = strategy(model.strategy)
+        if has_insides:
+            message = f"the `strategy` of an `{kind}` layer is a map, not a list"
+            findings.error((*keys, "strategy"), message, SHARD_INSIDE)
+    if model.out_strategy is not None:
+        fields["out_strategy"] = strategy(model.out_strategy)
+    if model.parameter_plan is not None:
+        fields["parameter_plan"] = {name: tuple(s) for name, s in model.parameter_plan.items()}
+    if model.layout is not None or model.out_layout is not None:
+        fields |= _layouts(model, keys, mesh, findings)
+    elif model.mesh is not None and findings.intact(keys):
+        message = "`mesh` has no effect on a layer without a `layout`"
+        findings.error((*keys, "mesh"), message, "remove it, or add a `layout`", at_key=True)
+    return fields
+
+
+def layout(operands: list[list[Any]], meshes: list[Mesh], keys: Keys, findings: Findings) -> Layout:
+    """`meshes` has one mesh for each operand."""
+    is_known = findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))
+    if not all(meshes):
+        if is_known:
+            fix = "name the device axes, such as `mesh: {dp: 2, mp: 4}`"
+            findings.error(keys, f"`{keys[-1]}` needs a `mesh`", fix, at_key=True)
+        return ()
+    return tuple(
+        tuple(_axes(entry, mesh, (*keys, i, j), findings) for j, entry in enumerate(operand))
+        for i, (operand, mesh) in enumerate(zip(operands, meshes, strict=False))
+        if is_known
+    )
+
+
+def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> dict[str, Any]:
+    count = len(model.layout or ()) + len(model.out_layout or ())
+    fields: dict[str, Any] = {}
+    if isinstance(model.mesh, list):
+        meshes = model.mesh
+        fields["meshes"] = tuple(meshes)
+        if len(meshes) != count and findings.intact(keys):
+            message = f"`mesh` lists {len(meshes)}, but the layer has {counted(count, 'layout')}"
+            findings.error((*keys, "mesh"), message, "give one for each operand, then each output")
+    else:
+        fields["mesh"] = model.mesh or mesh
+        meshes = [fields["mesh"]] * count
+    for name, rival in _LAYOUT_KEYS.items():
+        if (written := getattr(model, name)) is not None:
+            fields[name] = layout(written, meshes[: len(written)], (*keys, name), findings)
+            meshes = meshes[len(written) :]
+            if getattr(model, rival) is not None:
+                message = f"layer `{keys[-1]}` has both `{rival}` and `{name}`"
+                findings.error((*keys, name), message, "keep one of them", at_key=True)
+    return fields
+
+
+def _axes(entry: Any, mesh: Mesh, keys: Keys, findings: Findings) -> Axes:
+    if not isinstance(entry, list):
+        return _axis(entry, mesh, keys, findings)
+    if not entry:  # MindSpore's compiler crashes on it
+        findings.error(keys, "`[]` names no axis", "write `null` for a dimension that is not split")
+    axes = [_axis(axis, mesh, (*keys, index), findings) for index, axis in enumerate(entry)]
+    return tuple(axis or "None" for axis in axes)
+
+
+def _axis(name: Any, mesh: Mesh, keys: Keys, findings: Findings) -> str | None:
+    if name is None or name is UNKNOWN or name == "None":  # "None" is MindSpore's spelling
+        return None
+    if not isinstance(name, str):
+        message = f"a layout has axis names and `null`, not {described(name)}"
+        fix = f"the mesh has {listed(mesh)}; numbers of slices go under `strategy`"
+        findings.error(keys, message, fix)
+        return None
+    if name not in mesh:
+        fix = findings.suggest(name, mesh, f"the mesh has {listed(mesh)}")
+        findings.error(keys, f"unknown mesh axis `{name}`", fix)
+    return name

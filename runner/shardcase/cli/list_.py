@@ -1,0 +1,45 @@
+"""`shardcase list`."""
+
+import click
+
+from shardcase import case as cases
+from shardcase.cli import Status
+from shardcase.cli.options import parse_partition
+from shardcase.report.escape import safe
+from shardcase.report.terminal import echo
+from shardcase.report.text import problem_text
+from shardcase.run.partition import Partition
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable.")
+@click.option(
+    "--partition", type=parse_partition, metavar="I/N", help="List part I of N, counted from 1."
+)
+@click.option("--allow-import", is_flag=True, hidden=True, expose_value=False)
+def command(
+    paths: tuple[str, ...], keyword: str | None, tags: tuple[str, ...], partition: Partition | None
+) -> None:
+    """Print the id of each case that `run` would run, one a line.
+
+    Invalid cases are listed too. Their mistakes go to standard error, and the exit status is 1.
+    """
+    try:
+        selected = cases.select(cases.load(paths, allow_import=True), keyword, tags)
+    except cases.BadKeyword as error:
+        raise click.UsageError(safe(str(error))) from None
+    found = False
+    shown: set[cases.Problem] = set()
+    for case in selected:
+        found = True
+        if partition is None or partition.holds(case.id):
+            echo(safe(case.id))
+            for problem in case.problems if isinstance(case, cases.InvalidCase) else ():
+                if problem not in shown:
+                    shown.add(problem)
+                    echo(problem_text(problem), err=True)
+    if not found:
+        raise cases.CaseNotFound("no case found. Check the paths, and any -k or --tag.")
+    raise SystemExit(Status.NOT_GOOD if shown else Status.GOOD)
