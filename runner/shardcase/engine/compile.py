@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.engine import devices
-from shardcase.engine.blame import blamed_layer
+from shardcase.engine.blame import blamed_layer, failed_operator, without_generated_code
 from shardcase.engine.errors import Refused, refusals
 from shardcase.engine.mindir import read_model
 from shardcase.engine.net import BuiltNet, arguments, build, context_keywords
@@ -72,8 +72,12 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
 
 def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:
     layers = for_each_use(unsharded_layers(dumps, scopes), scopes, ())
-    layer = blamed_layer(refused.refusal.exception, scopes)
-    return Refused(replace(refused.refusal, layer=layer, layers=layers))
+    exception = refused.refusal.exception
+    path = blamed_layer(exception, scopes.parts)
+    if path and (operator := failed_operator(exception, scopes.parts.layers[path].layer.target)):
+        layers[path] = operator
+    exception = without_generated_code(exception)
+    return Refused(replace(refused.refusal, exception=exception, layer=path, layers=layers))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from shardcase.evaluate.graph import TensorType
 _NODE = re.compile(
     r"^ +%\d+\(.*?\) = (?:PrimFunc_|S_Prim_)?(?P<op>\w+)\((?P<rest>.*)\n"
     r" +: \((?P<inputs>.*)\) -> \((?P<outputs>.*)\)\n"
-    r"(?: +#.*\n)*? +# Scope: \((?P<scope>.*)\)$",
+    r"(?: +[#:].*\n)*? +# Scope: \((?P<scope>.*)\)$",
     re.MULTILINE,
 )
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
@@ -38,11 +38,11 @@ class DumpedNode:
     @property
     def inputs(self) -> tuple[TensorType, ...]:
         """Its tensor operands; those in a tuple one by one, as a strategy counts them."""
-        return _tensors(self._inputs)
+        return tensors(self._inputs)
 
     @property
     def outputs(self) -> tuple[TensorType, ...]:
-        return _tensors(self._outputs)
+        return tensors(self._outputs)
 
     @property
     def applied_strategy(self) -> Any:
@@ -79,7 +79,8 @@ def _numbers(text: str) -> Any:
         return None
 
 
-def _tensors(text: str) -> tuple[TensorType, ...]:
+def tensors(text: str) -> tuple[TensorType, ...]:
+    """Those in a list of types as a dump writes it."""
     found = []
     for item in _TYPE_START.split(text):
         dtypes = [name for name, count in _TENSOR.findall(item) for _ in range(int(count or 1))]

@@ -1,5 +1,6 @@
 """A program's cells as trees of Cells, with a record of which Cell and Parameter has which path."""
 
+import inspect
 import re
 import zlib
 from collections.abc import Callable, Sequence
@@ -38,6 +39,15 @@ class BuiltLayer:
     """Whose scope the layer's nodes carry."""
 
 
+@dataclass(frozen=True)
+class Source:
+    """The generated file of a cell."""
+
+    file: str
+    layers: dict[int, str]
+    """The path of the layer on each line."""
+
+
 @dataclass
 class Parts:
     """What has been built, by path. Of a shared cell, by the path of its first use."""
@@ -50,8 +60,8 @@ class Parts:
     """A later use of a shared cell, to the first."""
     inlined_lazily: dict[str, str] = field(default_factory=dict)
     """The layers that use a `lazy_inline` cell, to its key. One graph serves all of a key."""
-    lines: dict[str, dict[int, str]] = field(default_factory=dict)
-    """For the path of a cell ("" is the main one), the layer on each line of its source."""
+    sources: dict[str, Source] = field(default_factory=dict)
+    """By the path of a cell; "" is the main one."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,7 @@ class Builder:
         self._program = program
         self._with_data = with_data
         self._shared: dict[str, tuple[tuple[Any, int], str]] = {}
+        self._gathers_outputs = program.auto_parallel and program.step == "forward"
         self._stages_inside = cache(self._has_stages)
 
     def main(self) -> Any:
@@ -106,7 +117,7 @@ class Builder:
             body.member(names[name].held)
         for name, constant in cell.consts.items():
             names[name] = _Name(held=value_of(constant, prefix + name))
-        lines = self.parts.lines[path] = {}
+        lines = {}
         for name, layer in cell.layers.items():
             for copy in range(layer.repeat or 1):
                 here = prefix + (name if layer.repeat is None else f"{name}.{copy}")
@@ -116,7 +127,11 @@ class Builder:
                 with refusals(layer=here):
                     names[name] = self._layer(use, here, body, names, stage, carry=copy > 0)
         outputs = cell.outputs[0] if len(cell.outputs) == 1 else cell.outputs
-        instance = body.cell("Net", body.expression(outputs, _resolver(body, names)))
+        result = body.expression(outputs, _resolver(body, names))
+        if not path and self._gathers_outputs:
+            result = f"unpacked({result})"
+        instance = body.cell("Net", result)
+        self.parts.sources[path] = Source(inspect.getfile(type(instance)), lines)
         return instance, max((names[ref.name].stage for ref in cell.outputs), default=0)
 
     def _copy(self, layer: Layer, name: str, copy: int) -> Layer:

@@ -100,6 +100,11 @@ def carried(output: Any, *arguments: Any) -> tuple[Any, ...]:
     return outputs + arguments[len(outputs) :]
 
 
+def unpacked(output: Any) -> Any:
+    """The compiler can gather the outputs of an operator such as Split only one by one."""
+    return tuple([unpacked(item) for item in output]) if isinstance(output, tuple) else output
+
+
 def _computed(value: Value) -> bool:
     items = value.items if isinstance(value, ListOf) else value
     nested = isinstance(items, tuple) and any(map(_computed, items))
@@ -114,7 +119,7 @@ def _module(lines: Sequence[str]) -> ModuleType:
     if module is None:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(Path(f"{name}.py").absolute())
-        vars(module).update(Cell=nn.Cell, carried=carried)
+        vars(module).update(Cell=nn.Cell, carried=carried, unpacked=unpacked)
         exec(compile(text, module.__file__, "exec"), vars(module))
     file = Path(str(module.__file__))
     if not file.exists():  # the worker's scratch folder may have been emptied or left since

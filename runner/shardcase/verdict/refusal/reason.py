@@ -6,12 +6,46 @@ from collections.abc import Iterable
 from shardcase.protocol.answers import Refusal
 
 # [ERROR] PARALLEL(pid,thread,python):2026-01-02-03:04:05.678.901 [file.cc:12] Function] text
-_LOG_LINE = re.compile(r"\[(?P<level>[A-Z]+)\] \w+\(.*?\):[\d.:-]+ \[.*?:\d+\] (?:[^\s\]]+\] )?")
+_HEADER = re.compile(r"^\[[A-Z]+\] \w+\(.*?\):[\d.:-]+ \[.*?:\d+\] (?:[^\]]{1,60}\] )?")
+_OPERATOR = re.compile(r"^\w+Info\d+ ?: ?")
+_NOISE = re.compile(
+    r"deprecated|will soon not be used|Can not find the loss cnode|do nothing for split sens"
+    r"|In eval/predict net|redistribution cost occurs|Inconsistency occurred at edge"
+    r"|Something went wrong during the graph parsing|SAPP algorithm uses|less mem vpp"
+)
+# Each caller on the way up reports that its callee failed.
+_ECHO = re.compile(
+    r"^(?:[\w:]+ ){0,4}failed[.!]?$|^invalid origin tensor layout|^The in_layout configured incorr"
+    r"|^Exception happened|infer failed, failed info|^The output strategy is invalid",
+    re.IGNORECASE,
+)
+_SAYS_NOTHING = re.compile(r"^RuntimeError: (?:Failure: ?operator .* failed|Parallel init failed)")
+_MOST = 3
 
 
 def log_messages(log: Iterable[str]) -> list[str]:
-    return [_LOG_LINE.sub("", line, count=1).strip() for line in log if "deprecated" not in line]
+    """Without headers, and without what MindSpore also says when all is well."""
+    return [_HEADER.sub("", line).strip() for line in log if not _NOISE.search(line)]
 
 
 def reasons(refusal: Refusal) -> list[str]:
-    return [*log_messages(refusal.log), refusal.exception.split("\n")[0]]
+    """The lines that tell why, the most telling first. Never empty."""
+    errors = [line for line in refusal.log if not line.startswith("[WARNING]")]
+    warnings = [line for line in refusal.log if line.startswith("[WARNING] PARALLEL")]
+    said = [line.strip() for line in refusal.exception.split("\n") if line.strip()]
+    exception = " ".join(line for line in said if not line.startswith("at "))
+    if _SAYS_NOTHING.match(exception):
+        found = _telling(errors) or _telling(warnings)[-_MOST:] or [exception]
+    else:
+        found = [exception, *(line for line in _telling(errors) if line not in exception)]
+    return [_plain(line) for line in found[:_MOST]]
+
+
+def _telling(log: Iterable[str]) -> list[str]:
+    messages = (_OPERATOR.sub("", message) for message in log_messages(log))
+    return list(dict.fromkeys(text for text in messages if text and not _ECHO.search(text)))
+
+
+def _plain(line: str) -> str:
+    """The numbers in operator names differ with the order of compiles."""
+    return re.sub(r"(?<=[A-Za-z\d]Info)\d+", "", line).replace("[const vector]", "")

@@ -1,0 +1,41 @@
+"""Why a layer refused its operands, before anything was sharded."""
+
+import re
+
+from shardcase.verdict.refusal.diagnosis import Diagnosis
+from shardcase.verdict.refusal.site import Site
+
+
+def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
+    layer = site.layer
+    what = site.subject if layer.kind == "expr" else f"{site.subject} ({layer.target})"
+    if layer.kind not in ("op", "expr") or not site.operands:
+        return Diagnosis(f"MindSpore refuses {what}", (*site.keys, layer.kind))
+    key = "expr" if layer.kind == "expr" else "args"
+    operands = site.describe_all(dtype=bool(re.search(r"TypeError|d?type", reason)))
+    if clash := _clash(site, reason):
+        (first, one), (second, other) = clash
+        sizes = site.operands[first].shape[one], site.operands[second].shape[other]
+        message = (
+            f"{what} can't take {operands}: dimension {one} of {site.name(first)} is {sizes[0]}, "
+            f"but dimension {other} of {site.name(second)} is {sizes[1]}"
+        )
+        return Diagnosis(message, (*site.keys, key, second))
+    return Diagnosis(f"{what} can't take {operands}", (*site.keys, key))
+
+
+def _clash(site: Site, reason: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
+    """The two dimensions that should be equal."""
+    if len(site.operands) != 2:
+        return None
+    left, right = (operand.shape for operand in site.operands)
+    if re.search(r"MatMul.*(?:must be equal|x1_col)", reason) and min(len(left), len(right)) > 1:
+        attrs = site.layer.attrs
+        one = len(left) - (2 if attrs.get("transpose_a") else 1)
+        other = len(right) - (1 if attrs.get("transpose_b") else 2)
+        return ((0, one), (1, other)) if left[one] != right[other] else None
+    if "broadcast" in reason.lower():
+        for n in range(1, min(len(left), len(right)) + 1):
+            if left[-n] != right[-n] and min(left[-n], right[-n]) > 1:
+                return (0, len(left) - n), (1, len(right) - n)
+    return None

@@ -1,0 +1,187 @@
+"""The layer that a refusal is about: its operands by name, and the strategy that was refused."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardcase.case.case import Case, Keys
+from shardcase.protocol.answers import Refusal
+from shardcase.protocol.plan import LayerPlan, Operand
+from shardcase.protocol.program import Layer, ListOf, Operation, Program, Ref, Strategy, Value
+from shardcase.verdict.paths import layers_by_path
+from shardcase.verdict.warnings import written_strategy
+from shardcase.verdict.words import listed, written
+
+Entry = tuple[int, int]
+"""An operand, and one of its dimensions."""
+
+_OPERATOR = re.compile(r"Failure: ?operator (\w+)")
+_STRATEGY = re.compile(r"[Tt]he strategy is (\([-\d(), ]*\))")
+
+
+@dataclass(frozen=True)
+class Site:
+    program: Program
+    path: str
+    layer: Layer
+    keys: Keys
+    inner: str | None
+    """The primitive inside an `nn` or `import` layer."""
+    op: str
+    operands: tuple[Operand, ...]
+    strategy: Strategy | None
+    """As written or, failing that, as MindSpore's reason quotes it."""
+    is_written: bool
+
+    @property
+    def subject(self) -> str:
+        return f"layer `{self.path}.{self.inner}`" if self.inner else f"layer `{self.path}`"
+
+    @property
+    def devices(self) -> int:
+        return self.program.device_num // self.program.stages
+
+    def name(self, operand: int) -> str:
+        names = [] if self.inner else _operand_names(self.layer, len(self.operands))
+        return f"`{names[operand]}`" if operand < len(names) else f"operand {operand}"
+
+    def describe(self, operand: int, dtype: bool = False) -> str:
+        tensor = self.operands[operand]
+        shape = written([None if size < 0 else size for size in tensor.shape])
+        return f"{self.name(operand)} {shape}" + (f" {tensor.dtype}" if dtype else "")
+
+    def describe_all(self, dtype: bool = False) -> str:
+        return listed([self.describe(index, dtype) for index in range(len(self.operands))])
+
+    def entries(self) -> Iterator[tuple[Entry, int, int]]:
+        """Each entry of the strategy that has a dimension, with its slices and the size."""
+        pairs = zip(self.strategy or (), self.operands, strict=False)
+        for operand, (splits, tensor) in enumerate(pairs):
+            for dimension, (slices, size) in enumerate(zip(splits, tensor.shape, strict=False)):
+                yield (operand, dimension), slices, size
+
+    def strategy_keys(self, *entry: int) -> Keys:
+        if not self.is_written:
+            return (*self.keys, self.layer.kind)
+        if self.inner:
+            return (*self.keys, "strategy", self.inner, *entry)
+        return (*self.keys, "strategy" if self.layer.layout is None else "layout", *entry)
+
+    def changed(self, changes: Mapping[Entry, int]) -> Strategy:
+        return tuple(
+            tuple(changes.get((operand, index), slices) for index, slices in enumerate(splits))
+            for operand, splits in enumerate(self.strategy or ())
+        )
+
+    def rewritten(self, strategy: Strategy) -> Layer | None:
+        """The layer with that strategy, if it can be written in the way that this one is."""
+        layer = self.layer
+        if self.inner:
+            return replace(layer, inner_strategies={**layer.inner_strategies, self.inner: strategy})
+        if layer.kind != "op":
+            return None
+        if layer.layout is None:
+            return replace(layer, strategy=strategy)
+        layout = _as_layout(layer, strategy)
+        return None if layout is None else replace(layer, layout=layout)
+
+    def program_with(self, layer: Layer) -> Program:
+        def edited(cell: Any) -> Any:
+            layers = {key: layer if old is self.layer else old for key, old in cell.layers.items()}
+            return replace(cell, layers=layers)
+
+        cells = {key: edited(cell) for key, cell in self.program.cells.items()}
+        return replace(self.program, main=edited(self.program.main), cells=cells)
+
+
+def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
+    layer = layers_by_path(case.program).get(refusal.layer or "")
+    if refusal.layer is None or layer is None:
+        return None
+    path, quoted = refusal.layer, _quoted_strategy(reason)
+    named = _OPERATOR.search(refusal.exception)
+    op = named[1] if named else layer.target
+    inner, plan = None, refusal.layers.get(path)
+    if layer.kind in ("nn", "import"):
+        inner, plan = _inner_primitive(layer, path, op, quoted, refusal.layers)
+    elif plan is None:
+        plan = refusal.layers.get(f"{path}.{op}")
+    strategy = layer.inner_strategies.get(inner) if inner else written_strategy(layer)
+    if not all(isinstance(slices, int) for splits in strategy or () for slices in splits):
+        strategy = None  # nested, for an operator that takes lists of tensors
+    searched = case.program.parallel.get("parallel_mode") == "auto_parallel"
+    is_written = strategy is not None and not (searched and quoted not in (None, strategy))
+    return Site(
+        program=case.program,
+        path=path,
+        layer=layer,
+        keys=case.source.layer_keys(path),
+        inner=inner,
+        op=op,
+        operands=plan.inputs if plan else (),
+        strategy=strategy if is_written else quoted,
+        is_written=is_written,
+    )
+
+
+def _inner_primitive(
+    layer: Layer, path: str, op: str, quoted: Strategy | None, plans: Mapping[str, LayerPlan]
+) -> tuple[str | None, LayerPlan | None]:
+    """MindSpore names only the operator. Of several, the strategy tells; else we don't guess."""
+    found = {
+        name.removeprefix(f"{path}."): plan
+        for name, plan in plans.items()
+        if name.startswith(f"{path}.") and plan.op == op
+    }
+    if len(found) > 1:
+        sharded = layer.inner_strategies
+        found = {n: p for n, p in found.items() if n in sharded and quoted in (None, sharded[n])}
+    return next(iter(found.items())) if len(found) == 1 else (None, None)
+
+
+def _quoted_strategy(reason: str) -> Strategy | None:
+    found = _STRATEGY.search(reason)
+    try:
+        strategy = ast.literal_eval(re.sub(r"(?<=[\d)])\)", ",)", found[1])) if found else None
+    except (SyntaxError, ValueError):
+        return None
+    return strategy if all(isinstance(splits, tuple) for splits in strategy or ()) else None
+
+
+def _operand_names(layer: Layer, count: int) -> Sequence[str]:
+    """Only MindSpore knows which arguments are tensors; a number may have become one."""
+    leaves = list(_leaves(layer.args))
+    names = [str(leaf) for leaf in leaves if isinstance(leaf, Ref)]
+    if len(names) >= count:
+        return names if layer.kind == "op" or len(names) == count else []
+    return [str(leaf) for leaf in leaves] if len(leaves) == count else []
+
+
+def _leaves(value: Value) -> Iterator[Value]:
+    match value:
+        case (tuple() as items) | ListOf(items) | Operation(_, items):
+            for item in items:
+                yield from _leaves(item)
+        case _:
+            yield value
+
+
+def _as_layout(layer: Layer, strategy: Strategy) -> Any:
+    """Entries that stay keep their axes; a changed one takes the axes of its new size."""
+    old, layout = written_strategy(layer) or (), layer.layout or ()
+    if [len(splits) for splits in old] != [len(splits) for splits in strategy]:
+        return None
+    by_size = {size: name for name, size in layer.mesh.items()} | {
+        slices: axes
+        for splits, operand in zip(old, layout, strict=True)
+        for slices, axes in zip(splits, operand, strict=True)
+    }
+    by_size[1] = None
+    if any(slices not in by_size for splits in strategy for slices in splits):
+        return None
+    return tuple(
+        tuple(axes if was == new else by_size[new] for axes, was, new in zip(*rows, strict=True))
+        for rows in zip(layout, old, strategy, strict=True)
+    )
