@@ -7,18 +7,20 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from shardcase.evaluate.graph import TensorType
 
 _NODE = re.compile(
-    r"^ +%\d+\(.*?\) = (?:PrimFunc_|S_Prim_)?(?P<op>\w+)\((?P<rest>.*)\n"
+    r"^ +(?P<id>%\d+)\(.*?\) = (?:PrimFunc_|S_Prim_)?(?P<op>\w+)\((?P<rest>.*)\n"
     r" +: \((?P<inputs>.*)\) -> \((?P<outputs>.*)\)\n"
     r"(?: +[#:].*\n)*? +# Scope: \((?P<scope>.*)\)$",
     re.MULTILINE,
 )
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
+_PARAMETER = re.compile(r"ref_key=([^,>]+)")
 _TENSOR = re.compile(r"Tensor\[(\w+)\](?:\*(\d+))?")
 _SHAPE = re.compile(r"(?<![A-Za-z])\(([-\d, ]*)\)")
 _LAYOUT = re.compile(r"'device_matrix': (\([\d, ]*\)), 'tensor_map': (\([-\d(), ]*\))")
@@ -34,6 +36,8 @@ class DumpedNode:
     """The line, from the operands on."""
     _inputs: str
     _outputs: str
+    parameters: tuple[str | None, ...]
+    """For its leading operands, MindSpore's name of the parameter that each is, if it is one."""
 
     @property
     def inputs(self) -> tuple[TensorType, ...]:
@@ -65,10 +69,17 @@ class DumpedNode:
 def read_dump(folder: Path, pattern: str) -> Iterator[DumpedNode]:
     """The nodes of the first file that matches. None if there is no such file."""
     file = min(folder.rglob(pattern), default=None)
+    loaded: dict[str, str | None] = {}
     for node in _NODE.finditer(file.read_text(errors="replace") if file else ""):
+        leading = takewhile(lambda word: word.startswith("%"), re.split(r", |\)", node["rest"]))
+        parameters = tuple(map(loaded.get, leading))
+        key = _PARAMETER.search(node["inputs"]) if node["op"] == "Load" else None
+        cast = parameters[0] if node["op"] == "Cast" and parameters else None
+        loaded[node["id"]] = key[1] if key else cast
         instance = _INSTANCE.search(node["rest"])
         name = instance[1] if instance else ""
-        yield DumpedNode(node["op"], name, *node.group("scope", "rest", "inputs", "outputs"))
+        scope, text, inputs, outputs = node.group("scope", "rest", "inputs", "outputs")
+        yield DumpedNode(node["op"], name, scope, text, inputs, outputs, parameters)
 
 
 def _numbers(text: str) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from shardcase.engine.scopes import Scopes, prefixes
 from shardcase.engine.sharding import sharded_layers
 from shardcase.engine.walk import Walk
 from shardcase.evaluate.graph import Model
-from shardcase.protocol.plan import Plan
+from shardcase.protocol.plan import LayerPlan, Plan
 from shardcase.protocol.program import Program, Shape, Tensor
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ def read_plan(
             for path, shape in slices.items()
             if shape is not None
         ),
-        layers=for_each_use(layers, scopes, walk.copies),
+        layers=_with_own_parameters(for_each_use(layers, scopes, walk.copies), scopes),
     )
 
 
@@ -72,6 +73,24 @@ def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) 
         for copy in (owner and by_cell[lazy[owner]]) or [None]:
             spread[scopes.in_copy(path, copy)] = value
     return _with_aliases(spread, scopes)
+
+
+def _with_own_parameters(layers: Mapping[str, LayerPlan], scopes: Scopes) -> dict[str, LayerPlan]:
+    """A copy of a `lazy_inline` cell was read with the parameters of the first."""
+
+    def own(path: str, plan: LayerPlan) -> LayerPlan:
+        copy = next((name for name in prefixes(path) if name in scopes.parts.inlined_lazily), None)
+        inputs = tuple(
+            replace(
+                operand, parameter=operand.parameter and scopes.in_copy(operand.parameter, copy)
+            )
+            for operand in plan.inputs
+        )
+        return replace(plan, inputs=inputs)
+
+    if not scopes.parts.inlined_lazily:
+        return dict(layers)
+    return {path: own(path, plan) for path, plan in layers.items()}
 
 
 def _with_aliases(found: Mapping[str, T], scopes: Scopes) -> dict[str, T]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,8 @@ _PLUMBING = frozenset(
 
 def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
     return {
-        path: _layer_plan(nodes[0], None) for path, nodes in _named_nodes(folder, scopes).items()
+        path: _layer_plan(nodes[0], None, scopes)
+        for path, nodes in _named_nodes(folder, scopes).items()
     }
 
 
@@ -47,7 +49,7 @@ def sharded_layers(
         if pipeline and node.scope not in left:  # it is in another stage
             continue
         sharded = after.get(_signature(node), [])
-        layers[path] = _layer_plan(node, sharded[0] if sharded else None)
+        layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
         applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
         strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
         if strategy is None and not sharded:  # replaced by what its layout called for
@@ -113,7 +115,7 @@ def _flat(strategy: Any) -> Strategy | None:
     return None if strategy is None else tuple(operands(strategy))
 
 
-def _layer_plan(before: DumpedNode, after: DumpedNode | None) -> LayerPlan:
+def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) -> LayerPlan:
     matrix, input_maps, output_maps = _placement(after) if after else (None, (), ())
 
     def operands(tensors: Sequence[TensorType], maps: Sequence[Any]) -> tuple[Operand, ...]:
@@ -123,6 +125,9 @@ def _layer_plan(before: DumpedNode, after: DumpedNode | None) -> LayerPlan:
         )
 
     inputs, outputs = operands(before.inputs, input_maps), operands(before.outputs, output_maps)
+    if len(before.parameters) == len(inputs):  # else a tuple stands for several operands
+        paths = (name and scopes.parameter(name) for name in before.parameters)
+        inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
     return LayerPlan(before.op, inputs, outputs, matrix)
 
 

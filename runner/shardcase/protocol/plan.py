@@ -57,6 +57,8 @@ class Operand(Message):
     dtype: str
     axes: tuple[tuple[int, ...], ...] | None = None
     """For each dimension, the axes of the device matrix that split it, major first."""
+    parameter: str | None = None
+    """The path of the parameter that it is."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import mindspore as ms
 
 from shardcase.engine.errors import ProgramError, did_you_mean
 from shardcase.engine.net import catalog
+from shardcase.engine.net.context import search_setters
 from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import Layer, Program
 
@@ -29,6 +30,11 @@ def check_names(program: Program) -> None:
             mistakes += _keyword_mistakes(found, optimizer.attrs, keys, given=("params",))
         else:
             mistakes += [_unknown("optimizer", optimizer.name, catalog.optimizers(), *keys, "name")]
+    mistakes += [
+        _unknown("search setting", name, search_setters(), "search", name)
+        for name in program.search
+        if name not in search_setters()
+    ]
     if mistakes:
         raise ProgramError(*dict.fromkeys(mistakes))
 
@@ -40,7 +46,8 @@ def stand_ins(program: Program) -> tuple[Remark, ...]:
         if layer.kind == "op" and (new := catalog.OLD_NAMES.get(layer.target)):
             mask = ", with the mask `x > 0` as second output" if layer.target == "ReLUV2" else ""
             message = f"`{layer.target}` is an old name; `{new}` stood in{mask}"
-            warnings.append(Remark(message, keys=(*keys, "op"), fix=f"write `{new}`"))
+            fix = f"write `{new}`" + (", which has one output" if mask else "")
+            warnings.append(Remark(message, keys=(*keys, "op"), fix=fix))
     return tuple(dict.fromkeys(warnings))
 
 
@@ -55,6 +62,9 @@ def _written_layers(program: Program) -> Iterator[tuple[Keys, Layer]]:
 def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Remark]:
     here = (*keys, layer.kind)
     if layer.kind in ("expr", "cell"):
+        return
+    if layer.kind == "fn":
+        yield from _function_mistakes(layer, keys)
         return
     if layer.kind == "import":
         try:
@@ -79,11 +89,32 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
     elif layer.kind == "nn" and not (found := catalog.nn_layers().get(layer.target)):
         yield _unknown("`nn` layer", layer.target, catalog.nn_layers(), *here)
         return
-    yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
+    if found is not catalog.operator("Reshard"):
+        yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
+    elif layer.attrs or len(layer.layout or ()) != 1:
+        fix = "for example `{op: Reshard, args: [x], layout: [[dp, mp]]}`"
+        yield Remark("`Reshard` takes one `layout`, and no `attrs`", keys=here, fix=fix)
     for name in layer.prim_attrs:
         if name in ("name", "attrs", "instance_name") or hasattr(ms.ops.Primitive, name):
             message = f"`{name}` is a part of every primitive, and no attribute to add"
             yield Remark(message, keys=(*keys, "prim_attrs", name))
+
+
+def _function_mistakes(layer: Layer, keys: Keys) -> Iterator[Remark]:
+    function = catalog.functions().get(layer.target)
+    if function is None:
+        message = f"MindSpore {ms.__version__} has no function `{layer.target}` that only computes"
+        fix = did_you_mean(layer.target, catalog.functions())
+        yield Remark(message, keys=(*keys, "fn"), fix=fix)
+    elif not layer.target.startswith("Tensor."):
+        try:
+            inspect.signature(function).bind(*layer.args, **layer.attrs)
+        except TypeError as error:
+            message = f"`{layer.target}` can't be called like this: {error}"
+            fix = f"it takes {inspect.signature(function)}"
+            yield Remark(message, keys=(*keys, "fn"), fix=fix)
+    elif not layer.args:
+        yield Remark(f"`{layer.target}` needs its tensor as first of `args`", keys=(*keys, "fn"))
 
 
 def _unknown_operator(name: str, keys: Keys) -> Remark:

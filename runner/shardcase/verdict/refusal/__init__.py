@@ -84,12 +84,8 @@ class _Trials:
     def _compile(self, strategy: Strategy) -> bool:
         if strategy not in self._compiles:
             layer = self._site.rewritten(strategy)
-            if (
-                not strategy
-                or not layer
-                or not self._answer_to
-                or len(self._compiles) >= self._limit
-            ):
+            spent = len(self._compiles) >= self._limit
+            if spent or not (strategy and layer and self._answer_to):
                 return False
             answer = self._answer_to(CompileJob(self._site.program_with(layer), self._ranks))
             self._compiles[strategy] = isinstance(answer, Compiled)

@@ -9,10 +9,18 @@ from shardcase.verdict.refusal.site import Site
 def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
     layer = site.layer
     what = site.subject if layer.kind == "expr" else f"{site.subject} ({layer.target})"
-    if layer.kind not in ("op", "expr") or not site.operands:
+    for name in layer.attrs:
+        if re.search(rf"'{re.escape(name)}'", reason):
+            return Diagnosis(f"{what} refuses its attribute `{name}`", (*site.keys, "attrs", name))
+    if layer.kind == "cell" or not site.operands:
         return Diagnosis(f"MindSpore refuses {what}", (*site.keys, layer.kind))
-    key = "expr" if layer.kind == "expr" else "args"
+    keys = (*site.keys, "expr" if layer.kind == "expr" else "args")
     operands = site.describe_all(dtype=bool(re.search(r"TypeError|d?type", reason)))
+    program = site.program
+    cut = program.micro_batches or (program.stages > 1 and program.step != "forward")
+    note = "these are the shapes of one micro-batch" if cut else ""
+    if layer.kind in ("nn", "import"):
+        return Diagnosis(f"an operator inside {what} can't take {operands}", keys, note)
     if clash := _clash(site, reason):
         (first, one), (second, other) = clash
         sizes = site.operands[first].shape[one], site.operands[second].shape[other]
@@ -20,8 +28,8 @@ def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
             f"{what} can't take {operands}: dimension {one} of {site.name(first)} is {sizes[0]}, "
             f"but dimension {other} of {site.name(second)} is {sizes[1]}"
         )
-        return Diagnosis(message, (*site.keys, key, second))
-    return Diagnosis(f"{what} can't take {operands}", (*site.keys, key))
+        return Diagnosis(message, (*keys, second), note)
+    return Diagnosis(f"{what} can't take {operands}", keys, note)
 
 
 def _clash(site: Site, reason: str) -> tuple[tuple[int, int], tuple[int, int]] | None:

@@ -19,7 +19,9 @@ _ECHO = re.compile(
     r"|^Exception happened|infer failed, failed info|^The output strategy is invalid",
     re.IGNORECASE,
 )
-_SAYS_NOTHING = re.compile(r"^RuntimeError: (?:Failure: ?operator .* failed|Parallel init failed)")
+_SAYS_NOTHING = re.compile(
+    r"^RuntimeError: (?:Failure: ?operator .* failed|[Pp]arallel init failed)"
+)
 _MOST = 3
 
 

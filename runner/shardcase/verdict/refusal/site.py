@@ -44,8 +44,13 @@ class Site:
         return self.program.device_num // self.program.stages
 
     def name(self, operand: int) -> str:
-        names = [] if self.inner else _operand_names(self.layer, len(self.operands))
-        return f"`{names[operand]}`" if operand < len(names) else f"operand {operand}"
+        names = (
+            []
+            if self.layer.kind in ("nn", "import")
+            else _operand_names(self.layer, len(self.operands))
+        )
+        name = names[operand] if operand < len(names) else self.operands[operand].parameter
+        return f"`{name}`" if name else f"operand {operand}"
 
     def describe(self, operand: int, dtype: bool = False) -> str:
         tensor = self.operands[operand]
@@ -105,7 +110,8 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
     op = named[1] if named else layer.target
     inner, plan = None, refusal.layers.get(path)
     if layer.kind in ("nn", "import"):
-        inner, plan = _inner_primitive(layer, path, op, quoted, refusal.layers)
+        inner, inner_plan = _inner_primitive(layer, path, op, quoted, refusal.layers)
+        plan = inner_plan or plan
     elif plan is None:
         plan = refusal.layers.get(f"{path}.{op}")
     strategy = layer.inner_strategies.get(inner) if inner else written_strategy(layer)

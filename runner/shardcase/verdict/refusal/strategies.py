@@ -21,11 +21,17 @@ def strategy_diagnoses(site: Site, reason: str) -> Iterator[Diagnosis]:
     yield from _disagreements(site, guess=True)
     yield from _unsplittable(site, None)
     operands = f" for {site.describe_all()}" if site.operands else ""
-    if site.strategy is None:
-        message = f"{site.subject} has no strategy, and MindSpore refuses its own default{operands}"
-    else:
+    if site.strategy is not None:
         message = f"{site.subject} can't use the strategy {written(site.strategy)}{operands}"
-    yield Diagnosis(message, site.strategy_keys(), candidates=[_unsplit(site)])
+    elif site.operands and site.program.parallel["parallel_mode"] == "semi_auto_parallel":
+        message = (
+            f"{site.subject} has no strategy, so MindSpore splits {site.describe(0)} along "
+            f"dimension 0, which {site.op} refuses"
+        )
+    else:
+        message = f"MindSpore refuses the strategy that it chose for {site.subject}{operands}"
+    fix = "write it as an `op` layer, which can take a strategy" * (site.layer.kind == "expr")
+    yield Diagnosis(message, site.strategy_keys(), fix, [_unsplit(site)])
 
 
 def _not_divisible(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
@@ -92,9 +98,7 @@ def _too_many_devices(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
         for entry, slices, _ in largest_first
         if slices % excess == 0
     ]
-    message = (
-        f"{site.subject}: the strategy {written(site.strategy)} needs {needed} devices, {cause}"
-    )
+    message = f"{site.subject}: {written(site.strategy)} needs {needed} devices, {cause}"
     yield Diagnosis(message, site.strategy_keys(), candidates=[*candidates[:3], _unsplit(site)])
 
 
@@ -113,21 +117,19 @@ def _disagreements(site: Site, guess: bool) -> Iterator[Diagnosis]:
 
 def _unsplittable(site: Site, match: re.Match[str] | None) -> Iterator[Diagnosis]:
     """Which dimension it is, MindSpore seldom says. The one that helps when left whole is."""
-    split = [entry for entry, slices, _ in site.entries() if slices > 1]
+    split = {entry: slices for entry, slices, _ in site.entries() if slices > 1}
     hinted = _hinted_dimension(site, match.string) if match else None
     seen: set[Entry] = set()
     for entry in sorted(split, key=lambda entry: entry[1] != hinted):
         if entry in seen:
             continue
         seen.update(partners := _partners(site, entry))
-        message = (
-            f"{site.subject} can't split {site.describe(entry[0])} along dimension {entry[1]}: "
-            f"{site.op} needs it whole"
-        )
+        split_of = f"{site.subject} can't split {site.describe(entry[0])}"
+        message = f"{split_of} along dimension {entry[1]}: {site.op} needs it whole"
+        if match is None:  # all we will know is that leaving it whole helps
+            message = f"{split_of} into {split[entry]} along dimension {entry[1]}"
         candidates = [site.changed(dict.fromkeys(partners, 1))]
         sure = match is not None and (entry[1] == hinted or set(split) <= set(partners))
-        if match is None:
-            message = message.rpartition(" along ")[0] + f" like this along dimension {entry[1]}"
         yield Diagnosis(message, site.strategy_keys(*entry), "", candidates, guess=not sure)
 
 
