@@ -1,6 +1,7 @@
 """All ranks of a program: what each is handed, and what it holds after the step."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +16,14 @@ from shardcase.engine.net import dataset_splits
 from shardcase.engine.numerics_reference import Observer, Weight, change, observer
 from shardcase.engine.numerics_step import Step, layer_at, named_gradients, named_outputs
 from shardcase.evaluate.compare import Key, Piece
+from shardcase.evaluate.graph import Model, Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.slices import Slice, closest, on_devices, tiles
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
 from shardcase.protocol.program import Program, Ref, Shape
+
+_PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,16 @@ class Member:
         """As MindSpore cuts a parameter or an input by its entry in `parameter_layout_dict`."""
         if not (layout := self.compiled.layouts.get(name)) or not layout[1]:
             return Slice(whole)
-        matrix, tensor_map, _, _, uniform, optimizer_group, view, *_ = layout
+        matrix, tensor_map, _, _, uniform, optimizer_group, _, sizes, *_ = layout
         if not uniform:
             raise Obstacle(f"`{name}` is cut into slices of unequal size")
-        if math.prod(view) != math.prod(whole) or min(view, default=-1) < 0:
-            view = whole
         axes = [() if axis < 0 else (len(matrix) - 1 - axis,) for axis in tensor_map]
-        part = on_devices(tuple(view), tuple(matrix), axes, self.number)
-        if tuple(view) != whole:  # several axes split one dimension, so the view has more
+        if len(axes) == len(whole):
+            part = on_devices(whole, tuple(matrix), axes, self.number)
+        else:  # several axes split one dimension, so the layout sees it as several
+            splits = (math.prod(matrix[axis] for axis in entry) for entry in axes)
+            view = tuple(size * count for size, count in zip(sizes, splits, strict=True))
+            part = on_devices(view, tuple(matrix), axes, self.number)
             part = replace(part, shape=_merged(part.shape, view, whole))
         if optimizer_group:
             members = self.cluster.members(optimizer_group)
@@ -63,7 +69,32 @@ class Member:
 
 def member(program: Program, rank: int) -> Member:
     compiled = compile_rank(program, rank)
+    if program.stages > 1:
+        compiled = replace(compiled, model=_with_first_tags(compiled.model))
     return Member(rank, compiled, replace(devices.cluster, groups=dict(devices.cluster.groups)))
+
+
+def _with_first_tags(model: Model) -> Model:
+    """The compiler's count of a pipeline's tags goes on from one compile to the next.
+
+    A real rank has a process to itself, and so starts at 0 for each peer.
+    """
+
+    def channel(node: Node) -> tuple[str, int, bool]:
+        return node.op, node.attrs[_PEERS[node.op]], node.backward
+
+    first: dict[tuple[str, int, bool], int] = {}
+    for node in model.nodes.values():
+        if node.op in _PEERS:
+            first[channel(node)] = min(node.attrs["sr_tag"], first.get(channel(node), sys.maxsize))
+
+    def renumbered(node: Node) -> Node:
+        if node.op not in _PEERS:
+            return node
+        attrs = {**node.attrs, "sr_tag": node.attrs["sr_tag"] - first[channel(node)]}
+        return replace(node, primitive=replace(node.primitive, attrs=attrs))
+
+    return model.with_nodes(renumbered)
 
 
 def _merged(part: Shape, view: Sequence[int], whole: Shape) -> Shape:
@@ -153,7 +184,10 @@ class Ranks:
         if math.prod(splits) == 1:
             return Slice(whole)
         given = member.compiled.model.main.inputs[list(self._step.inputs).index(name)]
-        part = member.parameter_slice(given.name.rpartition(":")[2], whole)
+        known_as = given.name.rpartition(":")[2]
+        if known_as not in member.compiled.layouts:  # this stage makes no use of it
+            return on_devices(whole, splits, [(axis,) for axis in range(len(whole))], member.number)
+        part = member.parameter_slice(known_as, whole)
         if part.shape != tuple(size // count for size, count in zip(whole, splits, strict=True)):
             raise Obstacle(f"the compiler does not tell which slice of `{name}` each rank gets")
         return part

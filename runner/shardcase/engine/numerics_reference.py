@@ -106,11 +106,8 @@ class OneDevice:
     def _gathered(self, key: Key, turns: Sequence[Array]) -> Array:
         """Micro-batches add up; the batches of data-parallel ranks follow each other."""
         step = self.step
-        quantity, name = key
-        if quantity == "gradient":
-            whole = turns[0]
-            if len(turns) > 1:
-                whole = joined(turns)[np.concatenate(step.rows(name)).argsort()]
+        if key[0] == "gradient":
+            whole = turns[0] if len(turns) == 1 else joined(turns)
             return np.asarray(whole * step.loss_factor, whole.dtype)
         size = step.micro_batches
         sums = [reduce(np.add, turns[at : at + size]) for at in range(0, len(turns), size)]

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shardcase.engine import data
-from shardcase.engine.net import dataset_splits, micro_batches
+from shardcase.engine.net import micro_batches
 from shardcase.engine.scopes import Scopes
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.graph import Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
-from shardcase.evaluate.values import Array, widened
+from shardcase.evaluate.values import Array, Obstacle, widened
 from shardcase.protocol.program import Cell, Dynamic, Layer, Program, Shape, Tensor
 
 Inputs: TypeAlias = dict[str, Array]
@@ -41,26 +41,17 @@ class Step:
         """How many ranks each run the whole net on a batch of their own."""
         return own_batches(self.program)
 
-    def rows(self, name: str) -> list[Array]:
-        """For each turn that one device takes, the rows of an input that it gets.
-
-        A rank cuts its micro-batches from its own slice of the batch.
-        """
-        slices = self.own_batches * (dataset_splits(self.program)[name] or (1,))[0]
-        rows = np.arange(len(self.inputs[name])).reshape(slices, self.micro_batches, -1)
-        if self.own_batches > 1:
-            return list(rows.reshape(slices * self.micro_batches, -1))
-        return [rows[:, turn].ravel() for turn in range(self.micro_batches)]
-
     def turns(self) -> list[Inputs]:
+        """One device takes the ranks' own batches, and their micro-batches, one after the other."""
         count = self.own_batches * self.micro_batches
-        if count == 1:
-            return [self.inputs]
         turns: list[Inputs] = [{} for _ in range(count)]
-        for name, values in self.inputs.items():
-            whole = len(self.program.inputs[name].shape) > 0  # type: ignore[union-attr]
-            for turn, rows in zip(turns, self.rows(name), strict=True):
-                turn[name] = values[rows] if whole else values[rows].reshape(())
+        for name, tensor in tensor_inputs(self.program).items():
+            values = self.inputs[name]
+            if values.ndim and len(values) % count:
+                raise Obstacle(f"`{name}` can't be cut into {count} equal micro-batches")
+            parts = np.split(values, count) if values.ndim else [values] * count
+            for turn, part in zip(turns, parts, strict=True):
+                turn[name] = part if tensor.shape else part.reshape(())
         return turns
 
 

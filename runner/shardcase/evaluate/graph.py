@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -135,6 +135,13 @@ class Model:
     def nodes(self) -> Mapping[str, Node]:
         """Those of all graphs, by name."""
         return {node.name: node for graph in self.graphs for node in graph.nodes}
+
+    def with_nodes(self, change: Callable[[Node], Node]) -> Model:
+        def changed(graph: Graph) -> Graph:
+            return replace(graph, nodes=tuple(map(change, graph.nodes)))
+
+        functions = {name: changed(graph) for name, graph in self.functions.items()}
+        return replace(self, main=changed(self.main), functions=functions)
 
     def type_of(self, name: str) -> Type:
         """The type of whatever a node's input names."""
