@@ -71,7 +71,9 @@ def pytest_report_header(config: pytest.Config) -> str | None:
         return None
     version = sys.modules["mindspore"].__version__
     if config.stash[_VIRTUAL]:
-        return f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute"
+        return (
+            f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute"
+        )
     return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
 
 

@@ -57,13 +57,17 @@ def attach(targets: Sequence[str] = ("Ascend",)) -> None:
             "MindSpore has loaded its Ascend plugin, and the virtual devices leave that alone. "
             "Run in a shell, or with a --python, that does not have CANN's libraries on its path."
         )
-    libraries = _libraries()
     for target in targets:
-        libraries.register_target(target)
-        libraries.register_groups(target, _BACKENDS[target], cluster)
+        add_target(target)
+    _answer_python_queries()
+
+
+def add_target(target: str) -> None:
+    libraries = _libraries()
+    libraries.register_target(target)
+    libraries.register_groups(target, _BACKENDS[target], cluster)
     # A second target makes MindSpore replace its context object.
     ms.context._context()._context_handle = MSContext.get_instance()
-    _answer_python_queries()
     use_virtual_devices()
 
 

@@ -44,8 +44,7 @@ def install() -> None:
 
 
 def executor_module() -> Any:
-    """Where the graph executors live: they moved in 2.9."""
-    return sys.modules.get("mindspore.graph.api") or sys.modules["mindspore.common.api"]
+    return sys.modules[type(devices.executor()).__module__]
 
 
 def _follow_the_context() -> None:

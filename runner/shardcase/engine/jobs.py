@@ -12,6 +12,8 @@ MODULES = {
     "CallJob": "shardcase.engine.calls",
     "CompileJob": "shardcase.engine.compile",
     "EvaluateJob": "shardcase.engine.numerics",
+    "FingerprintJob": "shardcase.engine.trace.fingerprint",
+    "TraceJob": "shardcase.engine.trace",
 }
 
 

@@ -4,7 +4,7 @@ Standard library only, since a worker may run in an environment that has nothing
 """
 
 # Importing a module makes its messages known to the codec.
-from shardcase.protocol import answers, jobs, numerics, plan, program
+from shardcase.protocol import answers, jobs, numerics, plan, program, trace
 from shardcase.protocol.codec import Message, decode, encode
 
-__all__ = ["Message", "answers", "decode", "encode", "jobs", "numerics", "plan", "program"]
+__all__ = ["Message", "answers", "decode", "encode", "jobs", "numerics", "plan", "program", "trace"]

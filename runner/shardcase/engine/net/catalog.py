@@ -1,6 +1,7 @@
 """MindSpore's classes by name. What exists is asked of MindSpore, never of a list of ours."""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -8,7 +9,7 @@ from functools import cache, reduce
 from types import ModuleType
 from typing import Any
 
-from mindspore import nn, ops
+from mindspore import Tensor, mint, nn, ops
 
 from shardcase.engine.net.virtual_loss import VirtualLoss
 
@@ -26,6 +27,22 @@ RUNS_CODE = frozenset(
         "PyInterpret",
         "TensorDump",
     }
+)
+
+_FUNCTION_MODULES = {"ops": ops, "mint": mint, "mint.nn.functional": mint.nn.functional}
+# Where the functions that only compute are defined. Others make operators, dump or communicate.
+_COMPUTING = (
+    "mindspore.mint",
+    "mindspore.ops.auto_generate.",
+    "mindspore.ops.composite.math_ops",
+    "mindspore.ops.function.",
+    "mindspore.ops.functional_overload",
+)
+_NOT_COMPUTING = ("comm_func", "debug_func", "distributed", "grad_func", "vmap_func")
+# The methods that compute, and have no function of their name.
+_METHODS = frozenset(
+    {"astype", "bfloat16", "bool", "contiguous", "double", "expand", "expand_as", "float", "half"}
+    | {"int", "long", "repeat", "reshape_as", "to", "type_as", "view", "view_as"}
 )
 
 
@@ -60,6 +77,34 @@ def optimizers() -> Mapping[str, Any]:
 def nn_layers() -> Mapping[str, Any]:
     cells = _subclasses(nn.Cell, [nn])
     return {name: cell for name, cell in cells.items() if name not in optimizers()}
+
+
+@cache
+def functions() -> Mapping[str, Any]:
+    """For `fn`: `ops.softmax`, `mint.matmul`, `Tensor.astype`."""
+    found = {
+        f"{prefix}.{name}": value
+        for prefix, module in _FUNCTION_MODULES.items()
+        for name, value in vars(module).items()
+        if not name.startswith("_") and _only_computes(value)
+    }
+    methods = {name.rpartition(".")[2] for name in found} | _METHODS
+    return found | {
+        f"Tensor.{name}": method
+        for name in sorted(methods)
+        if callable(method := getattr(Tensor, name, None))
+    }
+
+
+def _only_computes(value: Any) -> bool:
+    if isinstance(value, ops.Primitive):  # such as `ops.stop_gradient` in some releases
+        return not (value.name in RUNS_CODE or any("side_effect" in key for key in value.attrs))
+    module = value.__module__ if inspect.isfunction(value) else ""
+    return (
+        module.startswith(_COMPUTING)
+        and not any(part in module for part in _NOT_COMPUTING)
+        and "dump" not in value.__name__
+    )
 
 
 def imported(target: str, folders: Iterable[str]) -> Any:

@@ -12,9 +12,10 @@ import mindspore as ms
 from mindspore.common.initializer import initializer
 
 from shardcase.engine import data
-from shardcase.engine.errors import refusals
-from shardcase.engine.net import layers
+from shardcase.engine.errors import ProgramError, did_you_mean, refusals
+from shardcase.engine.net import catalog, layers
 from shardcase.engine.net.source import FIRST_LINE, Body, indexed
+from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import (
     Cell,
     Layer,
@@ -168,10 +169,13 @@ class Builder:
                 passed[ref] = body.input()
             return passed[ref]
 
-        arguments = ", ".join(body.expression(argument, resolve) for argument in layer.args)
+        operands = [body.expression(argument, resolve) for argument in layer.args]
+        arguments = ", ".join(operands)
         inner_stage = None
         if layer.kind == "expr":
             result = arguments
+        elif layer.kind == "fn":
+            result = _function_call(layer, body, operands)
         elif layer.kind == "op":
             result = f"{body.member(layers.primitive(layer), OPERATOR)}({arguments})"
             if layer.target == "ReLUV2":
@@ -182,13 +186,15 @@ class Builder:
                 arguments = f"*carried({arguments})"
             result = f"{body.member(inner, 'inner')}({arguments})"
         cell = body.cell("Layer", result)
-        if layer.recompute and layer.kind == "expr":
+        if layer.recompute and layer.kind in ("expr", "fn"):
             cell.recompute(output_recompute=True)
         if stage is not None and inner_stage is None:
             cell.pipeline_stage = stage
+        if layer.segment is not None:
+            cell.pipeline_segment = layer.segment
         self.parts.layers[path] = BuiltLayer(layer, cell)
-        operands = ", ".join(map(_resolver(parent, names), passed))
-        variable = parent.assign(f"{parent.member(cell)}({operands})")
+        given = ", ".join(map(_resolver(parent, names), passed))
+        variable = parent.assign(f"{parent.member(cell)}({given})")
         return _Name(variable, stage=(stage or 0) if inner_stage is None else inner_stage)
 
     def _inner_cell(
@@ -212,7 +218,22 @@ class Builder:
             cell.to_float(data.dtype(layer.to_float))
         if layer.recompute:
             cell.recompute()
+        if layer.kind == "cell" and (layer.strategy or layer.layout):
+            cell.shard(*layers.strategies(layer), self._parameter_plan(layer, path))
         return cell, last_stage
+
+    def _parameter_plan(self, layer: Layer, path: str) -> dict[str, Any]:
+        """By MindSpore's names. It would pass over an unknown one with a line in its log."""
+        inside = {
+            name.removeprefix(f"{path}."): parameter.name
+            for name, parameter in self.parts.parameters.items()
+            if name.startswith(f"{path}.") and parameter.requires_grad
+        }
+        for name in layer.parameter_plan.keys() - inside.keys():
+            message = f"the cell has no trainable parameter `{name}`"
+            fix = did_you_mean(name, inside)
+            raise ProgramError(Remark(message, path, ("parameter_plan", name), fix))
+        return {inside[name]: splits for name, splits in layer.parameter_plan.items()}
 
     def _has_stages(self, key: str) -> bool:
         return any(
@@ -242,6 +263,8 @@ class Builder:
             requires_grad=parameter.requires_grad,
             parallel_optimizer=parameter.parallel_optimizer,
         )
+        if parameter.comm_fusion is not None:
+            built.comm_fusion = parameter.comm_fusion
         self.parts.tensors[path] = tensor
         return built
 
@@ -260,6 +283,16 @@ def value_of(value: Tensor | Plain, path: str) -> Any:
 def inline_lazily(cell: Any, key: str) -> None:
     """What `@lazy_inline` does: Cells with equal `cell_init_args` share one graph."""
     cell.cell_init_args = f"lazy_inline_{key}"
+
+
+def _function_call(layer: Layer, body: Body, operands: Sequence[str]) -> str:
+    keywords = [f"**{body.member(data.literal(layer.attrs))}"] if layer.attrs else []
+    if not layer.target.startswith("Tensor."):
+        function = body.member(catalog.functions()[layer.target])
+        return f"{function}({', '.join([*operands, *keywords])})"
+    # In a graph, a method is found by its name. The one written here is MindSpore's own text.
+    (method,) = (name for name in dir(ms.Tensor) if f"Tensor.{name}" == layer.target)
+    return f"{operands[0]}.{method}({', '.join([*operands[1:], *keywords])})"
 
 
 def _resolver(body: Body, names: dict[str, _Name]) -> Callable[[Ref], str]:

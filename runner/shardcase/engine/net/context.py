@@ -1,8 +1,10 @@
 """What a rank is told and handed: its parallel context, and its slices of the inputs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from mindspore.parallel import _cost_model_context, algo_parameter_config
 
 from shardcase.engine import data
 from shardcase.engine.errors import ProgramError
@@ -21,6 +23,14 @@ def context_keywords(program: Program) -> dict[str, Any]:
             layouts(written["mesh"], written["layout"]) if by_layout else written
         )
     return keywords
+
+
+def search_setters() -> Mapping[str, Callable[[Any], None]]:
+    """The keywords of `set_algo_parameters` and `set_cost_model_context`."""
+    return {
+        **algo_parameter_config.set_algo_parameters_config_func_map,
+        **_cost_model_context.set_cost_model_context_func_map,
+    }
 
 
 def dataset_splits(program: Program) -> dict[str, Shape]:
@@ -45,6 +55,8 @@ def dataset_splits(program: Program) -> dict[str, Shape]:
 
 def arguments(program: Program) -> list[Any]:
     """What one rank is called with."""
+    if program.dataset_sink:
+        return []
     splits = dataset_splits(program)
     return [
         data.literal(item.value)

@@ -1,6 +1,8 @@
 """The MindSpore objects of one layer: its primitive or its Cell, sharded as written."""
 
+import math
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import Any
 
 import mindspore as ms
@@ -16,21 +18,41 @@ from shardcase.engine.errors import (
 )
 from shardcase.engine.net import catalog
 from shardcase.protocol.answers import Remark
-from shardcase.protocol.program import Layer, Layout, Program
+from shardcase.protocol.program import Layer, Layout, Program, Strategy
 
 
 def primitive(layer: Layer) -> Any:
+    inputs, outputs = strategies(layer)
+    if layer.target == "Reshard":
+        return _reshard(inputs)
     operator = catalog.operator(layer.target)(**data.literal(layer.attrs))
     for name, value in layer.prim_attrs.items():
         operator.add_prim_attr(name, data.literal(value))
-    inputs = layer.strategy if layer.layout is None else layouts(layer.mesh, layer.layout)
-    outputs = layer.out_strategy
-    if layer.out_layout is not None:
-        outputs = layouts(layer.mesh, layer.out_layout)
     operator.shard(inputs, outputs)
     if layer.recompute:
         operator.recompute()
     return operator
+
+
+def strategies(layer: Layer) -> tuple[Any, Any]:
+    """The two arguments of `shard`."""
+    meshes = iter(layer.meshes) if layer.meshes else repeat(layer.mesh)
+
+    def written(layout: Layout | None, strategy: Strategy | None) -> Any:
+        if layout is None:
+            return strategy
+        return tuple(layouts(next(meshes), (operand,))[0] for operand in layout)
+
+    return written(layer.layout, layer.strategy), written(layer.out_layout, layer.out_strategy)
+
+
+def _reshard(layout: Any) -> Any:
+    """The primitive behind `mindspore.reshard`, which also wants the layout as a strategy."""
+    written = layout[0].to_dict()
+    sizes = (*written["device_matrix"][::-1], 1)  # -1 is "not split"
+    groups = [axes if isinstance(axes, tuple) else (axes,) for axes in written["tensor_map"]]
+    strategy = tuple(math.prod(sizes[axis] for axis in group) for group in groups)
+    return ops.operations.Reshard(in_layout=layout, out_layout=layout, in_strategy=(strategy,))
 
 
 def relu_mask(layer: Layer) -> Any:

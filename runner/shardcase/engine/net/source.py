@@ -19,7 +19,7 @@ from shardcase.protocol.program import ListOf, Operation, Ref, Value, refs
 FIRST_LINE = 3
 """The line of a generated file on which the first statement stands."""
 
-_INFIX = frozenset({"+", "-", "*", "/", "//", "%", "**", "@", "<", "<=", ">", ">=", "==", "!="})
+_INFIX = frozenset({*"+-*/%@&|^<>", "//", "**", "<=", ">=", "==", "!="})
 
 
 class Body:
@@ -63,6 +63,8 @@ class Body:
                 return resolve(value)
             case Operation("neg", (operand,)):
                 return f"(-{text(operand)})"
+            case Operation("invert", (operand,)):
+                return f"(~{text(operand)})"
             case Operation("index", (indexed, index)):
                 return f"{text(indexed)}[{subscript(index)}]"
             case Operation("...", ()):

@@ -1,18 +1,21 @@
 """The net of a program, inside the wrappers that its step calls for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore.nn.wrap.cell_wrapper import _TrainGradAccuStepCell
 from mindspore.nn.wrap.loss_scale import _TrainGradAccuWithLossScaleCell
+from mindspore.train.dataset_helper import _DataWrapper
 
 from shardcase.engine import data
-from shardcase.engine.errors import refusals
+from shardcase.engine.errors import ProgramError, refusals
 from shardcase.engine.net import catalog
 from shardcase.engine.net.cells import Builder, Parts, inline_lazily
-from shardcase.protocol.program import LossScale, Optimizer, Program
+from shardcase.engine.net.context import arguments, search_setters
+from shardcase.protocol.answers import Remark
+from shardcase.protocol.program import LossScale, Optimizer, Program, Tensor, refs
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,17 @@ class BuiltNet:
 
 
 class Gradients(nn.Cell):
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, by: str = "inputs", sens: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
-        self.grad = ops.GradOperation(get_all=True)
+        self.by_parameters = by in ("params", "all")
+        self.weights = ms.ParameterTuple(network.trainable_params() if self.by_parameters else ())
+        self.grad = ops.GradOperation(by in ("inputs", "all"), self.by_parameters, sens)
         self._get_attr_from_cell(network)
 
     def construct(self, *inputs: Any) -> Any:
+        if self.by_parameters:
+            return self.grad(self.network, self.weights)(*inputs)
         return self.grad(self.network)(*inputs)
 
 
@@ -40,10 +47,15 @@ def build(program: Program, with_data: bool = False) -> BuiltNet:
 
     Raises ProgramError or Refused. Only `with_data` do parameters take memory.
     """
-    builder = Builder(program, with_data)
+    with refusals():
+        for name, value in program.search.items():
+            search_setters()[name](data.literal(value))
+    builder = Builder(_without_sens(program), with_data)
     main = builder.main()
     with refusals():
         step = _step(main, program)
+        if program.dataset_sink:
+            step = _fed_from_a_queue(step, program)
         step.set_train(program.training)
     return BuiltNet(step, main, builder.parts)
 
@@ -54,6 +66,31 @@ def micro_batches(program: Program) -> int | None:
     return program.micro_batches or (program.stages if needed else None)
 
 
+def _without_sens(program: Program) -> Program:
+    """The output's gradient is an input of the step, and none of the net."""
+    if program.sens != "input":
+        return program
+    main = program.main
+    used = [*main.outputs, *(ref for layer in main.layers.values() for ref in refs(layer.args))]
+    if not main.inputs or any(ref.name == main.inputs[-1] for ref in used):
+        message = "`sens: input` needs a last input that the net does not use"
+        raise ProgramError(Remark(message, keys=("sens",), fix="add one, shaped like the output"))
+    return replace(program, main=replace(main, inputs=main.inputs[:-1]))
+
+
+def _fed_from_a_queue(step: Any, program: Program) -> Any:
+    """What Model.train makes of a step in sink mode. The queue has the global shapes."""
+    tensors = [item for item in program.inputs.values() if isinstance(item, Tensor)]
+    if not tensors or len(tensors) < len(program.inputs):
+        message = "`dataset_sink` needs inputs, and all of them tensors"
+        raise ProgramError(Remark(message, keys=("dataset_sink",)))
+    types = [data.dtype(tensor.dtype) for tensor in tensors]
+    shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
+    if any(-1 in shape for shape in shapes):
+        step.set_inputs(*arguments(replace(program, dataset_sink=False)))
+    return _DataWrapper(step, types, shapes, "queue").add_flags(sink_mode=True)
+
+
 def _step(net: Any, program: Program) -> Any:
     has_lazy_cells = any(cell.lazy_inline for cell in program.cells.values())
     interleaved = program.parallel.get("pipeline_config", {}).get("pipeline_interleave")
@@ -62,10 +99,12 @@ def _step(net: Any, program: Program) -> Any:
         inline_lazily(net, "main")
     if program.amp:
         net = ms.amp.auto_mixed_precision(net, program.amp.level, data.dtype(program.amp.dtype))
+    if program.interleave:
+        net = nn.MicroBatchInterleaved(net, program.interleave)
     if count := micro_batches(program):
         net = (nn.PipelineCell if program.stages > 1 else nn.GradAccumulationCell)(net, count)
     if program.step == "grad":
-        return Gradients(net)
+        return Gradients(net, program.grad, program.sens == "input")
     if program.step == "forward":
         return net
     written = program.optimizer or Optimizer(attrs={"learning_rate": 0.1, "momentum": 0.9})
@@ -75,7 +114,7 @@ def _step(net: Any, program: Program) -> Any:
     if program.loss_scale:
         wrapper = _TrainGradAccuWithLossScaleCell if count else nn.TrainOneStepWithLossScaleCell
         return wrapper(net, optimizer, _loss_scale(program.loss_scale))
-    return (_TrainGradAccuStepCell if count else nn.TrainOneStepCell)(net, optimizer)
+    return (_TrainGradAccuStepCell if count else nn.TrainOneStepCell)(net, optimizer, program.sens)
 
 
 def _loss_scale(scale: LossScale) -> Any:

@@ -1,0 +1,132 @@
+"""`shardcase import`: Python tests to case files."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from shardcase.cli import Status
+from shardcase.cli.options import parse_seconds, parse_size, python_option
+from shardcase.convert.destination import save, sources
+from shardcase.convert.importing import ImportedFile, import_file
+from shardcase.report.escape import safe
+from shardcase.report.terminal import echo
+from shardcase.report.text import count
+from shardcase.run import Options, Session
+from shardcase.run.options import DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT
+
+
+@click.command("import", short_help="Turn Python tests into case files. This runs them.")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(True, path_type=Path)
+)
+@click.option(
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the case files.",
+)
+@click.option("--force", is_flag=True, help="Overwrite case files that exist.")
+@click.option("-k", "keyword", default="", metavar="EXPR", help="Select tests, as pytest's -k.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    help="Files at a time.  [default: the cores]",
+)
+@click.option(
+    "--timeout",
+    type=parse_seconds,
+    default=DEFAULT_TIMEOUT,
+    metavar="SECONDS",
+    help=f"For each test, and for a file's import.  [default: {DEFAULT_TIMEOUT:g}]",
+)
+@click.option("--memory-limit", type=parse_size, metavar="SIZE", help="For each worker.")
+@python_option
+def command(
+    paths: tuple[Path, ...],
+    out: Path,
+    force: bool,
+    keyword: str,
+    jobs: int | None,
+    timeout: float,
+    memory_limit: int | None,
+    python: str | None,
+) -> None:
+    """Turn Python parallel tests into case files.
+
+    This command RUNS each file, with its conftest.py, as pytest would. Import only code that you
+    trust. A PATH is a test file, or a folder of them.
+
+    Each test runs on the virtual devices, and the net that it compiles is written as a case whose
+    expectations are the measured plan. The case is kept only if the compiler makes the same of it
+    as of the test. Every test that is not converted is listed with the reason, and so is every
+    assertion that did not carry over.
+
+    Exit status: 0 every test that ran is converted; 1 one is not; 2 no test found.
+    """
+    files = sources(paths)
+    _check(files, out)
+    limit = memory_limit or DEFAULT_MEMORY_LIMIT
+    options = Options(jobs=jobs, timeout=timeout, memory_limit=limit, cache=None, python=python)
+    tally: Counter[str] = Counter()
+    with Session(options) as session:
+        try:
+            for found in session.map(lambda f: import_file(session, f, files[f], keyword), files):
+                _show(save(found, out, force), out, tally)
+        finally:
+            echo(_summary(tally))
+    if not (tally["tests"] or tally["broken"] or tally["skipped"]):
+        raise click.UsageError("no test found.")
+    complete = tally["converted"] == tally["tests"] and not tally["broken"]
+    click.get_current_context().exit(Status.GOOD if complete else Status.NOT_GOOD)
+
+
+def _check(files: dict[Path, object], out: Path) -> None:
+    for file in files:
+        if file.suffix != ".py":
+            raise click.UsageError(f"{safe(str(file))} is no Python file.")
+    if not files:
+        raise click.UsageError("no test file found: their names are test_*.py or *_test.py.")
+    nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise click.UsageError(f"can't write into {safe(str(nearest))}. Choose another --out.")
+
+
+def _show(imported: ImportedFile, out: Path, tally: Counter[str]) -> None:
+    if imported.problem:
+        tally["broken"] += 1
+        echo(safe(f"NOT CONVERTED {imported.source}"))
+        echo(f"  it can't be loaded: {safe(imported.problem)}")
+    tally["files"] += len(imported.texts)
+    for test in imported.tests:
+        name = f"{imported.source}::{test.name}".removesuffix("::")
+        tally["skipped" if test.outcome == "skipped" else "tests"] += 1
+        if test.reason:
+            echo(safe(f"NOT CONVERTED {name}"))
+            echo(f"  {safe(test.reason)}")
+            continue
+        tally.update(converted=1, dropped=len(test.dropped))
+        ids = (f"{out / file}::{case}".removesuffix("::") for file, case in test.cases)
+        echo(safe(f"CONVERTED {name} -> {', '.join(ids)}"))
+        for check in test.dropped:
+            place = f"{_short(Path(check.file))}:{check.line}"
+            echo(f"  not carried over: {safe(place)}  {safe(check.text)}")
+
+
+def _short(file: Path) -> Path:
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
+
+def _summary(tally: Counter[str]) -> str:
+    parts = [
+        f"{tally['converted']} of {count(tally['tests'], 'test')} converted, "
+        f"into {count(tally['files'], 'file')}",
+        tally["skipped"] and f"{tally['skipped']} skipped",
+        tally["broken"] and f"{count(tally['broken'], 'file')} could not be loaded",
+        tally["dropped"] and f"{count(tally['dropped'], 'assertion')} not carried over",
+    ]
+    return "\n" + "; ".join(part for part in parts if part)

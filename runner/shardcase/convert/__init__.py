@@ -1,0 +1,1 @@
+"""Between Python tests and case files, in both directions."""

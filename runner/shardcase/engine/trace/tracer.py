@@ -1,0 +1,423 @@
+"""Runs a `construct` on symbols, and records each call into MindSpore as a node."""
+
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+
+from shardcase.engine.trace import layers, literals
+from shardcase.engine.trace.graph import (
+    Known,
+    Node,
+    Scope,
+    Symbol,
+    TensorType,
+    Type,
+    UntraceableError,
+    leaves,
+    symbols,
+)
+from shardcase.engine.trace.probe import type_of, type_of_value
+from shardcase.engine.trace.rewrite import closure, hooked
+from shardcase.protocol.program import Layer, Operation, Parameter
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "@": operator.matmul,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "neg": operator.neg,
+    "invert": operator.invert,
+}
+# The compiler folds these, and a number reads better than the layers that compute it.
+_FOLDED: dict[str, Callable[[TensorType], Any]] = {
+    "Shape": lambda tensor: tensor.shape if min(tensor.shape, default=0) >= 0 else None,
+    "DType": lambda tensor: tensor.dtype,
+    "Rank": lambda tensor: len(tensor.shape),
+}
+_ATTRIBUTES = {"shape": ops.Shape, "dtype": ops.DType, "ndim": ops.Rank, "size": ops.Size}
+_PYTHON_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "Partial": functools.partial,
+    "make_range": range,
+    "MakeTuple": lambda *items: items,
+    "make_list": lambda *items: list(items),
+}
+_ON_ITEMS = (tuple, list, zip, enumerate, reversed)
+
+
+class ReopenError(Exception):
+    """An `nn` layer turned out to share its parameters, so its insides must be traced."""
+
+
+@dataclass(frozen=True)
+class _Method:
+    tensor: Any
+    name: str
+
+
+class Tracer:
+    """Its public methods are the hooks of a rewritten function."""
+
+    def __init__(self, opened: set[int]) -> None:
+        self.nodes: list[Node] = []
+        self.root = self.scope = Scope()
+        self.scopes: list[Scope] = []
+        self._opened = opened
+        self._held: dict[int, Symbol] = {}
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._inside_nn: dict[int, Any] = {}
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, nn.Cell):
+            return self.call_cell(function, args, kwargs)
+        if isinstance(function, ops.Primitive):
+            return self._call_primitive(function, args, kwargs)
+        if isinstance(function, _Method):
+            method = getattr(ms.Tensor, function.name)
+            return self._function(
+                method, f"Tensor.{function.name}", (function.tensor, *args), kwargs
+            )
+        if isinstance(function, functools.partial):
+            return self.call(function.func, *function.args, *args, **function.keywords, **kwargs)
+        if isinstance(function, ops.HyperMap | ops.Map):
+            return self._map(*args) if function.ops is None else self._map(function.ops, *args)
+        if inspect.ismethod(function) and inspect.isfunction(function.__func__):
+            return self.call(function.__func__, function.__self__, *args, **kwargs)
+        if inspect.isfunction(function):
+            return self._call_function(function, args, kwargs)
+        return self._call_builtin(function, args, kwargs)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if _is_traced(owner):
+            if name in _ATTRIBUTES:
+                return self._call_primitive(_ATTRIBUTES[name](), (owner,), {})
+            if name == "value" and isinstance(owner, ms.Parameter):
+                return lambda: owner
+            if callable(getattr(ms.Tensor, name, None)):
+                return _Method(owner, name)
+            if isinstance(owner, Symbol) or name in ("T", "H", "mT", "mH"):
+                raise UntraceableError(f"reads `.{name}` of a tensor")
+        value = getattr(owner, name)
+        if isinstance(value, ms.Tensor | ops.Primitive | nn.Cell) or inspect.isfunction(value):
+            self._names[id(value)] = value, name.strip("_")
+        elif isinstance(value, list | tuple):
+            self._name_items(value, name)
+        if isinstance(value, nn.CellList | nn.SequentialCell):
+            self._name_items(value, name)
+        return value
+
+    def operate(self, sign: str, *operands: Any) -> Any:
+        if any(isinstance(operand, tuple | list) for operand in operands):
+            operands = tuple(map(self._opened_tuple, operands))
+        if not any(map(_is_traced, operands)):
+            return _OPERATORS[sign](*operands)
+        operands = self.symbolic(operands)
+        form = {"neg": "-{}", "invert": "~{}"}.get(sign, f"{{}} {sign} {{}}")
+        return self._expression(Operation(sign, literals.literal(operands)), form, operands)  # type: ignore[arg-type]
+
+    def index(self, value: Any, index: Any) -> Any:
+        if isinstance(value, Symbol) and isinstance(index, int | slice):
+            value = self._opened_tuple(value)
+        if not _is_traced(value):
+            return value[index]
+        operands = self.symbolic((value, index))
+        tree = Operation("index", (operands[0].ref, literals.subscript(operands[1])))
+        return self._expression(tree, "{}[{}]", operands)
+
+    def slice(self, *bounds: Any) -> slice:
+        return slice(*bounds)
+
+    def writable(self, value: Any) -> Any:
+        if _is_traced(value):
+            raise UntraceableError("assigns to a part of a tensor")
+        return value
+
+    def named(self, name: str, value: Any) -> Any:
+        if isinstance(value, Symbol) and not value.node.name:
+            value.node.name = name
+        elif isinstance(value, ms.Tensor | ops.Primitive):
+            self._names.setdefault(id(value), (value, name))
+        return value
+
+    def items(self, value: Any, count: int = 0) -> Any:
+        """What Python iterates over. With a `count`, the compiler need not be asked."""
+        if not _is_traced(value):
+            return value
+        symbol = self.symbolic(value)
+        is_shape = getattr(symbol.node.original, "name", None) == "Shape"
+        if count and symbol.node.type is None and not is_shape:
+            return tuple(map(symbol.item, range(count)))
+        found = type_of(symbol)
+        if isinstance(found, TensorType):
+            return tuple(self.index(symbol, row) for row in range(found.shape[0]))
+        return self._opened_tuple(symbol)
+
+    def symbolic(self, value: Any) -> Any:
+        """With a symbol for each tensor in it."""
+        if isinstance(value, tuple | list):
+            return (tuple if isinstance(value, tuple) else list)(map(self.symbolic, value))
+        if not isinstance(value, ms.Tensor):
+            return value
+        if id(value) in self._inside_nn:
+            self._opened.add(id(self._inside_nn[id(value)]))
+            raise ReopenError
+        if id(value) not in self._held:
+            self._held[id(value)] = self._hold(value)
+        return self._held[id(value)]
+
+    def add(self, role: Any, name: str, written: Any, **fields: Any) -> Symbol:
+        self.nodes.append(Node(str(len(self.nodes)), role, name, written, self.scope, **fields))
+        return Symbol(self.nodes[-1])
+
+    def forget_since(self, count: int) -> None:
+        del self.nodes[count:]
+        self._held = {key: s for key, s in self._held.items() if int(s.node.key) < count}
+
+    def forget_layers(self) -> None:
+        self.forget_since(
+            next((int(n.key) for n in self.nodes if n.role == "layer"), len(self.nodes))
+        )
+        self.scopes = self.scope.lineage()[1:]
+        self._inside_nn.clear()
+
+    def holds(self, parameter: Any) -> bool:
+        return id(parameter) in self._held or id(parameter) in self._inside_nn
+
+    def name(self, value: Any, name: str) -> None:
+        self._names.setdefault(id(value), (value, name))
+
+    def call_cell(self, cell: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if hasattr(cell, "bprop"):
+            raise UntraceableError("has a Cell with a `bprop` of its own")
+        name = self._name_of(cell, type(cell).__name__)
+        inherited = {key: value for s in self.scope.lineage() for key, value in s.settings.items()}
+        settings = layers.cell_settings(cell, inherited)
+        opened = kwargs or id(cell) in self._opened or settings.keys() & {"strategy", "layout"}
+        layer = None if opened else layers.nn_layer(cell)
+        if layer:
+            self._close(cell)
+            if settings.get("to_float") == inherited.get("to_float"):
+                settings.pop("to_float", None)
+            return self._layer(replace(layer, **settings), name, cell, args, {})
+        scope = Scope(cell, name, self.scope, settings, hasattr(cell, "cell_init_args"))
+        return self.call_in(scope, cell.construct, args, kwargs)
+
+    def call_in(self, scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        for name, value in named_arguments(function, args, kwargs):
+            for leaf in filter(_is_traced, leaves(value)):
+                scope.args.append(self.symbolic(leaf))
+                scope.arg_names.append(name)
+        # Inside, they are arguments like any other.
+        args = tuple(self.symbolic(a) if isinstance(a, ms.Tensor) else a for a in args)
+        if isinstance(scope.cell, nn.SequentialCell):
+            self._name_items(scope.cell, scope.name)
+        with self._inside(scope):
+            result = self.call(function, *args, **kwargs)
+        scope.results = symbols(result)
+        return result
+
+    @contextmanager
+    def _inside(self, scope: Scope) -> Iterator[None]:
+        self.scopes.append(scope)
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def _close(self, cell: Any) -> None:
+        """The parameters of an `nn` layer belong to one call of it."""
+        for parameter in cell.get_parameters():
+            if self.holds(parameter):
+                self._opened.update((id(cell), id(self._inside_nn.get(id(parameter)))))
+                raise ReopenError
+            self._inside_nn[id(parameter)] = cell
+
+    def _hold(self, tensor: Any) -> Symbol:
+        known = {"original": tensor, "type": type_of_value(tensor)}
+        if not isinstance(tensor, ms.Parameter):
+            name = self._name_of(tensor, "constant")
+            return self.add("const", name, literals.constant_like(tensor), **known)
+        written = Parameter(
+            literals.tensor_like(tensor),
+            requires_grad=tensor.requires_grad,
+            parallel_optimizer=tensor.parallel_optimizer,
+            comm_fusion=None if tensor.comm_fusion == 1 else tensor.comm_fusion,
+        )
+        return self.add("param", self._name_of(tensor, tensor.name), written, **known)
+
+    def _name_of(self, value: Any, default: str) -> str:
+        return self._names[id(value)][1] if id(value) in self._names else layers.snake_case(default)
+
+    def _name_items(self, items: Any, name: str) -> None:
+        for position, item in enumerate(items):
+            if isinstance(item, ms.Tensor | ops.Primitive | nn.Cell):
+                self.name(item, f"{name.strip('_')}_{position}")
+
+    def _opened_tuple(self, value: Any) -> Any:
+        """A tuple of symbols and numbers, if that is what a symbol stands for."""
+        if not isinstance(value, Symbol):
+            return value
+        try:
+            return _opened(value, type_of(value))
+        except UntraceableError:  # the compiler will refuse this net before it gets here
+            return value
+
+    def _expression(self, tree: Operation, form: str, operands: tuple[Any, ...]) -> Symbol:
+        return self.add("layer", "", Layer("expr", "", (tree,)), form=form, operands=operands)
+
+    def _layer(self, layer: Layer, name: str, callee: Any, args: Any, kwargs: Any) -> Symbol:
+        args = self.symbolic(args)
+        layer = replace(layer, args=tuple(map(literals.literal, args)))
+        form = ", ".join(["{}"] * len(args) + [f"{key}={{}}" for key in kwargs])
+        operands = (callee, *args, *kwargs.values())
+        return self.add(
+            "layer", name, layer, original=callee, form=f"{{}}({form})", operands=operands
+        )
+
+    def _call_primitive(self, primitive: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if primitive.attrs.get("constexpr_prim"):
+            return self.call(primitive.fn, *args, **kwargs)
+        if primitive.name in _PYTHON_PRIMITIVES:
+            return _PYTHON_PRIMITIVES[primitive.name](*args)
+        if kwargs:
+            bound = inspect.signature(primitive.__call__).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = bound.args
+        if primitive.name in _FOLDED and _is_traced(args[0]):
+            found = self._type_if_known(args[0])
+            value = _FOLDED[primitive.name](found) if isinstance(found, TensorType) else None
+            if value is not None:
+                return value
+        layer = layers.operator_layer(primitive)
+        return self._layer(layer, self._name_of(primitive, layer.target), primitive, args, {})
+
+    def _type_if_known(self, value: Any) -> Type | None:
+        try:
+            return type_of(value) if isinstance(value, Symbol) else type_of_value(value)
+        except UntraceableError:
+            return None
+
+    def _call_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        package = (function.__module__ or "").partition(".")[0]
+        name = layers.function_name(function)
+        if function.__qualname__.endswith("<locals>.shard_fn") and package == "mindspore":
+            return self._call_sharded(function, args)
+        if name:
+            return self._function(function, name, args, kwargs)
+        in_cell = bool(args) and isinstance(args[0], nn.Cell)
+        plain = package == "mindspore" and not (in_cell or _has_traced((args, kwargs)))
+        if plain or package in sys.stdlib_module_names or package in ("numpy", "shardcase"):
+            return self._call_builtin(function, args, kwargs)
+        return hooked(inspect.unwrap(function), self)(*args, **kwargs)
+
+    def _call_sharded(self, function: Any, args: Any) -> Any:
+        inner = closure(function)["fn"]
+        cell = inner if isinstance(inner, nn.Cell) else None
+        name = self._name_of(function, getattr(inner, "__name__", type(inner).__name__))
+        scope = Scope(cell, name, self.scope, layers.shard_settings(function))
+        return self.call_in(scope, cell.construct if cell is not None else inner, args, {})
+
+    def _function(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """One that only calls a primitive is written as that primitive."""
+        args = self.symbolic(args)
+        count = len(self.nodes)
+        if not name.startswith("Tensor."):  # in a graph, a method is not its Python source
+            try:
+                result = hooked(inspect.unwrap(function), self)(*args, **kwargs)
+                made = [node for node in self.nodes[count:] if node.role == "layer"]
+                if len(made) <= 1 and all(symbols(result) == [Symbol(node)] for node in made):
+                    for node in made:
+                        node.name = name.rpartition(".")[2]
+                    return result
+            except ReopenError:
+                raise
+            except Exception:  # such as a call into C++, which takes no symbols
+                pass
+            self.forget_since(count)
+        if _has_traced(kwargs):
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        layer = Layer("fn", name, attrs={key: literals.literal(v) for key, v in kwargs.items()})
+        return self._layer(layer, name.rpartition(".")[2], function, args, kwargs)
+
+    def _map(self, function: Any, *sequences: Any) -> Any:
+        sequences = tuple(map(self._opened_tuple, sequences))
+        if not isinstance(sequences[0], tuple | list):
+            return self.call(function, *sequences)
+        return tuple(self._map(function, *items) for items in zip(*sequences, strict=True))
+
+    def _call_builtin(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if not _has_traced((args, kwargs)) and not isinstance(function, ops.MultitypeFuncGraph):
+            return function(*args, **kwargs)
+        if function is isinstance:
+            found = self._opened_tuple(args[0])
+            if isinstance(found, Symbol):
+                kind = ms.Tensor if isinstance(type_of(found), TensorType) else int
+                return issubclass(ms.Parameter if found.node.role == "param" else kind, args[1])
+            return isinstance(found, args[1])
+        if function is len:
+            found = self._opened_tuple(args[0])
+            return self.attribute(found, "shape")[0] if _is_traced(found) else len(found)
+        if any(function is builtin for builtin in _ON_ITEMS):
+            return function(*map(self.items, args), **kwargs)
+        if function is print:
+            return self._call_primitive(ops.Print(), args, {})
+        if function is type and isinstance(args[0], Symbol):
+            return ms.Tensor
+        on_container = isinstance(getattr(function, "__self__", None), list | dict)
+        if on_container or function is dict or getattr(function, "__name__", "") == "<lambda>":
+            return function(*args, **kwargs)
+        name = getattr(function, "__name__", None) or getattr(function, "name", "a function")
+        raise UntraceableError(f"calls `{name}` on a tensor")
+
+
+def named_arguments(function: Any, args: Any, kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
+    try:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        raise UntraceableError("calls a Cell with arguments that it does not take") from None
+    named = []
+    for name, value in bound.arguments.items():
+        if bound.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+            named += [("", item) for item in value]
+        else:
+            named.append((name, value))
+    return named
+
+
+def _opened(symbol: Symbol, found: Type) -> Any:
+    if isinstance(found, tuple):
+        return tuple(_opened(symbol.item(position), item) for position, item in enumerate(found))
+    return found.value if isinstance(found, Known) else symbol
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, Symbol | ms.Tensor)
+
+
+def _has_traced(value: Any) -> bool:
+    return any(map(_is_traced, leaves(value)))
