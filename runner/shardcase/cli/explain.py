@@ -18,9 +18,9 @@ from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.plan import Plan
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
-from shardcase.report.text import problem_text, result_text, wrapped
+from shardcase.report.text import problem_text, wrapped
 from shardcase.verdict import Rules, judge
-from shardcase.verdict.result import Outcome, Result
+from shardcase.verdict.result import Result
 
 _WIDEST = 120
 
@@ -74,7 +74,9 @@ def command(
     style = replace(style, columns=min(style.columns, _WIDEST) if sys.stdout.isatty() else 80)
     case = load_one(case_id, allow_import=allow_import)
     if not isinstance(case, Case):
-        echo(result_text(Result(case, Outcome.INVALID, case.problems), style), painted=True)
+        lines = [*wrapped(f"INVALID {case.id}", style, "", "  ", "red")]
+        lines += [problem_text(each, style, wrap=True) for each in case.problems]
+        echo("\n".join(lines), painted=True)
         raise SystemExit(Status.NOT_GOOD)
     case = replace(case, ranks=_ranks(ranks, case), skip=None, xfail=None)
     net = net_of(case.program)

@@ -35,7 +35,7 @@ def _case(entry: Entry) -> dict[str, Any]:
         "outcome": entry.outcome.value,
         "message": entry_message(entry),
         "warnings": [problem_message(warning) for warning in entry.warnings],
-        "seconds": round(entry.seconds, 4),
+        "seconds": round(entry.seconds, 3),
         "cached": entry.cached,
         "description": entry.description,
         "tags": entry.tags,

@@ -45,7 +45,9 @@ def html_text(report: Report) -> str:
         "casesAChunk": _CASES_A_CHUNK,
         "cases": rows,
     }
-    sources = {visible(file): _source_lines(text) for file, text in report.sources.items()}
+    sources = {
+        visible(file): _source_lines(report.sources[file]) for file in sorted(report.sources)
+    }
     assets = files(__package__) / "assets"
     template = jinja2.Template((assets / "page.html").read_text("utf-8"), autoescape=True)
     return template.render(
@@ -55,7 +57,7 @@ def html_text(report: Report) -> str:
         index=_embedded(index, grids),
         chunks=chunks,
         sources=_embedded(sources, grids),
-        grids=_embedded([vars(grid) for grid in grids], grids),
+        grids=_embedded([{**vars(grid), "corner": grid.corner} for grid in grids], grids),
         style=(assets / "page.css").read_text("utf-8"),
         scripts=[(assets / name).read_text("utf-8") for name in ("graph.js", "page.js")],
     )
@@ -93,7 +95,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "outcome": entry.outcome.value,
         "note": visible(next(filter(None, (*messages, entry.reason, entry.description)), "")[:160]),
         "warned": bool(entry.warnings),
-        "words": " ".join(dict.fromkeys(words))[:_LONGEST_TEXT].lower(),
+        "words": visible(" ".join(" ".join(dict.fromkeys(words))[:_LONGEST_TEXT].lower().split())),
     }
 
 

@@ -76,6 +76,5 @@ class Reporter:
 
 
 def _source(result: Result) -> str | None:
-    if isinstance(result.case, Case):
-        return result.case.source.text()
-    return None
+    case = result.case
+    return case.source.text() if isinstance(case, Case) else case.text or None

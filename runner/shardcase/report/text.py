@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _LONGEST_LINE = 4000
-_WORD = re.compile(r" *(?:\[[^][]{0,50}\]|[^ ])+")
+_WORD = re.compile(r" *(?:\[[^][]{0,50}\]|\([^()]{0,16}\)|[^ ])+")
 _ANSI = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 

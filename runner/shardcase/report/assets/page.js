@@ -117,24 +117,34 @@
     }
     parts.push(characters.slice(done).join(""));
     const comment = /^\s*#/.test(text) ? ".comment" : "";
+    const content = make("span.text", parts);
+    content.style.setProperty("--hang", `${Math.min(text.search(/\S|$/) + 4, 24)}ch`);
     return [
       make(
         problems.length ? `div.line.${problems[0].level}` : `div.line${comment}`,
         make("span.number", `${number}`),
-        make("span.text", parts),
+        content,
       ),
       problems.map((each) => problemBox(each, false)),
     ];
   }
 
-  // Of a long file, only the part around the first problem is drawn at first.
-  function sourceView(lines, problems) {
+  // Where a file's `cases` names the one in this id; 0 if it does not.
+  function lineOfName(lines, id) {
+    const name = id.match(/::([^[]+)/)?.[1];
+    const start = lines.findIndex((text) => text.startsWith("cases:"));
+    if (!name || start < 0) return 0;
+    return lines.findIndex((text, n) => n > start && text.trimStart().startsWith(`${name}:`)) + 1;
+  }
+
+  // Of a long file, only the part around the first problem, or the case's name, is drawn at first.
+  function sourceView(lines, problems, own) {
     const view = make("div.source");
     const byLine = new Map();
     for (const each of problems) {
       byLine.set(each.place.line, [...(byLine.get(each.place.line) ?? []), each]);
     }
-    const middle = Math.max(problems[0]?.place.line ?? 0, LINES_AROUND);
+    const middle = Math.max(problems[0]?.place.line ?? own, LINES_AROUND);
     function draw(reach) {
       const parts = [];
       let hidden = 0;
@@ -149,6 +159,7 @@
         if (Math.abs(index + 1 - middle) > reach && !byLine.has(index + 1)) return hidden++;
         closeGap();
         parts.push(sourceLine(index + 1, text, byLine.get(index + 1) ?? []));
+        if (index + 1 === own) parts.at(-1)[0].classList.add("own");
       });
       closeGap();
       view.replaceChildren(make("div", parts));
@@ -157,7 +168,7 @@
     return view;
   }
 
-  function problemsAndSource(details) {
+  function problemsAndSource(details, id) {
     const sources = data("sources");
     const lines = Object.hasOwn(sources, details.file) ? sources[details.file] : [];
     const inFile = ({ place }) =>
@@ -168,18 +179,21 @@
         problemBox(each, true),
         each.place?.text && make("div.source", sourceLine(each.place.line, each.place.text, [each])[0]),
       ]);
-    const yaml = lines.length && sourceView(lines, details.problems.filter(inFile));
+    const own = lineOfName(lines, id);
+    const yaml = lines.length && sourceView(lines, details.problems.filter(inFile), own);
     return [others, yaml && section(details.file, yaml)];
   }
 
   // Layers and their grids
 
   function gridView({ corner, rows, columns, blocks }) {
-    const head = (label) => make("th", label ?? "…");
-    const cell = (block, color) =>
+    const head = (label) => make("th", (label ?? "…") || "ranks");
+    // By its first rank, so that a rank keeps its color from grid to grid.
+    const color = ({ ranks }) => (parseInt(ranks) + Math.floor(parseInt(ranks) / COLORS)) % COLORS;
+    const cell = (block) =>
       block
         ? make(
-            `td.color${corner ? color % COLORS : ""}`,
+            `td.color${corner ? color(block) : ""}`,
             block.ranks,
             block.repeaters && make("span.repeaters", block.repeaters),
           )
@@ -190,8 +204,8 @@
       rows.map((label, row) =>
         make(
           "tr",
-          head(label === "" ? "ranks" : label),
-          blocks[row].map((block, column) => cell(block, row * 3 + column)),
+          head(label),
+          blocks[row].map(cell),
         ),
       ),
     );
@@ -212,13 +226,13 @@
     );
   }
 
-  const collectiveView = ({ op, direction, ranks, bytes, times, cause }) =>
+  const collectiveView = ({ op, direction, ranks, amount, times, cause }) =>
     make(
       "div.collective",
       make(`span.pill.${direction}`, `${direction === "forward" ? "↓" : "↑"} ${op}`),
       make(
         "div",
-        make("p", `${direction}, ${ranks}, sends ${bytes}`, times > 1 && `, ${times} times`),
+        make("p", `${direction}, ${ranks}, ${amount}`, times > 1 && `, ${times} times`),
         make("p.faint", sentence(cause)),
       ),
     );
@@ -298,15 +312,15 @@
         make("h2", make(`span.badge.${tone(each.outcome)}`, each.outcome), " ", each.id),
         [details.description, details.reason, ...details.notes].map((x) => x && make("p.lead", x)),
         make("p.facts", facts.filter(Boolean).join(" · "), details.tags.map((x) => make("span.tag", x))),
-        make("div.columns", make("div.written", problemsAndSource(details)), netView(details)),
+        make("div.columns", make("div.written", problemsAndSource(details, each.id)), netView(details)),
         planViews(details),
         details.log && section("MindSpore's log", make("pre", details.log)),
       ),
     );
     byId("case").scrollTop = 0;
-    const problem = document.querySelector(".source .problem");
-    const source = problem?.closest(".source");
-    if (problem) source.scrollTop = problem.offsetTop - source.clientHeight / 2;
+    const focus = document.querySelector(".source .problem") ?? document.querySelector(".own");
+    const source = focus?.closest(".source");
+    if (focus) source.scrollTop = focus.offsetTop - source.clientHeight / 2;
   }
 
   function openFromAddress() {

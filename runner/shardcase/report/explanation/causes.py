@@ -16,9 +16,9 @@ def cause(collective: Collective, rank: int, placement: Placement) -> str:
 def _name(path: str | None, seen_from: str | None = None) -> str:
     """As its neighbours call it, so that the copies of a block get the same sentence."""
     parts, here = (path or "").split("."), (seen_from or path or "").split(".")
-    while len(parts) > 1 and parts[0] == here[0] and len(here) > 1 and parts[1:2] != []:
-        if len(parts) == 2 and parts[1].isdecimal():
-            return f"`{without_copies('.'.join(parts))}`"
+    if parts[1:] and parts[-1].isdecimal():  # a copy of a layer that is repeated itself
+        return f"`{without_copies('.'.join(parts[-2:]))}`"
+    while parts[1:] and here[1:] and parts[0] == here[0]:
         parts, here = parts[1:], here[1:]
     if parts[1:] and parts[0].isdecimal() and here[0].isdecimal():
         return f"`{'.'.join(parts[1:])}` of the copy before"
@@ -30,51 +30,54 @@ def _lying(split: Shape) -> str:
 
 
 def _redistribution(collective: Collective, rank: int, placement: Placement) -> str:
-    path, source = collective.layer or "", collective.source
-    uses = [
-        (index, use)
-        for index, use in enumerate(placement.operands(path))
-        if use and source in (use.source, None)
-    ]
-    wanted = {placement.input_split(path, index) for index, _ in uses}
+    path = collective.layer or ""
+    source = collective.source or _only_producer(path, placement)
+    name = _name(source, path) if source else "an operand"
+    if collective.direction == "backward":
+        return f"the backward counterpart of moving {name} to {_name(path)}"
+    takers = placement.takers(path, source) if source else []
+    wanted = {placement.input_split(path, index) for index, _ in takers}
     wants = wanted.pop() if len(wanted) == 1 else None
-    has: Shape | None = None
+    has = placement.output_split(source, takers[0][1] if takers else 0) if source else None
     tensor = placement.flat.tensors.get(source or "")
-    name = _name(source, path)
-    if source is None:
-        left = "an operand arrives in one layout"
-    elif tensor and tensor.kind == "input":
+    if tensor and tensor.kind == "input":
         left = f"input {name} arrives as `dataset_strategy` splits it"
     elif tensor:
-        left = f"{name} is stored as its first layer wants it"
-    elif (has := placement.output_split(source, uses[0][1].output if uses else 0)) is not None:
+        left = f"{name} is stored as another layer wants it"
+    elif has is not None:
         left = f"{name} leaves its output {_lying(has)}"
     else:
-        left = f"{name} leaves its output in one layout"
+        left = f"{name} {'leaves its output' if source else 'arrives'} in a layout of its own"
     if wants is None:
-        right = "another layout" if has is not None or tensor else "another"
+        right = "another layout"
     else:
         right = "the same split, but on other ranks" if wants == has else nested(wants)
-    return _and_back(collective, f"{left}; {_name(path)} wants {right}")
+    return f"{left}; {_name(path)} wants {right}"
 
 
-def _and_back(collective: Collective, forward: str) -> str:
-    return forward if collective.direction == "forward" else f"the way back of: {forward}"
+def _only_producer(path: str, placement: Placement) -> str | None:
+    """The graph of one stage does not tell which layer of another made a value."""
+    layer = placement.flat.layers.get(path)
+    producers = {
+        use.source for use in (layer.uses if layer else ()) if use.source in placement.flat.layers
+    }
+    return next(iter(producers)) if len(producers) == 1 else None
 
 
 def _output(collective: Collective, rank: int, placement: Placement) -> str:
-    split = placement.output_split(collective.layer or "")
-    left = f"{_name(collective.layer)} leaves its output {_lying(split) if split else 'split'}"
+    name, split = _name(collective.layer), placement.output_split(collective.layer or "")
+    if collective.direction == "backward":
+        return f"the backward counterpart of gathering {name} as the net's output"
     wanted = "whole" if collective.op == "AllGather" else "in another layout"
-    return _and_back(collective, f"{left}; the net returns it {wanted}")
+    lying = _lying(split) if split else "split"
+    return f"{name} leaves its output {lying}; the net returns it {wanted}"
 
 
 def _partial_result(collective: Collective, rank: int, placement: Placement) -> str:
-    return _and_back(
-        collective,
-        f"{_name(collective.layer)} splits a dimension that it reduces,"
-        " so each of these ranks has only a partial result",
-    )
+    name = _name(collective.layer)
+    if collective.direction == "backward":
+        return f"the backward counterpart of joining the partial results of {name}"
+    return f"{name} splits a dimension that it reduces, so each rank has a partial result"
 
 
 def _gradient(collective: Collective, rank: int, placement: Placement) -> str:
@@ -104,12 +107,16 @@ def _pipeline(collective: Collective, rank: int, placement: Placement) -> str:
 
 
 def _operator(collective: Collective, rank: int, placement: Placement) -> str:
-    need = "its neighbours' border rows and columns" if "Neighbor" in collective.op else "it"
-    return _and_back(collective, f"the sharded form of {_name(collective.layer)} needs {need}")
+    name = _name(collective.layer)
+    if "Neighbor" in collective.op:
+        return f"{name} reaches across the borders of its slice, into its neighbours'"
+    which = "the gradient of " if collective.direction == "backward" else ""
+    return f"under this strategy, {which}{name} needs data from these ranks"
 
 
 def _written(collective: Collective, rank: int, placement: Placement) -> str:
-    return _and_back(collective, f"the case writes it, as the layer {_name(collective.layer)}")
+    which = "the gradient of " if collective.direction == "backward" else ""
+    return f"it is {which}the layer {_name(collective.layer)} itself, as the case writes it"
 
 
 def _other(collective: Collective, rank: int, placement: Placement) -> str:

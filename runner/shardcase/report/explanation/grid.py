@@ -1,7 +1,7 @@
 """Which ranks hold which block of a tensor."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -21,15 +21,26 @@ class Block:
 
 @dataclass(frozen=True)
 class Grid:
-    """Columns run along the last dimension that is split, and rows along the other split ones.
+    """Columns run along the last split dimension, rows along the others, as a matrix is drawn.
 
     A side of many blocks is cut short: a None stands for those that are left out.
     """
 
-    corner: str
+    row_dims: Shape
+    column_dims: Shape
     rows: tuple[str | None, ...]
     columns: tuple[str | None, ...]
     blocks: tuple[tuple[Block | None, ...], ...]
+
+    @property
+    def corner(self) -> str:
+        """Which dimensions the sides' ranges are of. Empty for a tensor that is not split."""
+        sides = [",".join(map(str, dims)) for dims in (self.row_dims, self.column_dims) if dims]
+        return "dim " + " \\ ".join(sides) if sides else ""
+
+    def turned(self) -> "Grid":
+        blocks = tuple(zip(*self.blocks, strict=True))
+        return Grid(self.column_dims, self.row_dims, self.columns, self.rows, blocks)
 
 
 @dataclass(frozen=True)
@@ -78,12 +89,14 @@ def grid_of(operand: Operand, devices: Devices) -> Grid | None:
     split = devices.split(operand)
     if split is None or operand.axes is None:
         return None
-    *row_dims, column_dim = [dim for dim, count in enumerate(split) if count > 1] or [None]
-    row_axes = [axis for dim in row_dims if dim is not None for axis in operand.axes[dim]]
-    column_axes = [] if column_dim is None else operand.axes[column_dim]
+    dims = tuple(dim for dim, count in enumerate(split) if count > 1)
+    has_columns = len(dims) > 1 or dims == (len(split) - 1,)
+    row_dims, column_dims = (dims[:-1], dims[-1:]) if has_columns else (dims, ())
+    row_axes = [axis for dim in row_dims for axis in operand.axes[dim]]
+    column_axes = [axis for dim in column_dims for axis in operand.axes[dim]]
     taken = {*row_axes, *column_axes, *devices.idle_axes}
     sharers = devices.along(axis for axis in range(len(devices.matrix)) if axis not in taken)
-    repeaters = sorted(a + b for a in sharers for b in devices.along(devices.idle_axes)[1:])
+    repeaters = sorted(a + b for b in devices.along(devices.idle_axes)[1:] for a in sharers)
     row_starts, column_starts = devices.along(row_axes), devices.along(column_axes)
 
     def block(row: int | None, column: int | None) -> Block | None:
@@ -92,15 +105,15 @@ def grid_of(operand: Operand, devices: Devices) -> Grid | None:
         start = devices.first + row_starts[row] + column_starts[column]
         return Block(*(numbers([start + n for n in each], 4) for each in (sharers, repeaters)))
 
-    def label(index: int | None, dims: Sequence[int | None]) -> str | None:
+    def label(index: int | None, dims: Shape) -> str | None:
         return None if index is None else _ranges(index, dims, operand.shape, split)
 
     rows, columns = _shown(len(row_starts)), _shown(len(column_starts))
-    sides = filter(None, (",".join(map(str, row_dims)), str(column_dim)))
     return Grid(
-        corner="" if column_dim is None else "dim " + " \\ ".join(sides),
+        row_dims=row_dims,
+        column_dims=column_dims,
         rows=tuple(label(row, row_dims) for row in rows),
-        columns=tuple(label(column, [column_dim]) for column in columns),
+        columns=tuple(label(column, column_dims) for column in columns),
         blocks=tuple(tuple(block(row, column) for column in columns) for row in rows),
     )
 
@@ -109,13 +122,12 @@ def _shown(count: int) -> list[int | None]:
     return [*range(count)] if count <= _MOST_BLOCKS_A_SIDE else [0, 1, 2, None, count - 1]
 
 
-def _ranges(index: int, dims: Sequence[int | None], shape: Shape, split: Shape) -> str:
+def _ranges(index: int, dims: Shape, shape: Shape, split: Shape) -> str:
     """`0:8,16:32` for the block at `index` of those that these dimensions make."""
     ranges = []
     for dim in reversed(dims):
-        if dim is not None:
-            index, part = divmod(index, split[dim])
-            length = shape[dim] // split[dim]
-            dynamic = f"{part + 1}/{split[dim]}"
-            ranges.append(dynamic if shape[dim] < 0 else f"{part * length}:{(part + 1) * length}")
+        index, part = divmod(index, split[dim])
+        length = shape[dim] // split[dim]
+        dynamic = f"{part + 1}/{split[dim]}"
+        ranges.append(dynamic if shape[dim] < 0 else f"{part * length}:{(part + 1) * length}")
     return ",".join(reversed(ranges))

@@ -1,6 +1,8 @@
 """An explanation as lines for a terminal. Only ASCII is drawn, so it pastes anywhere."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 from shardcase.report.escape import visible, width
 from shardcase.report.explanation.grid import Block, Grid
@@ -10,21 +12,30 @@ from shardcase.report.explanation.views import (
     LayerView,
     OperandView,
 )
+from shardcase.report.notation import without_copies
 from shardcase.report.text import Style, wrapped
 
 _MARGIN = " " * 12
 _GAP = "..."
+_SMALL_GRID = 16
 
 
 def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
     drawn: dict[Grid, str] = {}
+    first_copies: dict[tuple[str, LayerView], str] = {}
     for path, layer in explanation.layers:
-        yield ""
-        yield from _layer(path, layer, drawn, style)
+        stage = "" if layer.stage is None else f"  (stage {layer.stage})"
+        yield from ("", *wrapped(f"{path}  {layer.op}{stage}", style, "", "    ", "bold"))
+        sharding = without_copies(path), replace(layer, collectives=())
+        if (first := first_copies.setdefault(sharding, path)) == path:
+            yield from _sharding(path, layer, drawn, style)
+        else:
+            others = "other collectives" if layer.collectives else "no collective"
+            yield from wrapped(f"sharded as `{first}`, with {others}", style, "  ", "    ")
+        yield from _collectives(layer.collectives, style)
     if explanation.elsewhere:
         yield from ("", style.paint("Outside the layers", "bold"))
-        for collective in explanation.elsewhere:
-            yield from _collective(collective, style)
+        yield from _collectives(explanation.elsewhere, style)
     if explanation.parameters:
         yield from ("", style.paint("Parameters that a rank holds", "bold"))
         names = min(max(width(path) for path, _ in explanation.parameters), 28)
@@ -36,7 +47,7 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
         yield from ("", style.paint(f"Totals for {totals.ranks}, in one step", "bold"))
         ways = f"{totals.forward} forward, {totals.backward} backward"
         yield from _row("sends", f"{totals.sent}: {ways}", style)
-        yield from _row("in", totals.collectives.replace("none", "no collective"), style)
+        yield from _row("runs", totals.collectives.replace("none", "no collective"), style)
         yield from _row("holds", f"{totals.parameters} of parameters", style)
 
 
@@ -44,30 +55,30 @@ def _row(label: str, text: str, style: Style, look: str = "") -> Iterator[str]:
     return wrapped(text, style, f"  {label:10}", _MARGIN, look)
 
 
-def _layer(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style) -> Iterator[str]:
-    stage = "" if layer.stage is None else f"  (stage {layer.stage})"
-    yield from wrapped(f"{path}  {layer.op}{stage}", style, "", "    ", "bold")
+def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style) -> Iterator[str]:
     if layer.written or layer.applied:
         yield from _row("written", layer.written or "none", style)
     if layer.applied:
         remark = "  NOT as written" if layer.overridden else ""
         yield from _row("applied", layer.applied + remark, style, "red" if remark else "")
     if layer.repeated:
-        yield from _row("repeated", f"{layer.repeated}; repeaters are in ( )", style, "yellow")
+        yield from _row(
+            "repeated", f"{layer.repeated}. Grids show the repeaters in ( ).", style, "yellow"
+        )
     names = max((width(operand.name) for operand in layer.operands), default=0)
-    nearby = dict(drawn)
-    drawn.clear()  # a reader is sent back one layer at most
+    earlier = dict(drawn)
+    here: dict[Grid, str] = {}
+    drawn.clear()  # a grid is drawn anew unless the layer just before has it
     for operand in layer.operands:
-        name = f"`{operand.name}`" if operand.name else "the output"
-        same = operand.grid and operand.grid.corner and nearby.get(operand.grid)
+        grid = operand.grid if operand.grid and operand.grid.corner else None
+        same = grid and (here.get(grid) or earlier.get(grid))
         text = f"{_pad(operand.name, min(names, 20))}  {_operand(operand, same or '')}"
         yield from _row("output" if operand.output else "operand", text.rstrip(), style)
-        if operand.grid and operand.grid.corner and not same:
-            yield from _grid(operand.grid, style)
-            nearby[operand.grid] = name
-            drawn[operand.grid] = "above"
-    for collective in layer.collectives:
-        yield from _collective(collective, style)
+        if grid:
+            drawn[grid] = earlier.get(grid, f"in `{path}`")
+        if grid and not same:
+            yield from _grid(grid, style)
+            here[grid] = f"for {'output' if operand.output else 'operand'} {operand.name}"
 
 
 def _operand(operand: OperandView, same_as: str) -> str:
@@ -79,14 +90,17 @@ def _operand(operand: OperandView, same_as: str) -> str:
         return shape
     if operand.slice == operand.shape and "?" not in operand.shape:
         return f"{shape}, whole"
-    return f"{shape}, slice {operand.slice}" + (f", ranks as {same_as}" if same_as else "")
+    return f"{shape}, slice {operand.slice}" + (f", grid as {same_as}" if same_as else "")
 
 
-def _collective(view: CollectiveView, style: Style) -> Iterator[str]:
-    times = f", {view.times} times" if view.times > 1 else ""
-    text = f"{view.op}, {view.ranks}, sends {view.bytes}{times}"
-    yield from _row(view.direction, text, style, "cyan")
-    yield from _row("", view.cause, style)
+def _collectives(views: Sequence[CollectiveView], style: Style) -> Iterator[str]:
+    for cause, group in groupby(views, key=lambda view: view.cause):
+        for view in group:
+            times = f", {view.times:,} times" if view.times > 1 else ""
+            yield from _row(
+                view.direction, f"{view.op}, {view.ranks}, {view.amount}{times}", style, "cyan"
+            )
+        yield from _row("", cause, style)
 
 
 def _block(block: Block | None) -> str:
@@ -96,15 +110,14 @@ def _block(block: Block | None) -> str:
 
 
 def _grid(grid: Grid, style: Style) -> Iterator[str]:
-    """Ranks by block. What is too wide is turned on its side, and then loses middle columns."""
-    table = [[grid.corner, *(_GAP if label is None else label for label in grid.columns)]]
-    for label, blocks in zip(grid.rows, grid.blocks, strict=True):
-        table.append([_GAP if label is None else label or "ranks", *map(_block, blocks)])
+    """A long column is turned to save lines, and a wide row to lose no rank of a small stage."""
     indent = " " * 4
     room = style.columns - len(indent)
-    if _table_width(table) > room and len(table) < len(table[0]):
-        table = [list(column) for column in zip(*table, strict=True)]
-        table[0][0] = "dim " + " \\ ".join(reversed(grid.corner[4:].split(" \\ ")))
+    table, turned = _table(grid), _table(grid.turned())
+    if len(grid.columns) == 1 and len(grid.rows) > 4 and _table_width(turned) <= room:
+        table = turned
+    elif _table_width(table) > room and len(grid.rows) * len(grid.columns) <= _SMALL_GRID:
+        table = min(table, turned, key=_table_width)
     while _table_width(table) > room and len(table[0]) > 3:
         last = [_GAP] if len(table[0]) == 4 else None
         table = [row[:2] + last if last else [*row[:-3], _GAP, row[-1]] for row in table]
@@ -117,6 +130,17 @@ def _grid(grid: Grid, style: Style) -> Iterator[str]:
             yield indent + style.paint(f"{label} {' '.join(cells)}".rstrip(), "dim")
         else:
             yield f"{indent}{style.paint(label, 'dim')}|{'|'.join(cells)}|"
+
+
+def _table(grid: Grid) -> list[list[str]]:
+    def label(text: str | None) -> str:
+        return _GAP if text is None else text or "ranks"
+
+    rows = zip(grid.rows, grid.blocks, strict=True)
+    return [
+        [grid.corner, *map(label, grid.columns)],
+        *([label(row), *map(_block, blocks)] for row, blocks in rows),
+    ]
 
 
 def _widths(table: Sequence[Sequence[str]]) -> list[int]:

@@ -26,12 +26,15 @@ class Placement:
         self.flat: FlatNet = flatten(net)
         self.stage_size = max(net.devices // max(net.stages, 1), 1)
         self.operators: dict[str, Placed] = {}
-        # A stage's plan may know the shapes of another's layers, but shards only its own.
-        for sharded_only in (True, False):
-            for plan in plans:
-                for path in {**plan.layers, **plan.strategies}:
-                    if path not in self.operators and (_sharded(plan, path) or not sharded_only):
-                        self.operators[path] = self._placed(plan, path)
+        for plan in plans:
+            for path in {**plan.layers, **plan.strategies}:
+                if path not in self.operators:
+                    self.operators[path] = self._placed(plan, path)
+        self.parts: dict[str, list[str]] = {}
+        """The primitives inside each layer that has several, such as an `nn` layer."""
+        for path in self.operators:
+            if path not in self.flat.layers and (owner := self.flat.owner(path)):
+                self.parts.setdefault(owner, []).append(path)
 
     def _placed(self, plan: Plan, path: str) -> Placed:
         stage, layer = self.stage(plan.rank), plan.layers.get(path)
@@ -42,9 +45,9 @@ class Placement:
         return rank // self.stage_size
 
     def stage_of(self, path: str) -> int | None:
-        """Of an operator that one of the compiled ranks shards."""
-        placed = self.operators.get(path)
-        return placed.stage if placed and (placed.devices or placed.strategy) else None
+        """None unless a rank of the layer's stage was compiled."""
+        placed = self.operators.get(self.parts.get(path, [path])[0])
+        return placed.stage if placed else None
 
     def operands(self, path: str) -> list[Use | None]:
         """For each tensor that an operator takes, what it is in the case, where that is sure."""
@@ -85,6 +88,15 @@ class Placement:
             return placed.devices.split(placed.plan.outputs[index])
         return None
 
-
-def _sharded(plan: Plan, path: str) -> bool:
-    return path in plan.strategies or plan.layers[path].device_matrix is not None
+    def takers(self, path: str, source: str) -> list[tuple[int, int]]:
+        """Which operands of an operator may be which outputs of `source`."""
+        named = [(index, use) for index, use in enumerate(self.operands(path)) if use]
+        if named:
+            owner = source if source in self.flat.tensors else self.flat.owner(source)
+            return [(index, use.output) for index, use in named if use.source == owner]
+        # Inside a layer operands have no names, so they are told by their shapes.
+        taker, giver = (self.operators.get(each) for each in (path, source))
+        if not (taker and taker.plan and giver and giver.plan and giver.plan.outputs):
+            return []
+        shape = giver.plan.outputs[0].shape
+        return [(index, 0) for index, each in enumerate(taker.plan.inputs) if each.shape == shape]

@@ -32,8 +32,8 @@ class CollectiveView:
     op: str
     direction: str
     ranks: str
-    bytes: str
-    """What one rank sends, each of the `times` that it runs in a step."""
+    amount: str
+    """What one rank sends or receives, each of the `times` that it runs in a step."""
     times: int
     cause: str
 
@@ -84,10 +84,7 @@ def explain(
 ) -> Explanation:
     """`patterns` choose layers. Unless the case `compiled`, its plans hold only shapes."""
     collectives = _collectives(placement)
-    inner = defaultdict(list)
-    for path in placement.operators:
-        if path not in placement.flat.layers:
-            inner[placement.flat.owner(path)].append(path)
+    inner = placement.parts
     flat = placement.flat
     chosen = {path for pattern in patterns for path in flat.matching(pattern)} or flat.layers
     shown = (path for path in flat.layers if path in chosen)
@@ -98,7 +95,10 @@ def explain(
         for path in paths
     )
     order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(without_copies, paths)))}
-    layers.sort(key=lambda item: order[without_copies(item[0])])
+    last = placement.net.stages  # for the layers of stages that were not compiled
+    layers.sort(
+        key=lambda x: (last if x[1].stage is None else x[1].stage, order[without_copies(x[0])])
+    )
     return Explanation(
         setting=_setting(placement),
         layers=layers,
@@ -211,9 +211,10 @@ def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView,
         ranks = [notation.ranks(first), *map(notation.numbers, others[: _MOST_GROUPS - 1])]
         if len(members) > _MOST_GROUPS:
             ranks.append(f"{len(members) - _MOST_GROUPS} more groups")
-        view = CollectiveView(
-            kind.op, kind.direction, " | ".join(ranks), size(kind.bytes, exact=True), times, why
-        )
+        amount = f"sends {size(kind.bytes, exact=True)}"
+        if kind.op == "Receive":
+            amount = f"gets {nested(kind.shape)} {kind.dtype}"
+        view = CollectiveView(kind.op, kind.direction, " | ".join(ranks), amount, times, why)
         owner = placement.flat.owner(kind.layer)
         views[kind.layer if owner and kind.layer in placement.operators else owner].append(view)
     return {
