@@ -17,7 +17,7 @@ from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import Slice, distance
 from shardcase.evaluate.values import Array, Obstacle, Rounding, leaves
 from shardcase.protocol.numerics import Comparison, Mismatch, Numerics, Tolerance
-from shardcase.protocol.program import Program
+from shardcase.protocol.program import Program, Shape
 
 Tensors = Mapping[Key, Array]
 _EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -28,7 +28,9 @@ class Check:
     def __init__(
         self, program: Program, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
     ) -> None:
-        self.targets: Sequence[Target] = ()
+        self.blind = False
+        """Whether all agreed, but only on tensors that are zero or the same everywhere."""
+        self._compared: Sequence[Target] = ()
         self._program, self._members = program, members
         self._tolerance, self._kernels = tolerance, kernels
         self._precision = _narrowest_type(members)
@@ -42,8 +44,8 @@ class Check:
             self._refuse_written_collectives()
             expected, independent = self._reference()
             pieces = self._pieces(as_typed, expected)
-            self.targets = self._targets(expected, self._precision)
-            findings = [compare(target, pieces[target.key]) for target in self.targets]
+            self._compared = self._targets(expected, self._precision)
+            findings = [compare(target, pieces[target.key]) for target in self._compared]
             if any(isinstance(finding, Mismatch) for finding in findings):
                 return self._second_look(expected, independent, pieces, findings)
         except Stalled as stalled:
@@ -65,16 +67,19 @@ class Check:
         self._one_device = OneDevice(step, self._kernels)
         self._ranks = Ranks(step, self._members, self._one_device.weights, self._kernels)
 
-    def _scalings(self) -> tuple[int, dict[str, int]]:
-        program, factor, divisors = self._program, 1, {}
+    def _scalings(self) -> tuple[float, dict[str, int]]:
+        program, divisors = self._program, {}
+        factor = 1 if program.sens in (None, "input") else float(program.sens or 0)
         self._notes = []
         if program.step == "forward":
             return factor, divisors
         if program.auto_parallel and not program.parallel.get("loss_repeated_mean", True):
-            factor = loss_replicas(program, self._members[-1])
-            self._notes.append(f"`loss_repeated_mean: false` multiplies each gradient by {factor}")
+            count = loss_replicas(program, self._members[-1])
+            factor *= count
+            self._notes.append(f"`loss_repeated_mean: false` multiplies each gradient by {count}")
         reduces = program.auto_parallel or own_batches(program) > 1
-        if reduces and program.step == "train" and program.parallel.get("gradients_mean"):
+        by_parameters = program.step == "train" or program.grad in ("params", "all")
+        if reduces and by_parameters and program.parallel.get("gradients_mean"):
             divisors = parameter_replicas(program, self._members)
             self._notes.append("`gradients_mean` divides each gradient by its parameter's replicas")
         return factor, divisors
@@ -85,18 +90,16 @@ class Check:
         for size in dynamic_sizes(self._program):
             self._prepare(size)
             try:
-                return self._one_device.eagerly(), True
-            except Obstacle:
-                try:
-                    tensors = self._one_device.evaluated(as_typed)
-                except Obstacle as obstacle:
-                    obstacles.append(obstacle)
-                    continue
-            self._notes.append(
-                "PyNative can't run this net on a CPU, so one device is its unsharded graph in "
-                "our evaluator"
-            )
-            return tensors, False
+                tensors, independent = self._one_device.somehow()
+            except Obstacle as obstacle:
+                obstacles.append(obstacle)
+                continue
+            if not independent:
+                self._notes.append(
+                    "PyNative can't run this net on a CPU, so one device is its unsharded graph in "
+                    "our evaluator"
+                )
+            return tensors, independent
         raise obstacles[0]
 
     def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
@@ -144,8 +147,8 @@ class Check:
         if self._tolerance == Tolerance() and not (half and any(map(_overflow, mismatches))):
             if half:
                 rounding, expected, pieces = as_float32, exact, self._pieces(as_float32, exact)
-            self.targets = self._targets(expected, "float32", noise)
-            findings = [compare(target, pieces[target.key]) for target in self.targets]
+            self._compared = self._targets(expected, "float32", noise)
+            findings = [compare(target, pieces[target.key]) for target in self._compared]
             doubted = [mismatch.name for mismatch in mismatches]
             mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
             if half:
@@ -162,7 +165,7 @@ class Check:
         )
         return Numerics(
             False,
-            tuple(finding for finding in findings if isinstance(finding, Comparison)),
+            _comparisons(findings),
             tuple(mismatches),
             divergence,
             notes=tuple(self._notes),
@@ -193,22 +196,41 @@ class Check:
                     )
 
     def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
-        compared = tuple(finding for finding in findings if isinstance(finding, Comparison))
-        evidence = self.evidence()
+        evidence = self._evidence()
+        self.blind = not any(target.varied for target in evidence)
         if not any(target.telling for target in evidence):
             raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
-        if blank := [target.key[1] for target in evidence if not target.telling]:
+        paths = self._members[0].compiled.net.parts.parameters
+        own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
+        if blank := [target.key[1] for target in own if not target.telling]:
             self._notes.append(f"zero or lost in rounding on one device, too: {_listed(blank)}")
-        if odd := [t.key[1] for t in self.targets if not np.isfinite(t.values).all()]:
+        if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
             self._notes.append(f"NaN or infinity on one device, too, in {_listed(odd)}")
-        return Numerics(True, compared, notes=tuple(self._notes))
+        return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
 
-    def evidence(self) -> list[Target]:
+    def _evidence(self) -> list[Target]:
         """The tensors that the step is there to compute."""
         if self._program.step == "train":
             trained = {("change", w.path) for w in self._one_device.weights.values() if w.trained}
-            return [target for target in self.targets if target.key in trained]
-        return [t for t in self.targets if t.key[0] != "change" or t.telling]
+            return [target for target in self._compared if target.key in trained]
+        if self._program.step == "grad":
+            return [target for target in self._compared if target.key[0] == "gradient"]
+        return [target for target in self._compared if target.key[0] == "output" or target.telling]
+
+    def output_shapes(self) -> dict[str, Shape]:
+        """Of one micro-batch. Call it after `run`."""
+        step = self._one_device.step
+        forward = replace(
+            step.program, step="forward", optimizer=None, micro_batches=step.micro_batches
+        )
+        tensors = OneDevice(replace(step, program=forward), self._kernels).somehow()[0]
+        return {name: values.shape for (kind, name), values in tensors.items() if kind == "output"}
+
+
+def _comparisons(findings: Sequence[Comparison | Mismatch]) -> tuple[Comparison, ...]:
+    """Without the parameters that rightly stay as they are."""
+    agreed = (finding for finding in findings if isinstance(finding, Comparison))
+    return tuple(item for item in agreed if item.quantity != "change" or item.largest_value)
 
 
 _DATA = "give the inputs and parameters an `init` for which it is not"

@@ -2,8 +2,9 @@
 
 import math
 
+from shardcase.engine.net import micro_batches
 from shardcase.engine.numerics_ranks import Member
-from shardcase.engine.numerics_step import dynamic_sizes
+from shardcase.engine.numerics_step import dynamic_sizes, own_batches
 from shardcase.evaluate.graph import Model, Node, TensorType
 from shardcase.evaluate.values import Obstacle, leaves
 from shardcase.protocol.program import Program
@@ -40,6 +41,12 @@ def check_program(program: Program) -> None:
             f"it is too large: {program.device_num} ranks, and the limit is {MOST_RANKS}",
             "check a copy of the case with fewer devices",
         )
+    if program.dataset_sink:
+        raise Obstacle("the inputs come from a device's queue", "remove `dataset_sink`")
+    several_turns = own_batches(program) > 1 or micro_batches(program)
+    if program.step == "grad" and program.grad in ("params", "all") and several_turns:
+        reason = "only a training step adds up the parameters' gradients over several batches"
+        raise Obstacle(reason, "use `step: train`")
 
 
 def check_graph(program: Program, member: Member) -> None:

@@ -14,7 +14,13 @@ from shardcase.engine.compile import CompiledRank, compile_rank
 from shardcase.engine.kernels import CpuKernels, on_cpu, to_numpy
 from shardcase.engine.net import dataset_splits
 from shardcase.engine.numerics_reference import Observer, Weight, change, observer
-from shardcase.engine.numerics_step import Step, layer_at, named_gradients, named_outputs
+from shardcase.engine.numerics_step import (
+    Step,
+    input_gradients,
+    layer_at,
+    named_outputs,
+    parameter_gradients,
+)
 from shardcase.evaluate.compare import Key, Piece
 from shardcase.evaluate.graph import Model, Node
 from shardcase.evaluate.interpreter import Rank
@@ -215,7 +221,9 @@ class Ranks:
         broadcast = self._program.parallel.get("pipeline_result_broadcast")
         first = 0 if broadcast and not self._program.training else -self._stage_size
         for member, state in list(zip(self.members, finished, strict=True))[first:]:
-            for key, values in named_outputs(self._program, state.result):
+            # A step with a loss scale also returns the scale, and whether it overflowed.
+            result = state.result[0] if self._program.loss_scale else state.result
+            for key, values in named_outputs(self._program, result):
                 if key not in expected:
                     continue
                 whole = expected[key]
@@ -244,10 +252,16 @@ class Ranks:
         """In the auto-parallel modes, the ranks that get one slice each hold a share of it."""
         shares: dict[tuple[Key, Slice, Shape, int], list[tuple[int, Array]]] = defaultdict(list)
         for member, state in zip(self.members, finished, strict=True):
-            for key, values in named_gradients(self._program, state.result):
+            for key, values in input_gradients(self._program, state.result):
                 alone = 0 if self._program.auto_parallel else member.number
                 part = self._input_slice(member, key[1])
                 shares[key, part, values.shape, alone].append((member.number, values))
+            for name, values in parameter_gradients(
+                self._program, member.compiled.net, state.result
+            ):
+                weight = self._weights[name]
+                part = member.parameter_slice(name, weight.values.shape)
+                yield ("gradient", weight.path), Piece((member.number,), values, part)
         for (key, part, *_), found in shares.items():
             ranks, values_ = zip(*found, strict=True)
             yield key, Piece(ranks, np.asarray(np.sum(values_, axis=0)), part)

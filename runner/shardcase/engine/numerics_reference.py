@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import mindspore as ms
 import numpy as np
-from mindspore import nn
+from mindspore import nn, ops
 
 from shardcase.engine import data, devices
 from shardcase.engine.errors import Refused, out_of_memory, refusals
@@ -18,10 +18,11 @@ from shardcase.engine.net import BuiltNet, arguments, build
 from shardcase.engine.numerics_step import (
     Inputs,
     Step,
+    input_gradients,
     joined,
     layer_at,
-    named_gradients,
     named_outputs,
+    parameter_gradients,
     roughened,
     unsharded,
 )
@@ -30,6 +31,7 @@ from shardcase.evaluate.compare import Key
 from shardcase.evaluate.graph import Model
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
+from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
 from shardcase.protocol.program import Plain
 
@@ -63,15 +65,18 @@ class OneDevice:
         self.step = step
         self._kernels = kernels
         self._program = unsharded(step.program, step.turns()[0])
-        with on_cpu(), _excused("the unsharded net"):
+        with on_cpu(), _excused():
             self._net = build(self._program, with_data=True)
             self.weights = dict(_weights(self._net))
             """By MindSpore's name."""
 
-    def eagerly(self) -> dict[Key, Array]:
-        """MindSpore alone, with nothing of our evaluator in it. It works once."""
-        with on_cpu(), _excused("the unsharded net"):
-            return self._run(_Eager(self._net, self.step, self.weights))
+    def somehow(self) -> tuple[dict[Key, Array], bool]:
+        """The step's tensors, and whether MindSpore made them without our evaluator. Works once."""
+        try:
+            with on_cpu(), _excused():
+                return self._run(_Eager(self._net, self.step, self.weights)), True
+        except Obstacle:
+            return self.evaluated(as_typed), False
 
     def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> dict[Key, Array]:
         device = _Evaluated(self._graphs, self.weights, self._kernels, rounding, observe)
@@ -84,17 +89,20 @@ class OneDevice:
                 raise Obstacle(reason, layer=wait.layer) from None
 
     def _run(self, device: _Device) -> dict[Key, Array]:
-        step, program = self.step, self._program
-        results = [device.forward(inputs) for inputs in step.turns()]
+        program = self._program
+        results = [device.forward(inputs) for inputs in self.step.turns()]
         if program.step == "train":
             results, gradients = map(list, zip(*results, strict=True))
             names = [weight.name for weight in self._net.step.weights]
             device.update(list(map(self._combined, names, zip(*gradients, strict=True))))
-        name = named_gradients if program.step == "grad" else named_outputs
-        turns = [dict(name(program, result)) for result in results]
+        named = input_gradients if program.step == "grad" else named_outputs
+        turns = [dict(named(program, result)) for result in results]
         tensors = {key: self._gathered(key, [turn[key] for turn in turns]) for key in turns[0]}
-        for name_, values in device.values().items():
-            if (weight := self.weights[name_]).compared:
+        if program.step == "grad":
+            for name, values in parameter_gradients(program, self._net, results[0]):
+                tensors["gradient", self.weights[name].path] = self._combined(name, [values])
+        for name, values in device.values().items():
+            if (weight := self.weights[name]).compared:
                 tensors["change", weight.path] = change(weight.values, values)
         return tensors
 
@@ -116,7 +124,7 @@ class OneDevice:
     @cached_property
     def _graphs(self) -> "_Graphs":
         devices.become(0, {}, self._program.soc)
-        with _excused("the unsharded net"):
+        with _excused():
             net = build(self._program)
             if self._program.step != "train":
                 return _Graphs(_compiled(net.step, arguments(self._program)), net)
@@ -136,9 +144,10 @@ class _LossAndGradients(nn.Cell):
         super().__init__(auto_prefix=False)
         self.network = training.network
         self.weights = training.weights
+        self.grad = ops.GradOperation(get_by_list=True)
 
     def construct(self, *inputs: Any) -> Any:
-        return ms.value_and_grad(self.network, None, self.weights)(*inputs)
+        return self.network(*inputs), self.grad(self.network, self.weights)(*inputs)
 
 
 class _Update(nn.Cell):
@@ -154,7 +163,9 @@ class _Eager:
     def __init__(self, net: BuiltNet, step: Step, weights: Mapping[str, Weight]) -> None:
         self._net, self._program = net, step.program
         self._parameters = {item.name: item for item in net.step.get_parameters()}
-        self._forward = _LossAndGradients(net.step) if step.program.step == "train" else net.step
+        self._forward = net.step
+        if step.program.step == "train":
+            self._forward = ms.value_and_grad(net.step.network, None, net.step.weights)
         for name, weight in weights.items():
             if weight.path in net.parts.parameters and weight.path not in net.parts.tensors:
                 parameter = self._parameters[name]
@@ -260,7 +271,7 @@ def _type_name(parameter: Any) -> str:
 
 
 @contextmanager
-def _excused(what: str) -> Iterator[None]:
+def _excused() -> Iterator[None]:
     """Whatever goes wrong on one device says nothing about the parallel compiler."""
     try:
         yield
@@ -270,4 +281,4 @@ def _excused(what: str) -> Iterator[None]:
         if out_of_memory(error):
             raise
         cause = error.__cause__ if isinstance(error, Refused) else error
-        raise kernel_obstacle(cause or error, what) from error
+        raise kernel_obstacle(cause or error, "the unsharded net") from error

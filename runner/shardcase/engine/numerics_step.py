@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shardcase.engine import data
-from shardcase.engine.net import micro_batches
+from shardcase.engine.net import BuiltNet, micro_batches
 from shardcase.engine.scopes import Scopes
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.graph import Node
@@ -27,7 +27,7 @@ class Step:
     program: Program
     inputs: Inputs
     """The whole batch. In the data-parallel modes, the ranks' batches one after the other."""
-    loss_factor: int = 1
+    loss_factor: float = 1
     """What MindSpore documents that it multiplies every gradient by."""
     divisors: Mapping[str, int] = field(default_factory=dict)
     """What it documents that it divides a parameter's gradient by."""
@@ -128,6 +128,7 @@ def unsharded(program: Program, inputs: Inputs) -> Program:
         parallel={},
         micro_batches=None,
         loss_scale=None,
+        search={},
     )
 
 
@@ -164,8 +165,29 @@ def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         yield name, np.asarray(value)
 
 
-def named_gradients(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
-    for name, values in zip(tensor_inputs(program), result, strict=True):
+def input_gradients(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
+    names = list(tensor_inputs(program))[: -1 if program.sens == "input" else None]
+    match program.grad:
+        case "first":
+            return _gradients(names[:1], [result])
+        case "inputs":
+            return _gradients(names, result)
+        case "all":
+            return _gradients(names, result[0])
+    return iter(())
+
+
+def parameter_gradients(
+    program: Program, net: BuiltNet, result: Any
+) -> Iterator[tuple[str, Array]]:
+    """By MindSpore's name."""
+    if program.grad in ("params", "all"):
+        names = [weight.name for weight in net.step.weights]
+        yield from zip(names, result if program.grad == "params" else result[1], strict=True)
+
+
+def _gradients(names: Sequence[str], gradients: Sequence[Any]) -> Iterator[tuple[Key, Array]]:
+    for name, values in zip(names, gradients, strict=True):
         if np.asarray(values).dtype.kind in "fc":
             yield ("gradient", name), np.asarray(values)
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from shardcase.evaluate.attention import flash_attention, flash_attention_grad
+from shardcase.evaluate.collectives import Attrs
 from shardcase.evaluate.graph import Node, TensorType
 from shardcase.evaluate.values import Array, leaves
+from shardcase.protocol.program import Shape
 
 
 def _last_axes(values: Array, gamma: Array) -> tuple[int, ...]:
@@ -70,6 +72,31 @@ def _rotary_grad(
     return d_values, _summed_to(slope * values, cos), _summed_to(slope * turned, sin)
 
 
+def _interpolation(count: int, size: int, scale: float, first: int = 0, skipped: int = 0) -> Array:
+    """The matrix that makes `count` pixels, from `first` on, of `size` after `skipped` ones."""
+    at = np.clip((first + np.arange(count)) * scale - skipped, 0, size - 1)
+    return np.asarray(np.maximum(0, 1 - np.abs(at[:, None] - np.arange(size))), np.float32)
+
+
+def _resizers(attrs: Attrs, given: Shape, made: Shape, size: Any) -> tuple[Array, Array]:
+    """A rank makes its columns of the resized image from its own columns and their halo."""
+    corners = int(attrs["align_corners"])
+    pairs = zip(attrs["ori_image_size"], size, strict=True)
+    down, across = ((old - corners) / max(new - corners, 1) for old, new in pairs)
+    columns = _interpolation(made[3], given[3], across, attrs["dst_start_w"], attrs["src_start_w"])
+    return _interpolation(made[2], given[2], down), columns
+
+
+def _resize(attrs: Attrs, image: Array, size: Any) -> Array:
+    rows, columns = _resizers(attrs, image.shape, (*image.shape[:2], *attrs["split_size"]), size)
+    return np.asarray(rows @ image @ columns.T)
+
+
+def _resize_grad(attrs: Attrs, slope: Array, image: Array, size: Any) -> Array:
+    rows, columns = _resizers(attrs, image.shape, slope.shape, size)
+    return np.asarray(rows.T @ slope @ columns)
+
+
 def _any_not_finite(tensors: Any) -> Array:
     """Despite its name, AllFinite is true on an overflow."""
     return np.asarray(not all(np.isfinite(values).all() for values in leaves(tensors)))
@@ -85,12 +112,16 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "FlashAttentionScore": flash_attention,
     "FlashAttentionScoreGrad": flash_attention_grad,
     "AllFinite": _any_not_finite,
+    "ParallelResizeBilinear": _resize,
+    "ParallelResizeBilinearGrad": _resize_grad,
 }
+_TAKE_ATTRS = (_resize, _resize_grad)
 
 
 def stand_in(node: Node, operands: Sequence[Any]) -> Any:
     """A rule gives None for a result that the device leaves unwritten. It becomes zeros."""
-    results = STAND_INS[node.op](*operands)
+    rule = STAND_INS[node.op]
+    results = rule(node.attrs, *operands) if rule in _TAKE_ATTRS else rule(*operands)
     if not isinstance(results, tuple) or not isinstance(node.type, tuple):
         return results
     return tuple(

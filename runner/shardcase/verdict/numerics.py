@@ -67,7 +67,7 @@ def _describe(mismatch: Mismatch) -> str:
     noun = _NOUNS[mismatch.quantity].format(mismatch.name)
     other = "from one device's" if mismatch.replica is None else "between replicas"
     text = f"{noun} differs {other}: {_values(mismatch)}"
-    if mismatch.index is None:
+    if not mismatch.size:
         return text
     text += (
         f"; the largest error is {mismatch.largest_error} ({mismatch.allowed_error} allowed), "
@@ -82,6 +82,8 @@ def _values(mismatch: Mismatch) -> str:
     verb = "has" if len(mismatch.ranks) == 1 else "add up to"
     other = "one device" if mismatch.replica is None else f"rank {mismatch.replica}"
     where = f"at {list(mismatch.index)} " if mismatch.index else ""
+    if not mismatch.ranks:
+        return f"{where}no rank has a value, {other} has {mismatch.expected}"
     return (
         f"{where}{_ranks(mismatch.ranks)} {verb} {mismatch.actual}, {other} has {mismatch.expected}"
     )
