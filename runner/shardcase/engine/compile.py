@@ -17,7 +17,7 @@ from shardcase.engine.net import BuiltNet, arguments, build, context_keywords
 from shardcase.engine.net.names import check_names, stand_ins
 from shardcase.engine.plan import for_each_use, read_plan
 from shardcase.engine.scopes import Scopes
-from shardcase.engine.sharding import unsharded_layers
+from shardcase.engine.sharding import sharded_layers, unsharded_layers
 from shardcase.evaluate.graph import Model, Node
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
@@ -66,8 +66,12 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
             raise _located(refused, Scopes(net.parts), dumps) from refused
         native, scopes = executor._graph_executor, Scopes(net.parts)
         model = read_model(native.get_func_graph_proto(phase, "mind_ir", False))
-        plan = read_plan(program, rank, model, scopes, dumps, native.get_strategy(phase))
-    return CompiledRank(model, plan, net, dict(net.step.parameter_layout_dict), args, scopes, phase)
+        layouts = dict(net.step.parameter_layout_dict)
+        strategies, layers = sharded_layers(
+            dumps, scopes, native.get_strategy(phase), layouts, pipeline=program.stages > 1
+        )
+    plan = read_plan(program, rank, model, scopes, strategies, layers)
+    return CompiledRank(model, plan, net, layouts, args, scopes, phase)
 
 
 def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:

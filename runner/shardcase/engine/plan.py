@@ -4,16 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from shardcase.engine.collectives import collectives
 from shardcase.engine.scopes import Scopes, prefixes
-from shardcase.engine.sharding import sharded_layers
 from shardcase.engine.walk import Walk
 from shardcase.evaluate.graph import Model
 from shardcase.protocol.plan import LayerPlan, Plan
-from shardcase.protocol.program import Program, Shape, Tensor
+from shardcase.protocol.program import Program, Shape, Strategy, Tensor
 
 T = TypeVar("T")
 
@@ -23,14 +21,13 @@ def read_plan(
     rank: int,
     model: Model,
     scopes: Scopes,
-    dumps: Path,
-    reported: Mapping[str, Any],
+    strategies: Mapping[str, Strategy],
+    layers: Mapping[str, LayerPlan],
 ) -> Plan:
     tensors = [name for name, item in program.inputs.items() if isinstance(item, Tensor)]
     walk = Walk(model, scopes, tensors)
     sent = tuple(collectives(walk.collectives, model, scopes))
     sizes = [collective.bytes for collective in sent if collective.bytes is not None]
-    strategies, layers = sharded_layers(dumps, scopes, reported, program.stages > 1)
     slices = _slices(program, model, scopes)
     parameters = scopes.parts.parameters
     return Plan(

@@ -30,7 +30,11 @@ def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
 
 
 def sharded_layers(
-    folder: Path, scopes: Scopes, reported: Mapping[str, Any], pipeline: bool
+    folder: Path,
+    scopes: Scopes,
+    reported: Mapping[str, Any],
+    parameter_layouts: Mapping[str, Any],
+    pipeline: bool,
 ) -> tuple[dict[str, Strategy], dict[str, LayerPlan]]:
     """`reported` is MindSpore's `get_strategy`, which still knows operators that were replaced.
 
@@ -50,6 +54,8 @@ def sharded_layers(
             continue
         sharded = after.get(_signature(node), [])
         layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
+        if not sharded:
+            layers[path] = _placed_by_parameter(layers[path], scopes, parameter_layouts)
         applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
         strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
         if strategy is None and not sharded:  # replaced by what its layout called for
@@ -129,6 +135,20 @@ def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) ->
         paths = (name and scopes.parameter(name) for name in before.parameters)
         inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
     return LayerPlan(before.op, inputs, outputs, matrix)
+
+
+def _placed_by_parameter(plan: LayerPlan, scopes: Scopes, layouts: Mapping[str, Any]) -> LayerPlan:
+    """An operator that was replaced, such as a split Gather, shows only where its weight lies."""
+    for index, operand in enumerate(plan.inputs):
+        if operand.parameter and plan.op != "Reshape":
+            matrix, tensor_map, *_ = layouts.get(
+                scopes.parts.parameters[operand.parameter].name, ((), ())
+            )
+            if matrix and len(tensor_map) == len(operand.shape):
+                placed = replace(operand, axes=_axes(tensor_map, matrix))
+                inputs = (*plan.inputs[:index], placed, *plan.inputs[index + 1 :])
+                return replace(plan, inputs=inputs, device_matrix=tuple(matrix))
+    return plan
 
 
 def _placement(node: DumpedNode) -> tuple[Shape | None, Sequence[Any], Sequence[Any]]:
