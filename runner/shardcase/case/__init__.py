@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from shardcase.case.loading import included_files, load, load_text
     from shardcase.case.schema import json_schema
     from shardcase.case.selection import BadKeyword, select
+    from shardcase.case.update import Update, update_expectations
     from shardcase.case.writer import dump
 
 __all__ = [
@@ -19,23 +20,27 @@ __all__ = [
     "InvalidCase",
     "Place",
     "Problem",
+    "Update",
     "dump",
     "included_files",
     "json_schema",
     "load",
     "load_text",
     "select",
+    "update_expectations",
 ]
 
 # Imported on first use: pydantic takes a fifth of a second, and not every command loads cases.
 _MODULES = {
     "BadKeyword": "selection",
+    "Update": "update",
     "dump": "writer",
     "included_files": "loading",
     "json_schema": "schema",
     "load": "loading",
     "load_text": "loading",
     "select": "selection",
+    "update_expectations": "update",
 }
 
 

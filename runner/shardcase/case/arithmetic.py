@@ -89,7 +89,7 @@ def formula(text: str, condition: bool = False) -> Formula | None:
 
     tree = parse_python(_QUOTED_OR_VAR.sub(placeholder, text))
     try:
-        return tree and _Translator(names, condition).translate(tree)
+        return _Translator(names, condition).translate(tree) if tree else None
     except NotImplementedError:
         return None
 
@@ -138,6 +138,13 @@ class _Translator:
             case ast.List(items) | ast.Tuple(items):
                 parts = [self._comparand(item) for item in items]
                 return lambda lookup: [part(lookup) for part in parts]
+            case ast.Dict(keys, values) if None not in keys:
+                pairs = [
+                    (self._comparand(k), self._comparand(v))
+                    for k, v in zip(keys, values, strict=True)
+                    if k
+                ]
+                return lambda lookup: {str(key(lookup)): value(lookup) for key, value in pairs}
             case ast.UnaryOp(ast.Not(), operand):
                 negated = self.translate(operand)
                 return lambda lookup: not negated(lookup)

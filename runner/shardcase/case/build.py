@@ -38,7 +38,9 @@ def build_case(
         return case
     tags = case.tags if case else _written_tags(variant)
     text = variant.file.text
-    return InvalidCase(case_id, text.file, _in_order(problems), tags, text.content)
+    return InvalidCase(
+        case_id, text.file, _in_order(problems), tags, text.content, unreadable=not variant.data
+    )
 
 
 def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: bool) -> Case:

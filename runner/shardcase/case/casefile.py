@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +22,12 @@ class CaseFile:
     def __init__(self, text: Text) -> None:
         self.text = text
         self.documents = read_documents(text)
+        self._outlines: dict[str, list[Node]] = {}
 
-    @cached_property
-    def roots(self) -> list[Node]:
-        return outline(self.text)
+    def root(self, document: Document) -> Node:
+        if document.part not in self._outlines:
+            self._outlines[document.part] = outline(document.part)
+        return self._outlines[document.part][document.index]
 
 
 @dataclass
@@ -101,7 +102,7 @@ class Includes:
         for document in file.documents:
             data = document.data if isinstance(document.data, dict) else {}
             mistakes = self._add(data.get("include") or [], file, chain, seen, included)
-            if not any(key in data for key in ("include", *SHARED_KEYS)):
+            if not document.broken and not any(key in data for key in ("include", *SHARED_KEYS)):
                 mistakes.append(((), "this included file has no `cells` and no `vars`", "add them"))
             for key in SHARED_KEYS:
                 if isinstance(entries := data.get(key) or {}, dict):
@@ -113,7 +114,7 @@ class Includes:
             included.documents.append((file, document))
             included.problems += [problem for _, problem in document.flaws]
             for keys, message, fix in mistakes:
-                node = file.roots[document.index]
+                node = file.root(document)
                 for step in keys:
                     node = node.children.get(str(step), node)
                 included.problems.append(Problem(message, file.text.place(*node.start), fix))

@@ -57,7 +57,7 @@ class _Reader:
 
     def block(self, model: BlockModel, keys: Keys) -> None:
         if model.error is not None:
-            self._error(model.error, keys)
+            self._error(model.error.rstrip("\n"), keys)
         if isinstance(model.numerics, ToleranceModel):
             self.numerics = Tolerance(model.numerics.rtol, model.numerics.atol)
         elif model.numerics is not None:

@@ -86,7 +86,7 @@ class NetBuilder:
             self._open.append(name)
             cell = self._build(name, inner)
             self._open.pop()
-            self._built[identity] = (cell and self._register(cell, keys), inner.used)
+            self._built[identity] = (self._register(cell, keys) if cell else None, inner.used)
         key, used = self._built.get(identity, (None, set()))
         if len(self._open) + self._depths.get(key or "", 1) > limits.CELL_NESTING:
             raise findings.abandon(

@@ -10,7 +10,6 @@ import yaml
 
 from shardcase.case.reader import MERGE_KEY
 from shardcase.case.syntax import events
-from shardcase.case.text import Text
 
 
 @dataclass(slots=True)
@@ -28,11 +27,18 @@ class Node:
     keys: dict[str, Node] = field(default_factory=dict)
     merged: tuple[str, ...] = ()
     """The children that came through `<<`."""
+    indent: int = 0
+    """The column of a map's keys."""
+    last_value_end: tuple[int, int] = (0, 0)
+
+    @property
+    def is_block(self) -> bool:
+        return self.kind != "scalar" and not self.flow and not self.alias
 
 
-def outline(text: Text) -> list[Node]:
+def outline(content: str) -> list[Node]:
     """The root of each document of a text that `read_documents` has accepted."""
-    stream = events(text)
+    stream = events(content)
     anchors: dict[str, Node] = {}
     return [
         _node(next(stream), stream, anchors)
@@ -44,7 +50,7 @@ def outline(text: Text) -> list[Node]:
 def _node(event: Any, stream: Iterator[Any], anchors: dict[str, Node]) -> Node:
     node = Node("scalar", _position(event.start_mark), _position(event.end_mark))
     if type(event) is yaml.AliasEvent:
-        target = anchors[event.anchor]
+        target = anchors[str(event.anchor)]
         node.kind, node.children, node.keys = target.kind, target.children, target.keys
         node.alias = True
         return node
@@ -70,11 +76,12 @@ def _fill(node: Node, stream: Iterator[Any], anchors: dict[str, Node]) -> None:
             node.children[str(len(node.children))] = child
         else:
             key, child = child, _node(next(stream), stream, anchors)
+            node.indent = key.start[1]
             if event.value == MERGE_KEY:
                 merges += child.children.values() if child.kind == "list" else [child]
             elif event.value not in node.children:
                 node.children[event.value], node.keys[event.value] = child, key
-        node.end = child.end
+        node.end = node.last_value_end = child.end
     for other in merges:
         taken = [name for name in other.keys if name not in node.children]
         node.merged += tuple(taken)

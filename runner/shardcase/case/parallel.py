@@ -27,7 +27,7 @@ def build_parallel(
     """Only what was written, and the default `dataset_strategy`."""
     if model is None:
         return {}
-    settings = _plain(model)
+    settings: dict[str, Any] = _plain(model)
     settings.pop("global_rank", None)
     for name in _FILE_KEYS:
         if settings.pop(name, None):

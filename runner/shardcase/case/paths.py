@@ -17,6 +17,11 @@ def matches(pattern: str, path: str) -> bool:
     return pattern == path or (is_wildcard(pattern) and fnmatchcase(path, pattern))
 
 
+def lies_in(pattern: str, path: str) -> bool:
+    """Whether the pattern names the path, or a layer around it."""
+    return matches(pattern, path) or fnmatchcase(path, f"{pattern}.*")
+
+
 @dataclass
 class Paths:
     """What a program holds, as far as that is known without MindSpore."""

@@ -1,7 +1,8 @@
 """YAML text to plain data. Keys are always text. Positions are left to `outline`."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -11,10 +12,14 @@ from shardcase.case.case import Keys
 from shardcase.case.findings import Unreadable, closest
 from shardcase.case.problem import Problem
 from shardcase.case.scalars import NumberTooLarge, python_tuple, resolve
-from shardcase.case.syntax import events, hint, syntax_problems
+from shardcase.case.syntax import TOO_DEEP, events, hint, syntax_problems
 from shardcase.case.text import Text
 
 MERGE_KEY = "<<"
+_DOCUMENT_START = re.compile(r"(?<=[\r\n])---(?=\s|$)")
+_MOST_PARTS = 100
+_MOST_ENTRIES: dict[str | int, int] = {"layers": limits.LAYERS, "cases": limits.CASES}
+_TUPLE_KEYS = frozenset(["strategy", "out_strategy", "dataset_strategy", "strategies", "slices"])
 _TEXT_KEYS = frozenset(
     ["description", "error", "expr", "text", "reason", "mindspore", "skip", "xfail", "if"]
 )
@@ -37,37 +42,60 @@ def is_format_key(keys: Keys) -> bool:
 
 @dataclass
 class Document:
+    part: str
+    """The YAML that it was parsed from, in which it stands on the same lines as in the file."""
     index: int
+    """Among the documents of that part."""
     data: Any = None
     flaws: list[tuple[Keys, Problem]] = field(default_factory=list)
     """Mistakes that reading could get past, such as a duplicate key."""
+    broken: bool = False
+    """It is no YAML. Its flaws say why."""
 
 
 def read_documents(text: Text) -> list[Document]:
     """Those that are not empty."""
     try:
-        return [document for document in _Reader(text).documents() if document.data is not None]
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise Unreadable(*syntax_problems(error, text)) from None
+        return _Reader(text, text.content).documents()
+    except yaml.YAMLError as error:
+        starts = [found.start() for found in _DOCUMENT_START.finditer(text.content, 1)]
+        if len(starts) > _MOST_PARTS or len(documents := _read_apart(text, starts)) < 2:
+            raise Unreadable(*syntax_problems(error, text)) from None
+        return documents
+
+
+def _read_apart(text: Text, starts: list[int]) -> list[Document]:
+    """A parser stops at the first syntax error, so each document gets its own."""
+    documents = []
+    for start, end in pairwise([0, *starts, len(text.content)] if starts else []):
+        part = "\n" * (text.place_of_offset(start).line - 1) + text.content[start:end]
+        try:
+            documents += _Reader(text, part).documents()
+        except yaml.YAMLError as error:
+            flaws: list[tuple[Keys, Problem]] = [((), p) for p in syntax_problems(error, text)]
+            documents.append(Document(part, 0, flaws=flaws, broken=True))
+    return documents
 
 
 class _Reader:
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Text, part: str) -> None:
         self._text = text
-        self._events = events(text)
-        self._document = Document(-1)
+        self._events = events(part)
+        self._document = Document(part, -1)
         self._keys: list[str | int] = []
         self._values = 0
         self._deepest = 0
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         """The value, how many values it holds, and how deep they lie."""
 
-    def documents(self) -> Iterator[Document]:
+    def documents(self) -> list[Document]:
+        found = []
         for event in self._events:
             if type(event) is yaml.DocumentStartEvent:
-                self._document = Document(self._document.index + 1)
+                self._document = Document(self._document.part, self._document.index + 1)
                 self._document.data = self._value(next(self._events), in_flow=False)
-                yield self._document
+                found.append(self._document)
+        return [document for document in found if document.data is not None]
 
     def _value(self, event: Any, in_flow: bool) -> Any:
         kind = type(event)
@@ -88,10 +116,12 @@ class _Reader:
 
     def _scalar(self, event: Any, in_flow: bool) -> Any:
         written: str = event.value
-        if event.tag.endswith(":str") if event.tag else event.style:
-            return written
         keys = self._keys
         try:
+            if event.tag.endswith(":str") if event.tag else event.style:
+                # Quotes are what keeps a tuple whole inside {...}.
+                is_tuple = written[:1] == "(" and not _TUPLE_KEYS.isdisjoint(keys[-2:])
+                return (is_tuple and python_tuple(written)) or written
             if keys and keys[-1] in _TEXT_KEYS and is_format_key(tuple(keys)):
                 is_word = written.lower() in ("", "~", "null", "none", "true", "false")
                 return resolve(written) if is_word else written
@@ -143,10 +173,14 @@ class _Reader:
         entries: dict[str, Any] = {}
         lines: dict[str, int] = {}
         keys = self._keys
+        most = _MOST_ENTRIES.get(keys[-1], limits.VALUES) if keys else limits.VALUES
         keys.append("")
         for event in self._events:
             if type(event) is yaml.MappingEndEvent:
                 break
+            if len(lines) >= most:  # at once: reading all of them would take seconds
+                message = f"there are more than the limit of {most:,} {keys[-2]} here"
+                raise self._unreadable(event, message, "split them over several files")
             keys[-1] = key = self._key(event)
             value = self._value(next(self._events), flow)
             if key == MERGE_KEY:
@@ -203,8 +237,7 @@ class _Reader:
 
     def _reach(self, depth: int, event: Any) -> None:
         if depth > limits.NESTING:
-            message = f"the nesting here is deeper than the limit of {limits.NESTING} levels"
-            raise self._unreadable(event, message, "look for brackets that are never closed")
+            raise self._unreadable(event, TOO_DEEP, "flatten it")
         self._deepest = max(self._deepest, depth)
 
     def _flaw(self, event: Any, message: str, fix: str) -> None:

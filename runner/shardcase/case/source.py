@@ -1,7 +1,7 @@
 """From a case back to the text that it was written in."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardcase.case.case import Keys
 from shardcase.case.casefile import SHARED_KEYS, CaseFile
@@ -14,6 +14,14 @@ from shardcase.case.reader import is_format_key
 from shardcase.case.variables import VERBATIM_KEYS, Scope, as_text
 from shardcase.case.variants import Variant
 from shardcase.protocol.program import Program
+
+
+class Location(NamedTuple):
+    file: CaseFile
+    key: Node | None
+    node: Node
+    depth: int
+    """How many of the keys that were asked for lead here."""
 
 
 @dataclass
@@ -30,21 +38,26 @@ class CaseSource:
         return keys_of_path(self.program, path) if self.program else ()
 
     def place(self, keys: Keys, *, key: bool = False) -> Place:
+        found = self.locate(keys)
+        # A block starts on the line below its key, and the key says more.
+        at_key = (key and found.depth == len(keys)) or found.node.is_block
+        return found.file.text.place(*(found.key if found.key and at_key else found.node).start)
+
+    def locate(self, keys: Keys) -> Location:
         candidates = self._roots(keys)
-        file, node = candidates[0]
-        name: Node | None = None
-        for depth, step in enumerate(keys):
+        file, root = candidates[0]
+        cases = file.root(self.variant.document).children.get("cases")
+        name = cases.keys[self.variant.name] if cases and self.variant.name is not None else None
+        location = Location(file, name, root, 0)
+        for depth, step in enumerate(keys, 1):
             found = [(f, n, s) for f, n in candidates if (s := self._child(n, step)) is not None]
             if not found:
-                key = False
                 break
             file, parent, written = found[0]
-            node, name = parent.children[written], parent.keys.get(written)
-            merges = node.kind == "map" and keys[: depth + 1] != ("expect",)
+            location = Location(file, parent.keys.get(written), parent.children[written], depth)
+            merges = location.node.kind == "map" and keys[:depth] != ("expect",)
             candidates = [(f, n.children[s]) for f, n, s in (found if merges else found[:1])]
-        # A block starts on the line below its key, and the key says more.
-        is_block = node.kind != "scalar" and not node.flow and not node.alias
-        return file.text.place(*(name if name and (key or is_block) else node).start)
+        return location
 
     def problem(self, finding: Finding) -> Problem:
         return Problem(finding.message, self.place(finding.keys, key=finding.at_key), finding.fix)
@@ -72,14 +85,12 @@ class CaseSource:
     def _roots(self, keys: Keys) -> list[tuple[CaseFile, Node]]:
         """The maps that this case was merged from, the one that wins first."""
         variant = self.variant
-        root = variant.file.roots[variant.document.index]
+        root = variant.file.root(variant.document)
         roots = [(variant.file, root)]
         if variant.name is not None:
             roots.insert(0, (variant.file, root.children["cases"].children[variant.name]))
         if keys and keys[0] in SHARED_KEYS:
-            roots += [
-                (file, file.roots[doc.index]) for file, doc in variant.included.documents[::-1]
-            ]
+            roots += [(file, file.root(doc)) for file, doc in variant.included.documents[::-1]]
         return roots
 
     def _child(self, node: Node, step: str | int) -> str | None:

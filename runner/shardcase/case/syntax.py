@@ -6,10 +6,13 @@ from typing import Any
 
 import yaml
 
+from shardcase.case import limits
 from shardcase.case.problem import Problem
 from shardcase.case.text import Text
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+TOO_DEEP = f"the nesting here is deeper than the limit of {limits.NESTING} levels"
 
 _UNPRINTABLE = re.compile("[^\t\n\r -~\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _INDENTING_TAB = re.compile(r"^ *(\t)[ \t]*[^\s#]", re.MULTILINE)
@@ -24,8 +27,8 @@ _HINTS = (
 )
 
 
-def events(text: Text) -> Iterator[Any]:
-    return iter(_Parser(text.content).get_event, None)
+def events(content: str) -> Iterator[Any]:
+    return iter(_Parser(content).get_event, None)
 
 
 def syntax_problems(error: Exception, text: Text) -> list[Problem]:
@@ -41,6 +44,8 @@ def syntax_problems(error: Exception, text: Text) -> list[Problem]:
             Problem("YAML allows no tab here", text.place(mark.line, mark.column), "use spaces")
         ]
     context, cause = error.context or "", error.problem or ""
+    if "nesting" in cause:  # libyaml looks ahead, and so meets its own limit before ours
+        return [Problem(TOO_DEEP, text.place(mark.line, mark.column), "flatten it")]
     fix = "check the indentation, brackets and quotes here and on the line above"
     if opened is not None and ("flow" in context or "quoted" in context) and "node" not in context:
         closer = "quote" if "quoted" in context else "`}`" if "mapping" in context else "`]`"

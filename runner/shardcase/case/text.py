@@ -3,6 +3,7 @@
 import codecs
 import re
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -79,6 +80,10 @@ def decode(data: bytes, file: str) -> Text:
     try:
         return Text(file, body.decode(encoding), encoding, mark)
     except UnicodeDecodeError as error:
+        # Chinese Windows saves GBK. Its core has no ASCII bytes, so a wrong guess spares those.
+        with suppress(UnicodeDecodeError):
+            if (mark, encoding) == (b"", "utf-8") and body.decode("gb2312"):
+                return Text(file, body.decode("gbk"), "gbk")
         readable = Text(file, body.decode(encoding, "replace"))
         place = readable.place_of_offset(len(body[: error.start].decode(encoding, "replace")))
         message = (

@@ -35,6 +35,7 @@ _WANTED = {
     "less_than": "less than {lt:,}",
     "literal_error": "{expected}",
 }
+_PER_OPERAND = ("strategy", "out_strategy", "strategies", "layout", "out_layout")
 _SYNONYMS = {
     "shard": "strategy",
     "in_strategy": "strategy",
@@ -148,8 +149,17 @@ def _report(
         return spot.keys, False  # null is the same as leaving a key out
     if value is not UNKNOWN:
         wanted = [_WANTED.get(e["type"], "valid").format(**e.get("ctx", {})) for e in errors]
-        if MAP not in errors[0]["loc"][-1:] and OTHER in errors[0]["loc"][-2:] and spot.owner:
+        if OTHER in errors[0]["loc"][-2:] and isinstance(spot.keys[-1], str):
             wanted.append("a map")
+        if (
+            kind == "list_type"
+            and spot.field
+            and spot.field[0] in _PER_OPERAND
+            and isinstance(keys[-1], int)
+        ):
+            keys = _enclosing_entry(keys)
+            findings.error(keys, f"`{keys[-1]}` needs one list for each operand", _example(spot))
+            return _enclosing_entry(spot.keys), True
         choices = " or ".join(dict.fromkeys(wanted)).replace("'", "`").replace(" or False", "")
         message = f"{_subject(keys)} must be {choices}, not {described(value)}"
         findings.error(keys, message, _advice(spot, value, findings))

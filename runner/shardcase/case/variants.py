@@ -96,10 +96,10 @@ class Variant:
 
 def variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
     holding_cases = [doc for doc in file.documents if not _is_library(doc.data)]
-    numbers = {document.index: number for number, document in enumerate(holding_cases, 1)}
+    numbers = {id(document): number for number, document in enumerate(holding_cases, 1)}
     taken: set[str] = set()
     for document in file.documents:
-        number = numbers.get(document.index, 0)
+        number = numbers.get(id(document), 0)
         for name in _case_names(document.data):
             label = (
                 name if name is not None else str(number) if len(numbers) > 1 and number else None
@@ -137,14 +137,14 @@ def _printable(text: str) -> str:
 
 def _prepare(variant: Variant, includes: Includes) -> None:
     data, findings = variant.document.data, variant.findings
+    if variant.document.broken:
+        raise Abandoned
     if not isinstance(data, dict):
         fix = "a case has keys such as `inputs:` and `layers:`; `shardcase init` writes one"
         raise findings.abandon((), f"a case file must be a map, not {described(data)}", fix)
     overrides = variant.overrides
-    if (
-        type(wanted := overrides.get("format", data.get("format"))) in (int, float)
-        and wanted > FORMAT
-    ):
+    wanted = overrides.get("format", data.get("format"))
+    if isinstance(wanted, int | float) and wanted > FORMAT:
         message = f"this file has format {wanted}, and this shardcase reads only format {FORMAT}"
         raise findings.abandon(("format",), message, "upgrade shardcase")
     _check_cases(variant)

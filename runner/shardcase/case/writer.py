@@ -25,23 +25,28 @@ def dump(data: Mapping[Any, Any]) -> str:
     return "".join(f"{line}\n" for line in _case(data, 0))
 
 
+def block(data: Mapping[Any, Any], indent: int) -> list[str]:
+    """The lines of some entries of a case, to stand in a block with this indent."""
+    return list(_case(data, indent))
+
+
 def flow(value: Any) -> str:
     """A value on one line."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key_text(k)}: {flow(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{_key(k)}: {flow(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(flow, value)) + "]"
     return _scalar(value, in_flow=True)
 
 
-def key_text(key: Any) -> str:
+def _key(key: Any) -> str:
     is_rank = isinstance(key, str) and re.fullmatch("0|[1-9][0-9]{0,8}", key)
     return key if is_rank else _scalar(key, in_flow=True)
 
 
-def entry(key: Any, value: Any, indent: int) -> Iterator[str]:
+def _entry(key: Any, value: Any, indent: int) -> Iterator[str]:
     """The lines of `key: value`: one if it fits, or else one for each item."""
-    head = f"{' ' * indent}{key_text(key)}:"
+    head = f"{' ' * indent}{_key(key)}:"
     if not isinstance(value, Mapping | list | tuple):
         yield f"{head} {_scalar(value, in_flow=False)}"
     elif len(line := f"{head} {flow(value)}") <= WIDTH or not _has_parts(value):
@@ -49,7 +54,7 @@ def entry(key: Any, value: Any, indent: int) -> Iterator[str]:
     elif isinstance(value, Mapping):
         yield head
         for name, item in value.items():
-            yield from entry(name, item, indent + 2)
+            yield from _entry(name, item, indent + 2)
     else:
         yield from _one_line_each(key, value, indent)
 
@@ -62,24 +67,24 @@ def _case(data: Mapping[Any, Any], indent: int) -> Iterator[str]:
             yield f"{margin}{key}:"
             for name, part in value.items():
                 if isinstance(part, Mapping) and part:
-                    yield f"{margin}  {key_text(name)}:"
+                    yield f"{margin}  {_key(name)}:"
                     yield from _case(part, indent + 4)
                 else:
-                    yield from entry(name, part, indent + 2)
+                    yield from _entry(name, part, indent + 2)
         elif key == "expect" and isinstance(value, Mapping) and value:
             yield f"{margin}{key}:"
             yield from _case(value, indent + 2)
         elif key in _ONE_LINE_EACH and _has_parts(value):
             yield from _one_line_each(key, value, indent)
         else:
-            yield from entry(key, value, indent)
+            yield from _entry(key, value, indent)
 
 
 def _one_line_each(key: Any, value: Any, indent: int) -> Iterator[str]:
     margin = " " * indent
-    yield f"{margin}{key_text(key)}:"
+    yield f"{margin}{_key(key)}:"
     if isinstance(value, Mapping):
-        yield from (f"{margin}  {key_text(name)}: {flow(item)}" for name, item in value.items())
+        yield from (f"{margin}  {_key(name)}: {flow(item)}" for name, item in value.items())
     else:
         yield from (f"{margin}  - {flow(item)}" for item in value)
 

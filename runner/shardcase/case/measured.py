@@ -1,0 +1,137 @@
+"""What plans say, in the terms of `expect`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
+from shardcase.case.paths import lies_in, matches, paths_of
+from shardcase.protocol.plan import Collective, Plan
+
+_COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One value of `expect`, and what it would have to be."""
+
+    keys: Keys
+    written: Any
+    measured: Any
+    obstacle: str = ""
+    """Why no value that could stand here would hold."""
+
+
+def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
+    """Without plans, each value is read as it is written."""
+    for block in case.expect.plans:
+        chosen = [plan for plan in plans if block.rank in (None, plan.rank)]
+        for keys, written, by_rank in _values(block, chosen):
+            found = [value for values in by_rank for value in values]
+            obstacle = ""
+            if any(value != values[0] for values in by_rank for value in values):
+                obstacle = "what its wildcard matches differs; name each one"
+            elif any(value != found[0] for value in found):
+                obstacle = "the ranks differ; give each its own under `ranks`"
+            elif chosen and not found:
+                obstacle = "the plan has nothing by that name"
+            measured = found[0] if found and not obstacle else written
+            yield Reading((*block.keys, *keys), written, measured, obstacle)
+        for name in ("comm_bytes", "param_bytes"):
+            budget = getattr(block, f"max_{name}")
+            if budget is not None and any((getattr(plan, name) or 0) > budget for plan in chosen):
+                obstacle = "a budget is yours to raise, not a measured value"
+                yield Reading((*block.keys, f"max_{name}"), budget, budget, obstacle)
+
+
+def _values(
+    block: PlanExpectation, plans: Sequence[Plan]
+) -> Iterator[tuple[Keys, Any, list[list[Any]]]]:
+    for section in ("strategies", "slices"):
+        for pattern, written in getattr(block, section).items():
+            found = [_matching(getattr(plan, section), pattern) for plan in plans]
+            yield (section, pattern), written, found
+    if isinstance(block.collectives, dict):
+        zeros = {op: 0 for op, count in block.collectives.items() if not count}
+        yield ("collectives",), block.collectives, [[zeros | _counts(plan)] for plan in plans]
+    elif block.collectives:
+        for index, entry in enumerate(block.collectives):
+            counts = [[sum(fits(item, entry) for item in plan.collectives)] for plan in plans]
+            yield ("collectives", index, "count"), entry.count, counts
+
+
+def fits(collective: Collective, pattern: CollectivePattern) -> bool:
+    return (
+        pattern.op in (None, collective.op)
+        and pattern.direction in (None, collective.direction)
+        and (pattern.ranks is None or sorted(pattern.ranks) == sorted(collective.ranks))
+        and (pattern.layer is None or lies_in(pattern.layer, collective.layer or ""))
+    )
+
+
+def expectations_of(case: Case, plans: Sequence[Plan]) -> dict[str, Any]:
+    """The data of an `expect` that pins these plans. What differs by rank goes under `ranks`."""
+    paths = paths_of(case.program)
+    by_rank: dict[int, dict[str, Any]] = {}
+    for plan in plans:
+        strategies = {
+            path: strategy
+            for path, strategy in plan.strategies.items()
+            if path in paths.layers or paths.may_be_inside(path)
+        }
+        by_rank[plan.rank] = {
+            "strategies": _with_wildcards(strategies),
+            "slices": _with_wildcards(plan.slices),
+            "collectives": _counts(plan),
+        }
+    common = take_common(list(by_rank.values()))
+    ranks = {str(rank): own for rank, own in by_rank.items() if own}
+    return common | ({"ranks": ranks} if ranks else {})
+
+
+def take_common(blocks: list[dict[str, Any]]) -> dict[str, Any]:
+    """Moves what all blocks agree on out of them."""
+    common: dict[str, Any] = {}
+    for section in ("strategies", "slices"):
+        parts = [block.get(section, {}) for block in blocks]
+        agreed = {
+            path: value
+            for path, value in parts[0].items()
+            if all(path in part and part[path] == value for part in parts)
+        }
+        for block, part in zip(blocks, parts, strict=True):
+            block[section] = {path: value for path, value in part.items() if path not in agreed}
+            if not block[section]:
+                del block[section]
+        if agreed:
+            common[section] = agreed
+    for section in ("collectives", "ranks"):
+        if all(section in block and block[section] == blocks[0][section] for block in blocks):
+            for block in blocks:
+                common[section] = block.pop(section)
+    return common
+
+
+def _counts(plan: Plan) -> dict[str, int]:
+    return dict(sorted(Counter(collective.op for collective in plan.collectives).items()))
+
+
+def _matching(values: Mapping[str, Any], pattern: str) -> list[Any]:
+    if pattern in values:
+        return [values[pattern]]
+    return [value for path, value in values.items() if matches(pattern, path)]
+
+
+def _with_wildcards(values: Mapping[str, Any]) -> dict[str, Any]:
+    """One line for all copies of a repeated layer, where they agree."""
+    patterns = {path: _COPY_NUMBER.sub("*", path) for path in values}
+    agree = {}
+    for pattern, copies in Counter(patterns.values()).items():
+        found = _matching(values, pattern) if copies > 1 else []
+        agree[pattern] = len(found) >= copies and all(value == found[0] for value in found)
+    return {
+        (pattern if agree[pattern] else path).replace("$", "$$"): values[path]
+        for path, pattern in patterns.items()
+    }
