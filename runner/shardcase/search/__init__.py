@@ -1,0 +1,12 @@
+"""`sweep`: compile other strategies for a case's layers, and rank those that are legal.
+
+The compiler alone decides what is legal and what it costs. Our arithmetic only lists candidates,
+and our estimates only put them in order.
+"""
+
+from shardcase.search.findings import Findings
+from shardcase.search.slots import SweepError
+from shardcase.search.start import CannotStart, check_case
+from shardcase.search.sweep import Sweep
+
+__all__ = ["CannotStart", "Findings", "Sweep", "SweepError", "check_case"]

@@ -1,0 +1,167 @@
+"""Which combinations of the layers' strategies to compile next, by estimates from earlier trials.
+
+A survey changes one layer at a time, so it measures what each strategy adds by itself. What it
+can't measure is the redistribution between two layers that both change. That is guessed from
+their splits until a trial has had the pair.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
+
+from shardcase.protocol.plan import LayerPlan, Operand
+from shardcase.protocol.program import Strategy
+from shardcase.search.trials import Choice, Cost, Trial, Trials
+
+Options = Mapping[Strategy | None, Trial]
+Point = tuple[float, float]
+"""Bytes sent, and parameter bytes."""
+
+_BEAM = 240
+_MOST_STEPS = 400_000
+_BITS = "8", "16", "32", "64", "128"
+
+
+@dataclass
+class _Link:
+    """The redistributions between two swept layers."""
+
+    producer: int
+    consumer: int
+    edges: list[tuple[str, str]] = field(default_factory=list)
+    sent: dict[tuple[Strategy | None, Strategy | None], float] = field(default_factory=dict)
+
+    def measured(self, cost: Cost) -> float:
+        return sum(cost.moved.get(edge, 0) for edge in self.edges)
+
+
+class Estimates:
+    def __init__(self, trials: Trials, base: Trial, options: Sequence[Options]) -> None:
+        assert base.cost is not None
+        self._options = options
+        self._passes = 1 if trials.case.program.step == "forward" else 2
+        self._links = _links(trials, base.cost, options)
+        for trial in trials.done.values():
+            for link in self._links if trial.compiles and trial.cost else ():
+                pair = trial.choice[link.producer], trial.choice[link.consumer]
+                link.sent[pair] = link.measured(trial.cost)  # type: ignore[arg-type]
+        self._start = self._unlinked(base)
+        self._own = [
+            {strategy: _minus(self._unlinked(trial), self._start) for strategy, trial in o.items()}
+            for o in options
+        ]
+        self._closing: list[list[_Link]] = [[] for _ in options]
+        for link in self._links:
+            self._closing[max(link.producer, link.consumer)].append(link)
+
+    def of(self, choice: Choice) -> Point:
+        point = self._start
+        for index in range(len(choice)):
+            point = self._extended(point, choice, index)
+        return point
+
+    def promising(self) -> list[Choice]:
+        """A beam search that keeps the cheapest beginnings for each amount of parameters."""
+        width = max(8, min(_BEAM, _MOST_STEPS // sum(map(len, self._own))))
+        beam: list[tuple[Point, Choice]] = [(self._start, ())]
+        for index, own in enumerate(self._own):
+            longer = ((point, (*start, strategy)) for point, start in beam for strategy in own)
+            scored = [(self._extended(point, choice, index), choice) for point, choice in longer]
+            scored.sort(key=lambda entry: entry[0])
+            beam = [*islice(self._varied(scored, index), width)]
+        return [choice for _, choice in beam]
+
+    def neighbours(self, choice: Choice) -> Iterator[Choice]:
+        if all(strategy in own for strategy, own in zip(choice, self._own, strict=True)):
+            for index, own in enumerate(self._own):
+                yield from ((*choice[:index], other, *choice[index + 1 :]) for other in own)
+
+    def _varied(
+        self, scored: Iterable[tuple[Point, Choice]], index: int
+    ) -> Iterator[tuple[Point, Choice]]:
+        """Of beginnings that later layers can't tell apart, the best two are enough."""
+        ends = (sorted((link.producer, link.consumer)) for link in self._links)
+        visible = sorted({first for first, last in ends if first <= index < last})
+        groups: dict[int, list[tuple[Point, Choice]]] = defaultdict(list)
+        seen: dict[object, int] = defaultdict(int)
+        for point, choice in scored:
+            key = point[1], *(choice[i] for i in visible)
+            seen[key] += 1
+            if seen[key] <= 2 or not visible:
+                groups[round(4 * math.log2(max(point[1], 1)))].append((point, choice))
+        rows = zip_longest(*(groups[level] for level in sorted(groups)))
+        return filter(None, chain.from_iterable(rows))
+
+    def _extended(self, point: Point, choice: Choice, index: int) -> Point:
+        sent, held = self._own[index][choice[index]]
+        for link in self._closing[index]:
+            pair = choice[link.producer], choice[link.consumer]
+            if pair not in link.sent:
+                gives = self._options[link.producer][pair[0]].layers[link.producer]
+                takes = self._options[link.consumer][pair[1]].layers[link.consumer]
+                guess = _gathered(gives, pair[0], takes, pair[1])
+                link.sent[pair] = guess * len(link.edges) * self._passes
+            sent += link.sent[pair]
+        return point[0] + sent, point[1] + held
+
+    def _unlinked(self, trial: Trial) -> Point:
+        assert trial.cost is not None
+        sent, held = trial.cost.mean
+        return sent - sum(link.measured(trial.cost) for link in self._links), held
+
+
+def _links(trials: Trials, base: Cost, options: Sequence[Options]) -> list[_Link]:
+    """A Reshape hides the layer at one end. That is the one whose survey changed the bytes."""
+    index_of = {path: index for index, slot in enumerate(trials.slots) for path in slot.paths}
+    changed_by: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
+    for index, surveyed in enumerate(options):
+        for cost in (trial.cost for trial in surveyed.values() if trial.cost):
+            for edge in {**base.moved, **cost.moved}:
+                if base.moved.get(edge) != cost.moved.get(edge):
+                    changed_by[edge][index] = None
+    links: dict[tuple[int, int], _Link] = {}
+    for edge, changers in changed_by.items():
+        producer, consumer = index_of.get(edge[0]), index_of.get(edge[1])
+        hidden = [index for index in changers if index not in (producer, consumer)]
+        if producer is None and hidden:
+            producer = hidden.pop(0)
+        if consumer is None and hidden:
+            consumer = hidden.pop()
+        if producer is not None and consumer is not None and producer != consumer:
+            link = links.setdefault((producer, consumer), _Link(producer, consumer))
+            link.edges.append(edge)
+    return [*links.values()]
+
+
+def _gathered(
+    gives: LayerPlan | None, made: Strategy | None, takes: LayerPlan | None, taken: Strategy | None
+) -> float:
+    """The bytes to gather one layer's output until the next one can slice it."""
+    if not (gives and gives.outputs and takes):
+        return 0
+    output = gives.outputs[0]
+    elements = abs(math.prod(output.shape))
+    have = _slices(output, gives, (made or ((),))[0])
+    shares = []
+    for operand, written in zip_longest(takes.inputs, (taken or ())[: len(takes.inputs)]):
+        if abs(math.prod(operand.shape)) == elements:
+            want = _slices(operand, takes, written or ())
+            common = math.prod(math.gcd(n, want.get(place, 1)) for place, n in have.items())
+            share = 1 / common - 1 / math.prod(have.values())
+            shares.append((operand.shape != output.shape, share))
+    bits = next((int(bits) for bits in reversed(_BITS) if output.dtype.endswith(bits)), 8)
+    return min(shares, default=(True, 0))[1] * elements * bits / 8
+
+
+def _slices(operand: Operand, plan: LayerPlan, otherwise: Sequence[int]) -> dict[int, int]:
+    """By the number of elements in front of each split dimension, which a Reshape keeps."""
+    if operand.axes is not None and plan.device_matrix:
+        matrix = plan.device_matrix
+        otherwise = [math.prod(matrix[axis] for axis in axes) for axes in operand.axes]
+    return {math.prod(operand.shape[:d]): n for d, n in enumerate(otherwise) if n > 1}
+
+
+def _minus(one: Point, other: Point) -> Point:
+    return one[0] - other[0], one[1] - other[1]

@@ -1,0 +1,103 @@
+"""Which strategies one layer takes, learnt by changing that layer alone in a choice that compiles.
+
+Most candidates are refused, so their order matters. Cuts through the operands are tried one by one,
+then the accepted cuts together, and only then everything else.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from shardcase.protocol.program import Strategy
+from shardcase.search.candidates import Cut, Space, cuts_in
+from shardcase.search.trials import Choice, Trial, Trials
+
+_Stage = tuple[Iterator[Strategy], bool]
+"""Candidates that don't depend on each other's trials, and whether to expect refusals."""
+
+
+class Survey:
+    def __init__(
+        self, trials: Trials, base: Choice, index: int, space: Space, accepted: dict[Cut, bool]
+    ) -> None:
+        """Layers of one operator share `accepted`, and so spare each other refusals."""
+        self._trials, self._base, self._index, self._space = trials, base, index, space
+        self._accepted = accepted
+        self._tried: dict[Strategy | None, None] = {base[index]: None}
+        self._likely = _Queue(self._likely_stages())
+        self._rest = _Queue(iter([(iter(space), True)]))
+
+    @property
+    def options(self) -> dict[Strategy | None, Trial]:
+        """The strategies that compiled, each with its trial."""
+        trials = {strategy: self._trials.done.get(self._with(strategy)) for strategy in self._tried}
+        return {strategy: trial for strategy, trial in trials.items() if trial and trial.compiles}
+
+    @property
+    def tried(self) -> int:
+        """How many of the space's candidates."""
+        return sum(s is not None and s in self._space for s in self._tried)
+
+    @property
+    def complete(self) -> bool:
+        return self.tried == self._space.size
+
+    def advance(self, most: int, *, likely_only: bool = False) -> None:
+        stop = max(self._trials.left - most, 0)
+        for queue in (self._likely,) if likely_only else (self._likely, self._rest):
+            while self._trials.left > stop and queue.stage:
+                candidates, doubtful = queue.stage
+                fresh = (strategy for strategy in candidates if strategy not in self._tried)
+                if batch := [*islice(fresh, self._trials.left - stop)]:
+                    self._run(batch, doubtful)
+                else:
+                    queue.step()
+
+    def _run(self, strategies: Sequence[Strategy], doubtful: bool) -> None:
+        try:
+            self._trials.run(map(self._with, strategies), doubtful=doubtful)
+        finally:
+            self._tried.update((s, None) for s in strategies if self._with(s) in self._trials.done)
+
+    def _with(self, strategy: Strategy | None) -> Choice:
+        return (*self._base[: self._index], strategy, *self._base[self._index + 1 :])
+
+    def _likely_stages(self) -> Iterator[_Stage]:
+        space, start = self._space, self._base[self._index]
+        yield iter([space.unsplit]), False
+        known = cuts_in(start) if start is not None and start in space else ()
+        plain = [*dict.fromkeys(chain(known, space.aligned_cuts()))]
+        yield from self._learn(plain, 0)
+        yield from self._learn([*space.equal_cuts()], 0)
+        # Some operators take a split only if it uses every device.
+        yield from self._learn(plain, -1)
+        yield from self._learn([*space.all_cuts()], 0)
+
+    def _learn(self, cuts: Sequence[Cut], which: int) -> Iterator[_Stage]:
+        space = self._space
+        probes = {
+            cut: space.strategy([(cut, factors[which])])
+            for cut in cuts
+            if (factors := space.factors(cut))
+        }
+        retry = which != 0 and sum(self._accepted.values()) < 2
+        probes = {
+            cut: strategy
+            for cut, strategy in probes.items()
+            if cut not in self._accepted or (retry and not self._accepted[cut])
+        }
+        yield iter(probes.values()), True
+        options = self.options
+        self._accepted.update((cut, strategy in options) for cut, strategy in probes.items())
+        usable = [cut for cut, accepted in self._accepted.items() if accepted]
+        yield space.combined([cut for cut in usable if space.factors(cut)]), False
+
+
+class _Queue:
+    """Holds a stage until it is used up, since the next one is made from its trials."""
+
+    def __init__(self, stages: Iterator[_Stage]) -> None:
+        self._stages = stages
+        self.stage: _Stage | None = (iter(()), False)
+
+    def step(self) -> None:
+        self.stage = next(self._stages, None)

@@ -1,0 +1,186 @@
+"""One trial for each choice of strategies: a real compile, and what it showed."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from itertools import islice
+from typing import TypeAlias
+
+from shardcase.case.case import Case
+from shardcase.protocol.answers import Answer, Compiled, Crash, Mistakes, Refusal, Timeout
+from shardcase.protocol.jobs import CompileJob, EvaluateJob
+from shardcase.protocol.numerics import Numerics, Tolerance
+from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.protocol.program import Program, Strategy
+from shardcase.run import Session
+from shardcase.search.slots import Slot, same_splits, with_strategies
+from shardcase.verdict.refusal.reason import reasons
+
+Choice: TypeAlias = tuple[Strategy | None, ...]
+"""For each swept layer a strategy, or None to leave the layer as the case has it."""
+
+
+class Ending(str, Enum):
+    LEGAL = "legal"
+    OVER_BUDGET = "over_budget"
+    NOT_APPLIED = "not_applied"
+    REFUSED = "refused"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of the compiled rank that sends the most, and of the one that holds the most."""
+
+    comm_bytes: int | None
+    """None if a dynamic shape hides it."""
+    param_bytes: int
+    collectives: Mapping[str, int]
+    moved: Mapping[tuple[str, str], float]
+    """The bytes of each redistribution, by source and layer, as a mean over the ranks."""
+    mean: tuple[float, float]
+    """The bytes that can be counted and the parameter bytes, as means. These add up by layer."""
+
+    @property
+    def point(self) -> tuple[float, int]:
+        return math.inf if self.comm_bytes is None else self.comm_bytes, self.param_bytes
+
+
+@dataclass(frozen=True)
+class Trial:
+    choice: Choice
+    ending: Ending
+    reason: str = ""
+    """Why it is not legal; of a refusal, in MindSpore's words."""
+    blamed: str | None = None
+    """The path of the layer that the reason is about."""
+    cost: Cost | None = None
+    applied: Choice = ()
+    layers: tuple[LayerPlan | None, ...] = field(default=(), repr=False)
+    numerics: Numerics | None = None
+
+    @property
+    def compiles(self) -> bool:
+        """With the strategies that it asked for."""
+        return self.ending in (Ending.LEGAL, Ending.OVER_BUDGET)
+
+    @property
+    def wrong(self) -> bool:
+        return self.numerics is not None and self.numerics.wrong
+
+
+class Trials:
+    """Compiles each choice once, until the budget is spent. Their order does not depend on -j."""
+
+    def __init__(self, session: Session, case: Case, slots: Sequence[Slot], budget: int) -> None:
+        self.done: dict[Choice, Trial] = {}
+        self.case, self.slots, self.budget = case, slots, budget
+        self.on_trial: Callable[[], None] = lambda: None
+        self._session = session
+
+    @property
+    def left(self) -> int:
+        return self.budget - len(self.done)
+
+    def program(self, choice: Choice) -> Program:
+        pairs = zip(self.slots, choice, strict=True)
+        return with_strategies(self.case.program, {k: s for k, s in pairs if s is not None})
+
+    def run(self, choices: Iterable[Choice], *, doubtful: bool = False) -> list[Trial]:
+        """The new trials. A refusal counts only from a fresh worker, so doubt starts in one."""
+        new = []
+        untried = islice(self._untried(choices), self.left)
+        for trial in self._session.map(lambda choice: self._try(choice, doubtful), untried):
+            self.done[trial.choice] = trial
+            self.on_trial()
+            new.append(trial)
+        return new
+
+    def read(self, choice: Choice, answer: Answer) -> Trial:
+        if not isinstance(answer, Compiled):
+            blamed = answer.layer if isinstance(answer, Refusal) else None
+            return Trial(choice, *_failure(answer), blamed)
+        plans = answer.plans
+        strategies = {path: found for plan in plans for path, found in plan.strategies.items()}
+        layers = {path: found for plan in plans for path, found in plan.layers.items()}
+        trial = Trial(
+            choice,
+            Ending.LEGAL,
+            cost=_cost(plans),
+            applied=tuple(strategies.get(slot.paths[0]) for slot in self.slots),
+            layers=tuple(layers.get(slot.paths[0]) for slot in self.slots),
+        )
+        for slot, wanted in zip(self.slots, choice, strict=True):
+            for path in slot.paths if wanted is not None else ():
+                if not same_splits(wanted or (), strategies.get(path, ())):
+                    reason = "the compiler applied another strategy than the written one"
+                    return replace(trial, ending=Ending.NOT_APPLIED, reason=reason, blamed=path)
+        excess = next(_excesses(self.case, plans), "")
+        return replace(trial, ending=Ending.OVER_BUDGET, reason=excess) if excess else trial
+
+    def _untried(self, choices: Iterable[Choice]) -> Iterator[Choice]:
+        seen = set()
+        for choice in choices:
+            if choice not in self.done and choice not in seen:
+                seen.add(choice)
+                yield choice
+
+    def _try(self, choice: Choice, alone: bool) -> Trial:
+        case, program = self.case, self.program(choice)
+        reply = self._session.ask(CompileJob(program, case.ranks), case.timeout, alone)
+        trial = self.read(choice, reply.answer)
+        if not (trial.compiles and self._session.options.numerics):
+            return trial
+        job = EvaluateJob(program, case.ranks, case.expect.numerics or Tolerance())
+        answer = self._session.ask(job, case.timeout).answer
+        if isinstance(answer, Compiled):
+            return replace(trial, numerics=answer.numerics)
+        if isinstance(answer, Refusal):  # of a rank that only the evaluation compiles
+            return self.read(choice, answer)
+        obstacle = f"while evaluating, {_failure(answer)[1]}"
+        return replace(trial, numerics=Numerics(False, obstacle=obstacle))
+
+
+def _failure(answer: Answer) -> tuple[Ending, str]:
+    match answer:
+        case Refusal():
+            return Ending.REFUSED, reasons(answer)[0]
+        case Mistakes(remarks):
+            return Ending.REFUSED, remarks[0].message
+        case Crash(reason):
+            return Ending.CRASHED, f"the worker {reason}"
+        case Timeout(seconds):
+            return Ending.TIMEOUT, f"the worker ran over {seconds:g} s"
+    raise TypeError(f"{type(answer).__name__} is no answer to a compile")
+
+
+def _cost(plans: Sequence[Plan]) -> Cost:
+    sent = [sum(item.bytes or 0 for item in plan.collectives) for plan in plans]
+    held = [plan.param_bytes for plan in plans]
+    moved: dict[tuple[str, str], float] = {}
+    for item in (item for plan in plans for item in plan.collectives):
+        if item.role == "redistribution":
+            edge = item.source or "", item.layer or ""
+            moved[edge] = moved.get(edge, 0) + (item.bytes or 0) / len(plans)
+    busiest = plans[sent.index(max(sent))]
+    return Cost(
+        None if any(plan.comm_bytes is None for plan in plans) else max(sent),
+        max(held),
+        dict(sorted(Counter(item.op for item in busiest.collectives).items())),
+        moved,
+        (sum(sent) / len(plans), sum(held) / len(plans)),
+    )
+
+
+def _excesses(case: Case, plans: Sequence[Plan]) -> Iterator[str]:
+    for block in case.expect.plans:
+        for plan in (plan for plan in plans if block.rank in (None, plan.rank)):
+            if block.max_param_bytes is not None and plan.param_bytes > block.max_param_bytes:
+                yield "over `max_param_bytes`"
+            if block.max_comm_bytes is not None and plan.comm_bytes is None:
+                yield "a dynamic shape hides whether `max_comm_bytes` holds"
+            elif block.max_comm_bytes is not None and (plan.comm_bytes or 0) > block.max_comm_bytes:
+                yield "over `max_comm_bytes`"
