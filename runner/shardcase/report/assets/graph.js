@@ -25,8 +25,8 @@ const drawGraph = (() => {
     const name = node.copies > 1 ? `${node.id} ×${node.copies}` : node.id;
     if (node.kind === "output") return ["output"];
     if (node.kind !== "layer") return [`${clip(name)} ${clip(node.detail)}`.trim()];
-    const stage = node.stage === null ? "" : ` · stage ${node.stage}`;
-    return [clip(name), clip(node.detail) + stage, clip(node.strategy)].filter(Boolean);
+    const stages = node.stages && ` · ${node.stages}`;
+    return [clip(name), clip(node.detail) + stages, clip(node.strategy)].filter(Boolean);
   }
 
   function box(width, height, more) {

@@ -310,8 +310,9 @@
       make(
         "div",
         make("h2", make(`span.badge.${tone(each.outcome)}`, each.outcome), " ", each.id),
-        [details.description, details.reason, ...details.notes].map((x) => x && make("p.lead", x)),
+        [details.description, details.reason].map((text) => text && make("p.lead", text)),
         make("p.facts", facts.filter(Boolean).join(" · "), details.tags.map((x) => make("span.tag", x))),
+        details.notes.map((note) => make("p.facts", `Note: ${note}`)),
         make("div.columns", make("div.written", problemsAndSource(details, each.id)), netView(details)),
         planViews(details),
         details.log && section("MindSpore's log", make("pre", details.log)),

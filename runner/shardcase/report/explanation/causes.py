@@ -80,8 +80,14 @@ def _partial_result(collective: Collective, rank: int, placement: Placement) -> 
     return f"{name} splits a dimension that it reduces, so each rank has a partial result"
 
 
+def _parameter(path: str | None, placement: Placement) -> str:
+    """One inside an `nn` or `import` layer goes by its path in that layer."""
+    owner = None if path in placement.flat.tensors else placement.flat.owner(path)
+    return _name(path, f"{owner}." if owner and owner != path else None)
+
+
 def _gradient(collective: Collective, rank: int, placement: Placement) -> str:
-    name = _name(collective.layer)
+    name = _parameter(collective.layer, placement)
     if collective.layer in placement.flat.layers:
         name = f"an operand of {name}"
     return f"these ranks hold the same slice of {name}, so they add up its gradient"
@@ -92,7 +98,7 @@ def _parallel_optimizer(collective: Collective, rank: int, placement: Placement)
         "the layer needs all parts" if collective.op == "AllGather" else "each needs its gradient"
     )
     return (
-        f"the parallel optimizer keeps a part of {_name(collective.layer)}"
+        f"the parallel optimizer keeps a part of {_parameter(collective.layer, placement)}"
         f" on each of these ranks; {then}"
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from shardcase.protocol.plan import Collective
 from shardcase.report.explanation.causes import cause
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import nested, ranks, size, without_copies
+from shardcase.report.notation import nested, numbers, ranks, size, without_copies
 
 OUTPUT = "(output)"
 """The id of the last node. No layer can be called so."""
@@ -19,7 +19,7 @@ class Node:
     """`input`, `param`, `const`, `layer` or `output`."""
     detail: str = ""
     strategy: str = ""
-    stage: int | None = None
+    stages: str = ""
     copies: int = 0
 
 
@@ -95,12 +95,11 @@ def _link(
 
 def _nodes(placement: Placement) -> list[Node]:
     nodes: dict[str, Node] = {}
+    stages: dict[str, set[int]] = defaultdict(set)
 
     def add(node: Node) -> None:
         first = nodes.setdefault(node.id, node)
         first.copies += 1
-        if first.stage != node.stage:
-            first.stage = None
         if node.strategy and first.strategy != node.strategy:
             first.strategy = "strategies differ" if first.strategy else node.strategy
 
@@ -110,8 +109,11 @@ def _nodes(placement: Placement) -> list[Node]:
     for path, layer in placement.flat.layers.items():
         placed = placement.operators.get(path)
         strategy = (placed and placed.strategy) or layer.written.strategy
-        stage = placement.stage_of(path) if placement.net.stages > 1 else None
         applied = nested(strategy) if strategy else ""
-        add(Node(without_copies(path), "layer", layer.written.target, applied, stage))
+        add(Node(without_copies(path), "layer", layer.written.target, applied))
+        if placement.net.stages > 1 and (stage := placement.stage_of(path)) is not None:
+            stages[without_copies(path)].add(stage)
+    for id, found in stages.items():
+        nodes[id].stages = f"stage{'s' * (len(found) > 1)} {numbers(sorted(found))}"
     add(Node(OUTPUT, "output"))
     return list(nodes.values())

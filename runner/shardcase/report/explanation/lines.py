@@ -67,21 +67,24 @@ def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style)
         )
     names = max((width(operand.name) for operand in layer.operands), default=0)
     earlier = dict(drawn)
+    last = next(reversed(drawn), None)
+    drawn.clear()  # a grid is drawn anew unless this layer, or the one before, has it
     here: dict[Grid, str] = {}
-    drawn.clear()  # a grid is drawn anew unless the layer just before has it
     for operand in layer.operands:
         grid = operand.grid if operand.grid and operand.grid.corner else None
-        same = grid and (here.get(grid) or earlier.get(grid))
-        text = f"{_pad(operand.name, min(names, 20))}  {_operand(operand, same or '')}"
+        known = grid and ("same grid" if grid == last else here.get(grid) or earlier.get(grid))
+        text = f"{_pad(operand.name, min(names, 20))}  {_operand(operand, known or '')}"
         yield from _row("output" if operand.output else "operand", text.rstrip(), style)
-        if grid:
-            drawn[grid] = earlier.get(grid, f"in `{path}`")
-        if grid and not same:
+        if grid and not known:
             yield from _grid(grid, style)
-            here[grid] = f"for {'output' if operand.output else 'operand'} {operand.name}"
+            here[grid] = f"grid as for {operand.name}"
+        if grid:
+            last = grid
+            drawn.pop(grid, None)
+            drawn[grid] = earlier.get(grid, f"grid as in `{path}`")
 
 
-def _operand(operand: OperandView, same_as: str) -> str:
+def _operand(operand: OperandView, known_grid: str) -> str:
     shape = f"{operand.shape} {operand.dtype}"
     if operand.grid and not operand.grid.corner:
         block = operand.grid.blocks[0][0]
@@ -90,7 +93,7 @@ def _operand(operand: OperandView, same_as: str) -> str:
         return shape
     if operand.slice == operand.shape and "?" not in operand.shape:
         return f"{shape}, whole"
-    return f"{shape}, slice {operand.slice}" + (f", grid as {same_as}" if same_as else "")
+    return f"{shape}, slice {operand.slice}" + (f", {known_grid}" if known_grid else "")
 
 
 def _collectives(views: Sequence[CollectiveView], style: Style) -> Iterator[str]:

@@ -49,6 +49,17 @@ class Placement:
         placed = self.operators.get(self.parts.get(path, [path])[0])
         return placed.stage if placed else None
 
+    def home(self, path: str | None) -> str | None:
+        """Under which layer, or primitive inside one, to show what a path has caused."""
+        owner = self.flat.owner(path)
+        if path is None or owner is None or path in self.flat.tensors:
+            return owner
+        for cell in (path, path.rpartition(".")[0]):  # it may be an inner Cell or its parameter
+            inside = [x for x in self.parts.get(owner, ()) if f"{x}.".startswith(f"{cell}.")]
+            if inside:
+                return inside[0] if len(inside) == 1 else owner
+        return owner
+
     def operands(self, path: str) -> list[Use | None]:
         """For each tensor that an operator takes, what it is in the case, where that is sure."""
         placed, layer = self.operators.get(path), self.flat.layers.get(path)

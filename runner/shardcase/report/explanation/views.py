@@ -121,17 +121,20 @@ def _layer(
     path: str, placement: Placement, collectives: tuple[CollectiveView, ...], has_parts: bool
 ) -> LayerView:
     placed, layer = placement.operators.get(path), placement.flat.layers.get(path)
-    layout = None
+    layout, imported = None, False
     if layer:
         op, strategy, layout = layer.written.target, layer.written.strategy, layer.written.layout
         op = f"nn.{op}" if layer.written.kind == "nn" else op
     else:
         owner = placement.flat.owner(path) or ""
         strategy = placement.flat.layers[owner].written.inner_strategies.get(path[len(owner) + 1 :])
+        imported = placement.flat.layers[owner].written.kind == "import"
         op = placed.plan.op if placed and placed.plan else ""
     applied = placed.strategy if placed else None
     devices = placed.devices if placed else None
     written = nested(strategy) if strategy is not None else ""
+    if imported and applied is not None and not written:
+        written = "none in the case"
     if layout is not None:
         written = f"layout {nested(layout)}"
     elif layer and layer.written.inner_strategies and not has_parts:
@@ -215,8 +218,7 @@ def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView,
         if kind.op == "Receive":
             amount = f"gets {nested(kind.shape)} {kind.dtype}"
         view = CollectiveView(kind.op, kind.direction, " | ".join(ranks), amount, times, why)
-        owner = placement.flat.owner(kind.layer)
-        views[kind.layer if owner and kind.layer in placement.operators else owner].append(view)
+        views[placement.home(kind.layer)].append(view)
     return {
         path: tuple(sorted(found, key=lambda view: view.direction == "backward"))
         for path, found in views.items()
