@@ -29,7 +29,24 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from shardcase.api import *  # noqa: F403
+    from shardcase.api import (
+        Case,
+        CaseNotFound,
+        Collective,
+        InvalidCase,
+        Options,
+        Outcome,
+        Partition,
+        Place,
+        Plan,
+        Problem,
+        Result,
+        Session,
+        UnsupportedError,
+        load,
+        load_text,
+        result_text,
+    )
     from shardcase.api import run as run_cases
 else:
 

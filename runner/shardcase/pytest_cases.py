@@ -10,11 +10,11 @@ from typing import Any
 import pytest
 
 from shardcase import api
+from shardcase.case.loading import SUFFIXES
 from shardcase.cli import Status
 from shardcase.report.text import problem_text
 from shardcase.run.options import DEFAULT_CACHE, DEFAULT_TIMEOUT
 
-_SUFFIXES = (".yaml", ".yml")
 _PLUGIN = pytest.StashKey["CasePlugin"]()
 # As markers these would change the outcome, where a tag only selects.
 _PYTEST_OWN = {"filterwarnings", "parametrize", "skip", "skipif", "timeout", "usefixtures", "xfail"}
@@ -29,6 +29,7 @@ class CasePlugin:
         config.stash[_PLUGIN] = self
         self._config = config
         self._markers: set[str] = set()
+        config.args = list(map(_as_pytest_reads_it, config.args))
         option = config.option
         timeout = option.shardcase_timeout
         try:
@@ -51,7 +52,7 @@ class CasePlugin:
         return f"shardcase: cases run on MindSpore {self.session.mindspore}"
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
-        if file_path.suffix not in _SUFFIXES:
+        if file_path.suffix.lower() not in SUFFIXES:
             return None
         if file_path.name.startswith(".") and not parent.session.isinitpath(file_path):
             return None  # such as .gitlab-ci.yml
@@ -107,6 +108,12 @@ class CaseItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.case.id
+
+
+def _as_pytest_reads_it(argument: str) -> str:
+    """pytest takes `[values]` only after a name, and the id of a file's only case has none."""
+    parts = re.fullmatch(r"([^:[]*\.ya?ml)(\[.*\])", argument, re.IGNORECASE)
+    return f"{parts[1]}::{Path(parts[1]).name}{parts[2]}" if parts else argument
 
 
 def _cache_folder(config: pytest.Config) -> Path:

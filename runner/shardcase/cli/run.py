@@ -18,10 +18,10 @@ from shardcase.api import (
     InvalidCase,
     Options,
     Partition,
-    Problem,
     Result,
     Session,
 )
+from shardcase.case.loading import SUFFIXES
 from shardcase.cli import Status
 from shardcase.cli.options import OutputPath, parse_partition, session_options
 from shardcase.report.model import ReportError, Run, fingerprint
@@ -34,6 +34,13 @@ if TYPE_CHECKING:
 
 # A run of up to this many cases knows its length from the start. A longer one is streamed.
 _READ_AHEAD = 1000
+
+
+class _ReportPath(OutputPath):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).lower().endswith(SUFFIXES):  # as in `run --json a.yaml b.yaml`
+            self.fail(f"{value} is the name of a case file. Name the report's file.", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 @click.command()
@@ -49,9 +56,9 @@ _READ_AHEAD = 1000
 @click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
 @click.option("--update", is_flag=True, help="Write the measured values into `expect`.")
 @click.option("--watch", is_flag=True, help="Run cases again whenever their files are saved.")
-@click.option("--json", type=OutputPath(), metavar="FILE", help="Write a JSON report.")
-@click.option("--junit", type=OutputPath(), metavar="FILE", help="Write a JUnit XML report.")
-@click.option("--html", type=OutputPath(), metavar="FILE", help="Write a one-page HTML report.")
+@click.option("--json", type=_ReportPath(), metavar="FILE", help="Write a JSON report.")
+@click.option("--junit", type=_ReportPath(), metavar="FILE", help="Write a JUnit XML report.")
+@click.option("--html", type=_ReportPath(), metavar="FILE", help="Write a one-page HTML report.")
 @click.option("-q", "--quiet", is_flag=True, help="Show only what needs a look.")
 @click.option("-v", "--log", is_flag=True, help="Show MindSpore's log for each case.")
 @session_options
@@ -181,7 +188,7 @@ class _Selection:
     def read_ahead(self) -> None:
         self._cases = chain(iter(list(islice(self._cases, _READ_AHEAD))), self._cases)
         if not self.ids:  # an empty partition is no error
-            raise CaseNotFound(Problem("no case found", fix="check the paths, and any -k or --tag"))
+            raise CaseNotFound("no case found; check the paths, and any -k or --tag")
 
     def count_the_rest(self) -> None:
         for _ in self._cases:

@@ -24,11 +24,14 @@ from shardcase.run.interpreter import find_installation, hash_of_our_code
 from shardcase.run.pool import Pool, Stopped
 from shardcase.run.worker import Request
 
-_CONNECT_SECONDS = 10
+_RELEASE_SECONDS = 10
 _POLL_SECONDS = 0.25
 _WORKERLESS_SECONDS = 600  # a batch system may take minutes to grant the first one
 _IDLE_SECONDS = 60
 _TASKS_PER_THREAD = 2  # one runs while the next is on its way
+_LEAST_TASKS = 32  # an adaptive cluster grows only for tasks that wait
+
+_log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -46,17 +49,16 @@ class Cluster:
         self._address = address
         self._run = _Run(os.urandom(8).hex(), _versions(installation))
         self._stopped = False
+        self._told_of_waiting = threading.Lock()  # taken once, and for good
         try:
-            self._client = self._dask.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False, name="shardcase"
-            )
+            self._client = self._dask.Client(address, set_as_default=False, name="shardcase")
         except (OSError, ValueError, TypeError) as error:
             raise UnsupportedError(
                 f"can't reach a Dask scheduler at {address}: {error}. Give the address that "
                 "`dask scheduler` printed, such as tcp://127.0.0.1:8786."
             ) from None
         try:
-            self.capacity = _TASKS_PER_THREAD * self._check_workers()
+            self.capacity = max(_TASKS_PER_THREAD * self._check_workers(), _LEAST_TASKS)
         except BaseException:
             self._client.close()
             raise
@@ -86,18 +88,16 @@ class Cluster:
         if self._client.status == "running":
             with contextlib.suppress(Exception):  # a worker that misses this cleans up when idle
                 self._client.run(
-                    _release, self._run, on_error="ignore", callback_timeout=_CONNECT_SECONDS
+                    _release, self._run, on_error="ignore", callback_timeout=_RELEASE_SECONDS
                 )
         self._client.close()
 
     def _check_workers(self) -> int:
         """How many threads the cluster has. A worker that joins later is checked by its tasks."""
-        while not (threads := self._client.nthreads()):
-            self._wait_for_a_worker()
         for worker, found in self._client.run(_check, self._run, on_error="return").items():
             if isinstance(found, BaseException) and not isinstance(found, OSError):  # not just lost
                 raise UnsupportedError(f"the Dask worker {worker} is refused: {found}")
-        return int(sum(threads.values()))
+        return int(sum(self._client.nthreads().values()))
 
     def _result_of(self, future: Any) -> str:
         polls = 0
@@ -112,6 +112,10 @@ class Cluster:
     def _wait_for_a_worker(self) -> None:
         deadline = time.monotonic() + _WORKERLESS_SECONDS
         while not self._stopped and not self._client.nthreads():
+            if self._told_of_waiting.acquire(blocking=False):
+                _log.warning(
+                    "Waiting for a worker to join the Dask scheduler at %s.", self._address
+                )
             if time.monotonic() > deadline:
                 raise UnsupportedError(
                     f"the Dask scheduler at {self._address} has had no worker for "

@@ -45,7 +45,7 @@ class Session:
         self._cache = Cache(Path(options.cache), self.installation) if options.cache else None
         self.jobs = options.jobs or cores()
         self._pool = Pool(self.installation.executable, self.jobs)
-        self._stopped = False
+        self._stopped = self._closed = False
         self._cluster: Cluster | None = None
         if options.scheduler:
             self._cluster = Cluster(options.scheduler, self.installation)
@@ -67,6 +67,8 @@ class Session:
 
     def run(self, cases: Iterable[Case | InvalidCase]) -> Generator[Result, None, None]:
         """A result for each case, in the order of the cases, each as soon as it is known."""
+        if self._closed:
+            raise RuntimeError("the session is closed: use it inside its `with` block")
         return self.map(self.judge, cases)
 
     def judge(self, case: Case | InvalidCase) -> Result:
@@ -125,6 +127,7 @@ class Session:
 
     def close(self) -> None:
         """End every process of the session, and remove their files."""
+        self._closed = True
         self.stop()
         self._pool.close()
         if self._cluster:
