@@ -222,7 +222,10 @@ class Ranks:
         first = 0 if broadcast and not self._program.training else -self._stage_size
         for member, state in list(zip(self.members, finished, strict=True))[first:]:
             # A step with a loss scale also returns the scale, and whether it overflowed.
-            result = state.result[0] if self._program.loss_scale else state.result
+            result, overflow, *_ = state.result if self._program.loss_scale else (state.result, 0)
+            if np.any(overflow):
+                reason = "the scaled gradients overflow, so the step changes no parameter"
+                raise Obstacle(reason, "lower `loss_scale`")
             for key, values in named_outputs(self._program, result):
                 if key not in expected:
                     continue

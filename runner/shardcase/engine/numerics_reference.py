@@ -108,7 +108,9 @@ class OneDevice:
 
     def _combined(self, name: str, gradients: Sequence[Array]) -> Array:
         step = self.step
-        factor = step.loss_factor / step.divisors.get(name, 1) / step.micro_batches
+        factor = step.loss_factor / step.divisors.get(name, 1)
+        if step.program.sens is None and not step.program.loss_scale:  # with either, they add up
+            factor /= step.micro_batches
         return np.asarray(reduce(np.add, gradients) * factor, gradients[0].dtype)
 
     def _gathered(self, key: Key, turns: Sequence[Array]) -> Array:
