@@ -47,7 +47,9 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     variant = source.variant
     scope = variant.scope(source.choice, findings)
     variant.admits(scope)  # for its mistakes
-    data = scope.substitute({k: v for k, v in variant.data.items() if k not in FILE_KEYS}, ())
+    data = {key: value for key, value in variant.data.items() if key not in FILE_KEYS}
+    if variant.file.has_vars:
+        data = scope.substitute(data, ())
     model = validate(CaseModel, data, (), findings)
     builder = ProgramBuilder(model, data, variant, scope, findings)
     program = source.program = builder.build(allow_import)

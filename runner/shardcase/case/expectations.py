@@ -22,6 +22,8 @@ from shardcase.protocol.numerics import Tolerance
 from shardcase.protocol.plan import COLLECTIVES
 from shardcase.protocol.program import Program
 
+_PLAN_KEYS = tuple(PlanModel.model_fields)
+
 
 def build_expectations(
     model: ExpectModel | None, calls: tuple[Any, ...], program: Program, findings: Findings
@@ -113,7 +115,7 @@ class _Reader:
         for name in sorted(model.model_fields_set):
             if getattr(model, name, True) is None and name != "numerics":
                 self._empty((*keys, name))
-        given = [name for name in PlanModel.model_fields if getattr(model, name) is not None]
+        given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
         if not given and rank is None:
             return
         self._need_a_plan += [(*keys, name) for name in given]

@@ -103,14 +103,15 @@ class NetBuilder:
     def check_unused(self, names: Iterable[str], scope: Scope) -> None:
         """A cell that this case does not use may still be misspelt inside."""
         used = {name for name, _ in self._built}
+        if not (unused := [name for name in names if name not in used and name in self._written]):
+            return
+        if not self._mesh:  # the case that uses them may bring one
+            self._findings.expect_gap(("mesh",))
         spare = NetBuilder(self._written, self._mesh, self._findings)
         lenient = scope.within({})
         lenient.lenient = True
-        for name in names:
-            if name not in used and name in self._written:
-                if not self._mesh:
-                    self._findings.expect_gap(("mesh",))
-                spare.cell(name, lenient, {}, ("cells", name))
+        for name in unused:
+            spare.cell(name, lenient, {}, ("cells", name))
 
     def check_arguments(self, key: str, count: int, keys: Keys) -> None:
         cell = self.cells[key]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import yaml
 
-from shardcase.case.reader import MERGE_KEY
+from shardcase.case.reader import is_merge
 from shardcase.case.syntax import events
 
 
@@ -77,7 +77,7 @@ def _fill(node: Node, stream: Iterator[Any], anchors: dict[str, Node]) -> None:
         else:
             key, child = child, _node(next(stream), stream, anchors)
             node.indent = key.start[1]
-            if event.value == MERGE_KEY:
+            if is_merge(event):
                 merges += child.children.values() if child.kind == "list" else [child]
             elif event.value not in node.children:
                 node.children[event.value], node.keys[event.value] = child, key

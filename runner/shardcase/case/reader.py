@@ -15,7 +15,6 @@ from shardcase.case.scalars import NumberTooLarge, python_tuple, resolve
 from shardcase.case.syntax import TOO_DEEP, events, hint, syntax_problems
 from shardcase.case.text import Text
 
-MERGE_KEY = "<<"
 _DOCUMENT_START = re.compile(r"(?<=[\r\n])---(?=\s|$)")
 _MOST_PARTS = 100
 _MOST_ENTRIES: dict[str | int, int] = {"layers": limits.LAYERS, "cases": limits.CASES}
@@ -30,6 +29,21 @@ _HARMLESS_TAGS = frozenset(
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")
 )
+
+
+def _is_simple(scalar: Any) -> bool:
+    """Most of a file is such numbers and names, so they take a short cut."""
+    return (
+        scalar.implicit[0]
+        and scalar.anchor is None
+        and len(scalar.value) < 19
+        and scalar.value.isalnum()
+    )
+
+
+def is_merge(key: Any) -> bool:
+    """Whether the event of a key is a `<<` without quotes."""
+    return key.value == "<<" and not key.style
 
 
 def is_format_key(keys: Keys) -> bool:
@@ -162,35 +176,40 @@ class _Reader:
         keys = self._keys
         keys.append(0)
         for event in self._events:
-            if type(event) is yaml.SequenceEndEvent:
+            kind = type(event)
+            if kind is yaml.SequenceEndEvent:
                 break
-            keys[-1] = len(items)
-            items.append(self._value(event, flow))
+            if kind is yaml.ScalarEvent and _is_simple(event):
+                items.append(resolve(event.value))
+                self._values += 1
+            else:
+                keys[-1] = len(items)
+                items.append(self._value(event, flow))
         keys.pop()
         return items
 
     def _mapping(self, flow: bool) -> dict[str, Any]:
         entries: dict[str, Any] = {}
-        lines: dict[str, int] = {}
+        written: dict[str, Any] = {}
         keys = self._keys
         most = _MOST_ENTRIES.get(keys[-1], limits.VALUES) if keys else limits.VALUES
         keys.append("")
         for event in self._events:
             if type(event) is yaml.MappingEndEvent:
                 break
-            if len(lines) >= most:  # at once: reading all of them would take seconds
+            if len(written) >= most:  # at once: reading all of them would take seconds
                 message = f"there are more than the limit of {most:,} {keys[-2]} here"
                 raise self._unreadable(event, message, "split them over several files")
             keys[-1] = key = self._key(event)
             value = self._value(next(self._events), flow)
-            if key == MERGE_KEY:
+            if key == "<<" and is_merge(event):
                 self._merge(entries, value, event)
-            elif key in lines:
-                message = f"duplicate key `{key}`: it is already on line {lines[key] + 1}"
+            elif key in written:
+                message = f"duplicate key `{key}`: it is already on line {written[key].line + 1}"
                 self._flaw(event, message, "remove or rename one of them")
             else:
                 entries[key] = value
-                lines[key] = event.start_mark.line
+                written[key] = event.start_mark
         keys.pop()
         return entries
 

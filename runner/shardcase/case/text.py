@@ -1,12 +1,12 @@
 """A file's text: decoded as it was saved, and addressed by line and column."""
 
 import codecs
+import os
 import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from shardcase.case import limits
 from shardcase.case.findings import Unreadable
@@ -54,17 +54,15 @@ class Text:
 
 
 def read_text(file: str) -> Text:
-    path, start = Path(file), Place(file, 1, 1)
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # reading a pipe could wait forever
-            raise Unreadable(Problem("this is not a regular file", start, "name a YAML file"))
-        with path.open("rb") as stream:
-            data = stream.read(2**16)
-            if len(data) == 2**16:  # asking for the limit at once would allocate it for each file
-                data += stream.read(limits.FILE_BYTES)
+        status = os.stat(file)  # noqa: PTH116 - making a Path takes as long as reading the file
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe could wait forever
+            raise OSError("it is not a regular file")
+        with open(file, "rb") as stream:  # noqa: PTH123
+            data = stream.read(min(status.st_size, limits.FILE_BYTES) + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise Unreadable(Problem(f"the file can't be read: {reason}", start)) from None
+        raise Unreadable(Problem(f"the file can't be read: {reason}", Place(file, 1, 1))) from None
     return decode(data, file)
 
 
