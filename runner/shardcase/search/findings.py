@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from shardcase.case.case import Case
+from shardcase.case.case import Case, PlanExpectation
 from shardcase.search.slots import Slot
 from shardcase.search.trials import Ending, Trial
 
@@ -98,7 +98,10 @@ class Findings:
 
 def limits(case: Case) -> dict[str, int]:
     """The tightest of the case's budgets that hold for every rank."""
-    blocks = [block for block in case.expect.plans if block.rank is None]
+    return budgets_of([block for block in case.expect.plans if block.rank is None])
+
+
+def budgets_of(blocks: Sequence[PlanExpectation]) -> dict[str, int]:
     given = {
         key: [getattr(b, key) for b in blocks if getattr(b, key) is not None] for key in LIMITS
     }

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shardcase.case.paths import lies_in
 from shardcase.engine.errors import did_you_mean
 from shardcase.protocol.plan import LayerPlan
 from shardcase.protocol.program import Cell, Layer, Program, Shape, Strategy
 from shardcase.search.candidates import ANY_SIZE, Space
-from shardcase.verdict.paths import lies_in
 from shardcase.verdict.words import listed
 
 _HAVE_INSIDES = ("nn", "import")
@@ -116,11 +116,11 @@ def check_patterns(
         if any(_names(pattern, slot) for slot in usable):
             continue
         heads = [pattern[: end + 1] for end, letter in enumerate(f"{pattern}.") if letter in ".*"]
-        if slots is None and any(lies_in(p, head.rstrip(".")) for p in opaque for head in heads):
+        if slots is None and any(lies_in(head.rstrip("."), p) for p in opaque for head in heads):
             continue
         names = [slot.name for slot in usable] + (opaque if slots is None else [])
         others = f"these take one: {listed(names, most=12)}" if names else "no layer takes one"
-        if found := next((path for path in layers if lies_in(path, pattern)), None):
+        if found := next((path for path in layers if lies_in(pattern, path)), None):
             kind = layers[found].kind
             why = "the compiler applies none to it"
             if kind in ("expr", "fn"):
@@ -169,7 +169,7 @@ def _leaves(
 
 def _names(pattern: str, slot: Slot) -> bool:
     in_cell = slot.cell is not None and pattern in (slot.layer, f"{slot.cell}.{slot.layer}")
-    return in_cell or any(lies_in(path, pattern) for path in slot.paths)
+    return in_cell or any(lies_in(pattern, path) for path in slot.paths)
 
 
 def _advice(pattern: str, names: Sequence[str]) -> str:

@@ -1,22 +1,20 @@
 """The winner of a sweep as a case of its own, which expects what was measured."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from shardcase.case import Case, dump, load_text
+from shardcase.case.measured import expectations_of
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import Plan
 from shardcase.protocol.program import Program
-from shardcase.report.notation import without_copies
 from shardcase.run import Session
-from shardcase.search.findings import LIMITS, Findings
+from shardcase.search.findings import Findings, budgets_of
 from shardcase.search.slots import with_strategies
 from shardcase.search.start import SEARCH_KEYS
 from shardcase.search.trials import Trial
-from shardcase.verdict.paths import matches
 from shardcase.verdict.result import Result
 
 _LAYOUT_KEYS = ("out_strategy", "layout", "out_layout", "mesh")
@@ -30,9 +28,8 @@ def winner_case(
     pairs = zip((layer.slot for layer in findings.layers), trial.choice, strict=True)
     program = with_strategies(case.program, {slot: s for slot, s in pairs if s is not None})
     data = written.source.expanded()
-    for key in ("skip", "xfail", "expect"):
+    for key in ("skip", "xfail", "expect", "description"):
         data.pop(key, None)
-    data.pop("description", None)
     _write_strategies(data, written.program, program)
     if program.parallel != written.program.parallel:
         kept = {key: value for key, value in data["parallel"].items() if key not in SEARCH_KEYS}
@@ -40,12 +37,9 @@ def winner_case(
         data.pop("search", None)
     answer = session.ask(CompileJob(program, case.ranks), case.timeout).answer
     if isinstance(answer, Compiled):
-        data["expect"] = _expectations(findings, answer.plans)
+        data["expect"] = _expectations(findings, trial, answer.plans)
         if len(case.ranks) > 1 and "global_rank" in data["parallel"]:
             data["parallel"] = data["parallel"] | {"global_rank": case.ranks}
-        if (trial.numerics and trial.numerics.verified) or case.expect.numerics:
-            given = vars(case.expect.numerics).items() if case.expect.numerics else ()
-            data["expect"]["numerics"] = {k: v for k, v in given if v is not None} or True
     text = dump({"description": f"The winner of a sweep of {written.id}.", **data})
     saved, *_ = load_text(text, str(file), allow_import=program.imports_code)
     return text, session.judge(saved)
@@ -63,44 +57,24 @@ def _write_strategies(data: dict[str, Any], old: Program, new: Program) -> None:
                 part["layers"] = part["layers"] | {_key(name): entry}
 
 
-def _expectations(findings: Findings, plans: Sequence[Plan]) -> dict[str, Any]:
-    """What all ranks share stands at the top. A budget that the case had stays as it was."""
-    swept = {path for layer in findings.layers for path in layer.slot.paths}
-    applied = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}
-    blocks = {
-        plan.rank: {
-            "slices": _folded(plan.slices, plan.slices),
-            "collectives": dict(sorted(Counter(item.op for item in plan.collectives).items())),
-            "max_comm_bytes": plan.comm_bytes,
-            "max_param_bytes": plan.param_bytes if plan.slices else None,
-        }
-        for plan in plans
-    }
-    for block in blocks.values():
-        block |= findings.limits
-        for key in ("slices", *LIMITS):
-            if block[key] in (None, {}):
-                del block[key]
-    first, *others = blocks.values()
-    shared = {
-        key: value for key, value in first.items() if all(b.get(key) == value for b in others)
-    }
-    own = {rank: {k: v for k, v in b.items() if k not in shared} for rank, b in blocks.items()}
-    own = {rank: block for rank, block in own.items() if block}
-    strategies = _folded({path: s for path, s in applied.items() if path in swept}, applied)
-    return {"strategies": strategies, **shared, **({"ranks": own} if own else {})}
-
-
-def _folded(values: Mapping[str, Any], everything: Mapping[str, Any]) -> dict[str, Any]:
-    """Copies get one wildcard, if all that it matches is alike."""
-    alike: dict[str, bool] = {}
-    folded = {}
-    for path, value in values.items():
-        pattern = without_copies(path)
-        if pattern != path and pattern not in alike:
-            alike[pattern] = all(v == value for p, v in everything.items() if matches(p, pattern))
-        folded[_key(pattern if alike.get(pattern) else path)] = value
-    return folded
+def _expectations(findings: Findings, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
+    """A budget that the case had stays as it was. One that it lacked is the measured value."""
+    case, cost = findings.case, trial.cost
+    assert cost is not None
+    expect = expectations_of(case, plans)
+    if cost.comm_bytes is not None:
+        expect["max_comm_bytes"] = cost.comm_bytes
+    if cost.param_bytes:
+        expect["max_param_bytes"] = cost.param_bytes
+    for block in case.expect.plans:
+        if block.rank is not None and (own := budgets_of([block])):
+            expect.setdefault("ranks", {}).setdefault(str(block.rank), {}).update(own)
+    expect |= findings.limits
+    if tolerance := case.expect.numerics:
+        expect["numerics"] = {k: v for k, v in vars(tolerance).items() if v is not None} or True
+    elif trial.numerics and trial.numerics.verified:
+        expect["numerics"] = True
+    return expect
 
 
 def _key(name: str) -> str:
