@@ -3,12 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
 
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.trace import Fingerprint
+from shardcase.run.log import complaints
 from shardcase.verdict.refusal.reason import reasons
 
 _LONGEST_PATTERN = 120
+_MOST_READ = 600
 # The parts of a message that name nodes, scopes, generated files and addresses.
 _NAMES = re.compile(
     r"\S*(?:Default|Gradients)/\S*|\S*@.*|\bCNode_.*|(?<=[a-zA-Z])Info\d+|-op\d+|0x[0-9a-f]+"
@@ -41,17 +45,29 @@ def difference(original: Fingerprint | Refusal, ours: Fingerprint | Refusal) -> 
 
 
 def error_pattern(refusal: Refusal) -> str:
-    """The compiler's reason, up to where it starts naming nodes."""
-    reason = re.sub(r"^.*?\w+Info\d+\W*", "", reasons(refusal)[0]) or reasons(refusal)[0]
-    text = max(_NAMES.split(reason), key=len).strip(" ,.:;")
+    """The longest part of the compiler's reason that it says word for word, and without names."""
+    parts = _NAMES.split(reasons(_without_stacks(refusal))[0])
+    lines = [*_without_stacks(refusal).exception.splitlines(), *refusal.log]
+    text = max((_common(part, line) for part in parts for line in lines), key=len).strip(" ,.:;")
     if len(text) > _LONGEST_PATTERN:
         text = text[:_LONGEST_PATTERN].rpartition(" ")[0] or text[:_LONGEST_PATTERN]
     return re.sub(r"[\\^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
+def _common(part: str, line: str) -> str:
+    found = SequenceMatcher(None, part[:_MOST_READ], line[:_MOST_READ], False).find_longest_match()
+    return part[found.a : found.a + found.size]
+
+
+def _without_stacks(refusal: Refusal) -> Refusal:
+    exception = refusal.exception.partition("\n-------")[0].strip()
+    return replace(refusal, exception=exception, log=complaints(refusal.log))
+
+
 def _said(refusal: Refusal) -> list[str]:
-    first_line = refusal.exception.partition("\n")[0]
-    return list(dict.fromkeys(_NAMES.sub("", text) for text in (*reasons(refusal), first_line)))
+    refusal = _without_stacks(refusal)
+    texts = (*reasons(refusal), refusal.exception.partition("\n")[0])
+    return list(dict.fromkeys(_NAMES.sub("", text) for text in texts))
 
 
 def _change(original: Mapping[str, int], ours: Mapping[str, int]) -> str:

@@ -46,6 +46,7 @@ def case_data(program: Program, rank: int) -> Data:
     return _given(
         parallel=parallel,
         search=_literals(program.search),
+        speed_up=_literals(program.speed_up),
         mesh=mesh,
         step=program.step if program.step != "forward" else None,
         grad=program.grad if program.grad != "inputs" else None,

@@ -221,6 +221,8 @@ class Program(Message):
     interleave: int | None = None
     """Into how many parts `MicroBatchInterleaved` cuts a batch."""
     dataset_sink: bool = False
+    speed_up: dict[str, Value] = field(default_factory=dict)
+    """The switches of MindSpore's `parallel_speed_up.json`."""
 
     @property
     def device_num(self) -> int:

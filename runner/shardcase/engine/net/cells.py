@@ -80,7 +80,9 @@ class Builder:
         self._program = program
         self._with_data = with_data
         self._shared: dict[str, tuple[tuple[Any, int], str]] = {}
-        self._gathers_outputs = program.auto_parallel and program.step == "forward"
+        self._gathers_outputs = (
+            program.auto_parallel and program.step == "forward" and not program.training
+        )
         self._stages_inside = cache(self._has_stages)
 
     def main(self) -> Any:

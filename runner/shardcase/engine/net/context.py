@@ -1,13 +1,17 @@
 """What a rank is told and handed: its parallel context, and its slices of the inputs."""
 
+import json
 import math
+import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+import mindspore as ms
 from mindspore.parallel import _cost_model_context, algo_parameter_config
 
 from shardcase.engine import data
-from shardcase.engine.errors import ProgramError
+from shardcase.engine.errors import ProgramError, did_you_mean
 from shardcase.engine.net.layers import layouts
 from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import Dynamic, Plain, Program, Shape, Tensor
@@ -16,6 +20,9 @@ from shardcase.protocol.program import Dynamic, Plain, Program, Shape, Tensor
 def context_keywords(program: Program) -> dict[str, Any]:
     """For `set_auto_parallel_context`."""
     keywords = {name: _with_lists(value) for name, value in program.parallel.items()}
+    for fusion in keywords.get("comm_fusion", {}).values():
+        if isinstance(fusion, dict):  # MindSpore wants the key in every mode
+            fusion.setdefault("config", None)
     if "dataset_strategy" in keywords:
         written = program.parallel["dataset_strategy"]
         by_layout = isinstance(written, Mapping)
@@ -31,6 +38,30 @@ def search_setters() -> Mapping[str, Callable[[Any], None]]:
         **algo_parameter_config.set_algo_parameters_config_func_map,
         **_cost_model_context.set_cost_model_context_func_map,
     }
+
+
+def apply_settings(program: Program) -> None:
+    """Those beside `parallel`. Nothing resets them, so such a program has a process of its own."""
+    for name, value in program.search.items():
+        search_setters()[name](data.literal(value))
+    for name, value in program.speed_up.items():
+        file = Path("parallel_speed_up.json")  # MindSpore takes them only from a file
+        file.write_text(json.dumps({name: value}, default=str))
+        try:
+            ms.context._context()._set_speedup_config_path(str(file))
+        except ValueError as error:
+            raise ProgramError(_speed_up_mistake(name, str(error))) from None
+
+
+def _speed_up_mistake(name: str, error: str) -> Remark:
+    _, unknown, known = error.partition(" should be one of ")
+    if not unknown:
+        return Remark(
+            f"MindSpore can't use this `{name}`: {error.splitlines()[0]}", keys=("speed_up", name)
+        )
+    fix = did_you_mean(name, re.findall(r"'(\w+)'", known.splitlines()[0]))
+    message = f"MindSpore {ms.__version__} has no speed-up switch `{name}`"
+    return Remark(message, keys=("speed_up", name), fix=fix)
 
 
 def dataset_splits(program: Program) -> dict[str, Shape]:

@@ -13,7 +13,7 @@ from shardcase.engine import data
 from shardcase.engine.errors import ProgramError, refusals
 from shardcase.engine.net import catalog
 from shardcase.engine.net.cells import Builder, Parts, inline_lazily
-from shardcase.engine.net.context import arguments, search_setters
+from shardcase.engine.net.context import apply_settings, arguments
 from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import LossScale, Optimizer, Program, Tensor, refs
 
@@ -48,8 +48,7 @@ def build(program: Program, with_data: bool = False) -> BuiltNet:
     Raises ProgramError or Refused. Only `with_data` do parameters take memory.
     """
     with refusals():
-        for name, value in program.search.items():
-            search_setters()[name](data.literal(value))
+        apply_settings(program)
     builder = Builder(_without_sens(program), with_data)
     main = builder.main()
     with refusals():

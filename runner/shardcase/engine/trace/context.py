@@ -1,6 +1,7 @@
 """The context of a compile, as the fields of a program."""
 
 import os
+import tempfile
 from typing import Any
 
 import mindspore as ms
@@ -63,9 +64,10 @@ def read(net: Any) -> tuple[int, dict[str, Any]]:
         parallel.pop(name, None)
     if mode in AUTO_PARALLEL_MODES:
         parallel.update(_dataset(context))
-    settings: dict[str, Any] = {"parallel": parallel}
+    settings: dict[str, Any] = {"parallel": parallel, "speed_up": recording.speed_ups()}
     if search := recording.search_settings() if mode == "auto_parallel" else {}:
         settings["search"] = search
+    os.chdir(tempfile.mkdtemp())  # the test may look at the files that a compile leaves
     ms.set_context(save_graphs=False)
     os.environ.pop("MS_DEV_SAVE_GRAPHS", None)
     return written.get("global_rank", cluster.rank), settings
@@ -84,5 +86,5 @@ def _dataset(context: Any) -> dict[str, Any]:
 
 def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _frozen(item) for key, item in value.items()}
+        return {key: _frozen(item) for key, item in value.items() if item is not None}
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

@@ -68,6 +68,8 @@ class Node:
     """Python that computes it, with `{}` for each operand."""
     operands: tuple[Any, ...] = ()
     type: Type | None = None
+    number: Any = None
+    """Its one element, if it follows from constants."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Symbol:
         return Symbol(self.node, (*self.index, position))
 
     def __bool__(self) -> bool:
+        if self.node.number is not None:
+            return bool(self.node.number)
         raise UntraceableError("branches on a value that is known only when running")
 
 

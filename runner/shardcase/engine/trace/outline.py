@@ -267,6 +267,8 @@ def _blocks(main: _Block, scopes: list[Scope], layers: list[Node]) -> dict[Scope
     instances = Counter(type(cell) for cell in {id(s.cell): s.cell for s in large}.values())
     blocks = {main.scope: main}
     for scope in scopes:
+        if scope.lazy_inline and sizes[scope] == len(layers) and not main.scope.lazy_inline:
+            main.scope.lazy_inline, scope.lazy_inline = True, False
         if sizes[scope] and (
             _is_unit(scope) or (scope in large and instances[type(scope.cell)] > 1)
         ):
@@ -310,13 +312,14 @@ def _names(block: _Block) -> dict[Any, str]:
         taken.add(names[symbol])
     items = [*block.held, *block.steps]
     wanted = {item: _wanted_name(item, taken) for item in items}
+    made = Counter(map(_maker, items))
     owners: dict[str, set[int]] = {}
     for item in items:
         owners.setdefault(wanted[item], set()).add(id(_maker(item).cell))
     for item in items:
         name, maker = wanted[item], _maker(item)
         if len(owners[name]) > 1 and maker is not block.scope and maker.name:
-            name = f"{maker.name}_{name}"
+            name = maker.name if made[maker] == 1 else f"{maker.name}_{name}"
         names[item] = _unused(_identifier(name), taken)
         taken.add(names[item])
     return names

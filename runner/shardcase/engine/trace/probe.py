@@ -12,7 +12,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from shardcase.engine import devices
+from shardcase.engine import data, devices
 from shardcase.engine.trace.graph import (
     Known,
     Node,
@@ -23,6 +23,8 @@ from shardcase.engine.trace.graph import (
     UntraceableError,
     symbols,
 )
+from shardcase.engine.trace.literals import dtype_name
+from shardcase.protocol.program import Dynamic, Tensor
 
 _ONE_DEVICE = {"parallel_mode": "stand_alone", "full_batch": False, "pipeline_stages": 1}
 _numbers = itertools.count()
@@ -169,10 +171,8 @@ def _depends_on_data(node: Node) -> bool:
 def _placeholder(tensor: TensorType) -> Any:
     if tensor.shape == (-2,):
         return ms.Tensor(shape=None, dtype=tensor.dtype)
-    if -1 in tensor.shape:
-        sizes = [None if size < 0 else size for size in tensor.shape]
-        return ms.Tensor(shape=sizes, dtype=tensor.dtype)
-    return ms.Tensor(ms._c_expression.TensorPy(tensor.dtype, list(tensor.shape)))
+    shape = tuple(Dynamic() if size < 0 else size for size in tensor.shape)
+    return data.placeholder(Tensor(shape, dtype_name(tensor.dtype)), shape)
 
 
 @contextmanager

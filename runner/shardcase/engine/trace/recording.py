@@ -1,9 +1,12 @@
 """What MindSpore does not keep: the arguments of each Cell, and the context as it was set."""
 
 import inspect
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import mindspore as ms
 from mindspore import nn
 from mindspore.parallel import _auto_parallel_context, _cost_model_context, algo_parameter_config
 
@@ -12,6 +15,7 @@ from shardcase.engine.trace.rewrite import closure
 _ARGUMENTS = "_shardcase_arguments"
 
 _settings: dict[str, Any] = {}
+_speed_ups: dict[str, Any] = {}
 _search_defaults: dict[str, Any] = {}
 
 
@@ -19,6 +23,7 @@ def start() -> None:
     """Call before the test file is imported."""
     _record_constructors()
     _record_context()
+    _record_speed_ups()
     _search_defaults.update(_search_settings())
 
 
@@ -31,6 +36,11 @@ def search_settings() -> dict[str, Any]:
     """The keywords of `set_algo_parameters` and `set_cost_model_context` that are not default."""
     now = _search_settings()
     return {name: value for name, value in now.items() if value != _search_defaults[name]}
+
+
+def speed_ups() -> dict[str, Any]:
+    """The switches that any `parallel_speed_up.json` has turned on so far, in any test."""
+    return {name: value for name, value in _speed_ups.items() if value}
 
 
 def arguments_of(cell: Any) -> dict[str, Any] | None:
@@ -96,6 +106,18 @@ def _record_context() -> None:
         _settings.clear()
 
     context.reset = recording_reset
+
+
+def _record_speed_ups() -> None:
+    context = type(ms.context._context())
+    load = context._set_speedup_config_path
+
+    def recording_load(self: Any, path: str | None) -> None:
+        load(self, path)
+        if path:
+            _speed_ups.update(json.loads(Path(path).read_bytes()))
+
+    context._set_speedup_config_path = recording_load
 
 
 def _recorded(name: str, setter: Callable[[Any], None]) -> Callable[[Any], None]:

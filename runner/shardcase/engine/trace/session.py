@@ -125,7 +125,6 @@ def _is_compiled(net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 
 
 def _traced(net: Any, args: tuple[Any, ...]) -> CaughtCompile:
-    os.chdir(tempfile.mkdtemp())  # the test may look at the files that a compile leaves
     with tempfile.TemporaryFile() as quiet:
         os.dup2(quiet.fileno(), 1)
         os.dup2(quiet.fileno(), 2)

@@ -5,7 +5,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from shardcase.engine.trace.graph import (
 )
 from shardcase.engine.trace.probe import type_of, type_of_value
 from shardcase.engine.trace.rewrite import closure, hooked
-from shardcase.protocol.program import Layer, Operation, Parameter
+from shardcase.protocol.program import Layer, Operation, Parameter, Value
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -135,7 +135,13 @@ class Tracer:
             return _OPERATORS[sign](*operands)
         operands = self.symbolic(operands)
         form = {"neg": "-{}", "invert": "~{}"}.get(sign, f"{{}} {sign} {{}}")
-        return self._expression(Operation(sign, literals.literal(operands)), form, operands)  # type: ignore[arg-type]
+        tree = Operation(sign, tuple(map(literals.literal, operands)))
+        result = self._expression(tree, form, operands)
+        numbers = [item.node.number if isinstance(item, Symbol) else item for item in operands]
+        if all(isinstance(number, int | float) for number in numbers):
+            with suppress(ArithmeticError, TypeError):
+                result.node.number = _OPERATORS[sign](*numbers)
+        return result
 
     def index(self, value: Any, index: Any) -> Any:
         if isinstance(value, Symbol) and isinstance(index, int | slice):
@@ -229,14 +235,26 @@ class Tracer:
             for leaf in filter(_is_traced, leaves(value)):
                 scope.args.append(self.symbolic(leaf))
                 scope.arg_names.append(name)
+                if scope.args[-1].node.role == "input":
+                    self.named(name, scope.args[-1])
         # Inside, they are arguments like any other.
         args = tuple(self.symbolic(a) if isinstance(a, ms.Tensor) else a for a in args)
         if isinstance(scope.cell, nn.SequentialCell):
             self._name_items(scope.cell, scope.name)
         with self._inside(scope):
             result = self.call(function, *args, **kwargs)
+            if "stage" in scope.settings and isinstance(result, tuple):
+                result = tuple(map(self._handed_on, result))
         scope.results = symbols(result)
         return result
+
+    def _handed_on(self, value: Any) -> Any:
+        """A parameter that a stage returns is sent on from there."""
+        if not isinstance(value, ms.Parameter):
+            return value
+        symbol = self.symbolic(value)
+        result = self._expression(symbol.ref, "{}", (symbol,))
+        return self.named(f"shared_{symbol.node.name}", result)
 
     @contextmanager
     def _inside(self, scope: Scope) -> Iterator[None]:
@@ -258,8 +276,9 @@ class Tracer:
     def _hold(self, tensor: Any) -> Symbol:
         known = {"original": tensor, "type": type_of_value(tensor)}
         if not isinstance(tensor, ms.Parameter):
-            name = self._name_of(tensor, "constant")
-            return self.add("const", name, literals.constant_like(tensor), **known)
+            constant = literals.constant_like(tensor)
+            known["number"] = constant.init if tensor.size == 1 else None
+            return self.add("const", self._name_of(tensor, "constant"), constant, **known)
         written = Parameter(
             literals.tensor_like(tensor),
             requires_grad=tensor.requires_grad,
@@ -285,7 +304,7 @@ class Tracer:
         except UntraceableError:  # the compiler will refuse this net before it gets here
             return value
 
-    def _expression(self, tree: Operation, form: str, operands: tuple[Any, ...]) -> Symbol:
+    def _expression(self, tree: Value, form: str, operands: tuple[Any, ...]) -> Symbol:
         return self.add("layer", "", Layer("expr", "", (tree,)), form=form, operands=operands)
 
     def _layer(self, layer: Layer, name: str, callee: Any, args: Any, kwargs: Any) -> Symbol:
