@@ -9,7 +9,7 @@ from shardcase.case.findings import Findings, counted, listed
 from shardcase.case.models import LayerModel
 from shardcase.case.sharding import SHARD_INSIDE, sharding
 from shardcase.case.values import dtype, literal, literals
-from shardcase.protocol.program import Layer, Ref, Value
+from shardcase.protocol.program import Layer, Ref, Value, refs
 
 Kind = Literal["op", "expr", "nn", "fn", "cell", "import"]
 SECTIONS = ("inputs", "params", "consts", "layers")
@@ -83,6 +83,9 @@ def build_layer(
         args = (parse_expr(target, (*keys, kind), findings, names.sections, names.ref),)
     else:
         _check_target(kind, target, (*keys, kind), findings)
+    if (model.repeat or 1) > 1 and kind == "expr" and args[0] is not None and not any(refs(args)):
+        message = "`repeat` hands each copy's output to the next, but this layer has no operand"
+        findings.error((*keys, "repeat"), message, "give it one, or remove `repeat`", at_key=True)
     return Layer(
         kind,
         target,

@@ -26,3 +26,7 @@ def key(description: str, *examples: Any, default: Any = None, alias: str | None
 def by_form(value: object) -> str:
     """Picks one side of a union, so that a mistake is reported once and not for each side."""
     return MAP if isinstance(value, dict) else OTHER
+
+
+def lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value

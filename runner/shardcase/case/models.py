@@ -2,15 +2,19 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from shardcase.case.model_base import MAP, OTHER, Count, Index, Model, by_form, key
+from shardcase.case.model_base import MAP, OTHER, Count, Index, Model, by_form, key, lower_case
 from shardcase.case.parallel_models import ParallelModel
 
 FORMAT = 1
 
 DTypeName: TypeAlias = Annotated[str, Field(json_schema_extra={"x-definition": "DType"})]
 Splits: TypeAlias = list[list[int | list[int]]]
+# MindSpore takes any text, and treats one that it does not know as no chip at all.
+Soc: TypeAlias = Literal[
+    "ascend910b", "ascend910", "ascend910_93", "ascend950", "ascend310p", "ascend310b"
+]
 Mesh: TypeAlias = dict[str, Count]
 Layouts: TypeAlias = list[list[Any]]
 
@@ -330,7 +334,9 @@ class CaseModel(NetModel):
         "Keywords of set_auto_parallel_context.",
         {"parallel_mode": "semi_auto_parallel", "device_num": 8},
     )
-    soc: str = key("The chip whose rules the compiler applies.", "ascend910", default="ascend910b")
+    soc: Annotated[Soc, BeforeValidator(lower_case)] = key(
+        "The chip whose rules the compiler applies.", "ascend910", default="ascend910b"
+    )
     mesh: Mesh | None = key("Named device axes, in order, for `layout`.", {"dp": 2, "mp": 4})
     inputs: dict[str, TensorForm] = key(
         "Inputs by name, in the order in which they reach the net.", {"x": [16, 32]}, default={}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from shardcase.case.model_base import Count, Index, Model, key
+from shardcase.case.model_base import Count, Index, Model, key, lower_case
 
 MINDFORMERS_MODES = ("data_parallel", "semi_auto_parallel", "auto_parallel", "hybrid_parallel")
 """By the number that a MindFormers file gives them."""
@@ -13,7 +13,7 @@ MINDFORMERS_MODES = ("data_parallel", "semi_auto_parallel", "auto_parallel", "hy
 def _mode_name(value: Any) -> Any:
     if type(value) is int and 0 <= value < len(MINDFORMERS_MODES):
         return MINDFORMERS_MODES[value]
-    return value.lower() if isinstance(value, str) else value
+    return lower_case(value)
 
 
 Mode = Literal[

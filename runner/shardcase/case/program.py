@@ -72,7 +72,7 @@ class ProgramBuilder:
             self.nets.cells,
             model.mode,
             parallel,
-            model.soc.lower(),
+            model.soc,
             training=step.get("step", "forward") != "forward"
             if model.training is None
             else model.training,

@@ -52,10 +52,9 @@ def json_schema() -> Schema:
         }
     }
     mode = models["Parallel"]["properties"]["parallel_mode"]["anyOf"]
-    mode[1:1] = [
-        *({"const": number, "description": name} for number, name in enumerate(MINDFORMERS_MODES)),
-        {"type": "string", "pattern": _in_any_case(mode[0]["enum"])},
-    ]
+    mode += [{"const": index, "description": name} for index, name in enumerate(MINDFORMERS_MODES)]
+    for forms in (mode, root["properties"]["soc"]["anyOf"]):
+        forms.append({"type": "string", "pattern": _in_any_case(forms[0]["enum"])})
     for name in ("Plan", "Expect", "When"):
         counts = models[name]["properties"]["collectives"]["anyOf"][0]
         counts["properties"] = dict.fromkeys(COLLECTIVES, counts["additionalProperties"])

@@ -34,13 +34,18 @@ Role = Literal["inputs", "params", "consts"]
 
 def dtype(name: Any, keys: Keys, findings: Findings) -> str:
     """Also as MindSpore prints it, `Float32`, and as Python code has it, `ms.float32`."""
-    word = str(name).rpartition(".")[2].lower()
+    if not isinstance(name, str):
+        if name is not UNKNOWN:
+            findings.error(
+                keys, f"`dtype` must be a name, not {described(name)}", "such as `float16`"
+            )
+        return "float32"
+    word = name.rpartition(".")[2].lower()
     word = DTYPE_ALIASES.get(word, word)
     if word in DTYPE_BYTES:
         return word
-    if name is not UNKNOWN:
-        fix = findings.suggest(word, DTYPE_BYTES, f"the types are {listed(DTYPE_BYTES, 20)}")
-        findings.error(keys, f"unknown dtype `{name}`", fix)
+    fix = findings.suggest(word, DTYPE_BYTES, f"the types are {listed(DTYPE_BYTES, 20)}")
+    findings.error(keys, f"unknown dtype `{name}`", fix)
     return "float32"
 
 
