@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -184,3 +186,39 @@ def test_the_pre_commit_hooks_check_case_files(tmp_path):
         assert program == "shardcase"
         assert shardcase(*arguments, tmp_path / "bad.yaml").exit_code == 1
         assert shardcase(*arguments, tmp_path / "only-vars.yaml").exit_code == 0
+
+
+def test_the_gitlab_example_runs(tmp_path, monkeypatch):
+    page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+    jobs = yaml.safe_load(re.search(r"## GitLab\s+```yaml\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.chdir(tmp_path)
+    for folder in ("cases", "parts"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "cases/a.yaml").write_text(
+        "matrix: {n: [1, 2, 3, 4, 5, 6, 7, 8, 9]}\nskip: not now\n"
+        "inputs: {x: [$n]}\nlayers: {y: {op: ReLU, args: [x]}}\n"
+    )
+
+    def status(job):
+        return shardcase(*shlex.split(os.path.expandvars(jobs[job]["script"][-1]))[1:]).exit_code
+
+    monkeypatch.setenv("CI_NODE_TOTAL", str(jobs["cases"]["parallel"]))
+    for index in range(1, jobs["cases"]["parallel"] + 1):
+        assert status("report") == 2
+        monkeypatch.setenv("CI_NODE_INDEX", str(index))
+        assert status("cases") == 0
+    assert status("report") == 0
+    assert ElementTree.parse("junit.xml").getroot().get("skipped") == "9"
+    assert "not now" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("command", ["run", "check", "list", "explain"])
+def test_no_command_lets_a_file_name_forge_a_workflow_command(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("::error::a.yaml", "b\n::error::b.yaml", "##[error]c\x1b[2J.yaml"):
+        (tmp_path / name).write_text('"d\\n::error::d": 1\n')
+    for path in (".", "gone##[error]\x1b[2J.yaml"):
+        output = shardcase(command, path).output
+        assert "error" in output
+        assert workflow_commands(output) == []
+        assert "\x1b" not in output

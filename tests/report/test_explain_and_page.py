@@ -1,8 +1,10 @@
 """`explain` and the page, on what the real compiler makes. One file, to share the compiles."""
 
 import json
+import re
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
@@ -127,6 +129,12 @@ def test_explain_shows_strategies_grids_collectives_and_totals(explain):
     # Forward: two AllGathers of 3 KiB and a sum of 1 KiB. Backward: 3 + 3 + 4 + 12 KiB.
     assert "29,696 bytes (29 KiB): 7 KiB forward, 22 KiB backward" in output
     assert output.count(", sends ") == 7
+
+
+def test_the_example_in_the_docs_is_what_it_prints(explain):
+    page = (Path(__file__).parents[2] / "docs/explain.md").read_text(encoding="utf-8")
+    case, console = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    assert explain(case).splitlines()[2:] == console.splitlines()[3:]
 
 
 def test_a_grid_agrees_with_the_groups_of_the_final_graph(judge):

@@ -40,7 +40,7 @@ def changes(old: Report, new: Report, *, plans: bool = True) -> list[Change]:
 
 
 def _change(old: Entry, new: Entry, *, plans: bool) -> Change | None:
-    details = []
+    details: list[str] = []
     if plans and (old.outcome is new.outcome or (old.plans and new.plans)):
         details += _ranks_changes(old, new)
     if old.outcome is not new.outcome:
@@ -129,7 +129,7 @@ def change_text(change: Change, style: Style) -> str:
 
 
 def changes_summary(found: list[Change], new: Report) -> str:
-    kinds = Counter(change.kind for change in found)
+    kinds: Counter[str] = Counter(change.kind for change in found)
     same = len(new.cases) - len(found) + kinds["removed"]
     if not found:
         return f"no differences in {count(same, 'case')}"

@@ -40,7 +40,7 @@ def _annotation(level: str, title: str, entry: Entry, problem: Problem) -> str:
         properties |= {"line": str(place.line), "col": str(place.column)}
     properties["title"] = shorten(title, 200)
     listed = ",".join(
-        f"{key}={defused(visible(value)).translate(_IN_PROPERTY)}"
+        f"{key}={defused(visible(value).translate(_IN_PROPERTY))}"
         for key, value in properties.items()
     )
     # The runner prints the decoded message to the log, so its lines are defused too.

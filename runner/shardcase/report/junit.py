@@ -40,8 +40,9 @@ def junit_text(report: Report) -> bytes:
         suite = junitparser.TestSuite(file)
         suite.add_property("mindspore", visible(report.run.mindspore))
         suite.add_testcases(members)
-        document.append(suite)  # `add_testsuite` compares with every earlier suite
-    document.update_statistics()
+        # `add_testsuite` would compare it with every earlier suite.
+        document.append(suite)  # type: ignore[no-untyped-call]
+    document.update_statistics()  # type: ignore[no-untyped-call]
     buffer = io.BytesIO()
     document.write(buffer)
     return buffer.getvalue() + b"\n"

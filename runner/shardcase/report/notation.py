@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 _Value = TypeVar("_Value", bound=Hashable)
+_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
 _COPY = re.compile(r"(?<=\.)(?:[0-9]+|\{[-0-9,.]+\})(?=\.|$)")
 
 
@@ -21,10 +22,9 @@ def size(number: int | None, *, exact: bool = False) -> str:
         return "? bytes (dynamic shape)"
     if number < 1024:
         return f"{number} bytes"
-    amount, units = float(number), ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
-    while amount >= 1024 and len(units) > 1:
-        amount, units = amount / 1024, units[1:]
-    rounded = f"{amount:.1f}".removesuffix(".0") + f" {units[0]}"
+    power = min((number.bit_length() - 1) // 10, len(_UNITS))
+    whole, tenths = divmod((number * 10 + 1024**power // 2) // 1024**power, 10)
+    rounded = f"{whole}{f'.{tenths}' if tenths else ''} {_UNITS[power - 1]}"
     return f"{number:,} bytes ({rounded})" if exact else rounded
 
 

@@ -3,6 +3,7 @@
 The script shows one case at a time, and parses a case's details only when it is opened.
 """
 
+import hashlib
 import json
 from importlib.resources import files
 from itertools import islice
@@ -20,7 +21,7 @@ from shardcase.report.model import Entry, Report, Tally
 from shardcase.report.text import entry_text, shorten, summary
 from shardcase.verdict.result import Outcome
 
-_CASES_A_CHUNK = 100
+_CHUNK = 100
 _MOST_LAYERS = 300
 _MOST_NODES = 600
 _MOST_WITHOUT_SCRIPT = 200
@@ -29,33 +30,38 @@ _LONGEST_TEXT = 20_000
 
 def html_text(report: Report) -> str:
     grids = _Grids()
+    shardings = _Shardings(grids)
     tally = Tally()
     rows: list[dict[str, Any]] = []
-    chunks, not_good = [], []
+    chunks: list[str] = []
+    not_good: list[str] = []
     entries = iter(report.cases)
-    while chunk := list(islice(entries, _CASES_A_CHUNK)):
+    while chunk := list(islice(entries, _CHUNK)):
         for entry in chunk:
             tally.add(entry)
             rows.append(_row(entry))
             if not entry.outcome.good and len(not_good) < _MOST_WITHOUT_SCRIPT:
                 not_good.append(shorten(entry_text(entry), _LONGEST_TEXT))
-        chunks.append(_embedded([_details(entry) for entry in chunk], grids))
+        details = [{**_details(entry), "sharding": shardings.number(entry)} for entry in chunk]
+        chunks.append(_embedded(details, grids))
     index = {
         "outcomes": {outcome.value: outcome.good for outcome in Outcome},
-        "casesAChunk": _CASES_A_CHUNK,
+        "chunkSize": _CHUNK,
         "cases": rows,
     }
     sources = {
         visible(file): _source_lines(report.sources[file]) for file in sorted(report.sources)
     }
     assets = files(__package__) / "assets"
-    template = jinja2.Template((assets / "page.html").read_text("utf-8"), autoescape=True)
+    environment = jinja2.Environment(autoescape=True, keep_trailing_newline=True)
+    template = environment.from_string((assets / "page.html").read_text("utf-8"))
     return template.render(
         summary=summary(tally, report.run),
         good=tally.good and not report.run.interrupted and not tally.not_run(report.run),
         not_good=not_good,
         index=_embedded(index, grids),
         chunks=chunks,
+        shardings=shardings.chunks(),
         sources=_embedded(sources, grids),
         grids=_embedded([{**vars(grid), "corner": grid.corner} for grid in grids], grids),
         style=(assets / "page.css").read_text("utf-8"),
@@ -68,6 +74,26 @@ class _Grids(dict[Grid, int]):
 
     def encode(self, value: object) -> object:
         return self.setdefault(value, len(self)) if isinstance(value, Grid) else vars(value)
+
+
+class _Shardings:
+    """The larger part of a case's details. Cases with the same net and plans share it."""
+
+    def __init__(self, grids: _Grids) -> None:
+        self._grids = grids
+        self._numbers: dict[bytes, int] = {}
+        self._texts: list[str] = []
+
+    def number(self, entry: Entry) -> int:
+        key = hashlib.sha256(json.dumps((entry.net, entry.plans), default=vars).encode()).digest()
+        if key not in self._numbers:
+            self._numbers[key] = len(self._texts)
+            self._texts.append(_embedded(_sharding(entry), self._grids))
+        return self._numbers[key]
+
+    def chunks(self) -> list[str]:
+        starts = range(0, len(self._texts), _CHUNK)
+        return [f"[{','.join(self._texts[start : start + _CHUNK])}]" for start in starts]
 
 
 def _embedded(data: object, grids: _Grids) -> str:
@@ -103,7 +129,7 @@ def _details(entry: Entry) -> dict[str, Any]:
     problems = [_problem(each, "error") for each in entry.problems]
     if entry.refusal and entry.refusal not in entry.problems and entry.outcome.good:
         problems.append(_problem(entry.refusal, "expected"))
-    details = {
+    return {
         "file": visible(entry.file),
         "description": _text(entry.description),
         "tags": [visible(tag) for tag in entry.tags],
@@ -115,7 +141,6 @@ def _details(entry: Entry) -> dict[str, Any]:
         "problems": problems + [_problem(each, "warning") for each in entry.warnings],
         "log": _text("\n".join(entry.log)),
     }
-    return details | _sharding(entry)
 
 
 def _sharding(entry: Entry) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading a JSON report, which may be damaged, edited, or something else altogether."""
 
+import gc
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,7 +74,17 @@ _ADAPTER = TypeAdapter(_Report)
 
 def read_report(path: Path) -> Report:
     """Keys that this version does not know are passed over. Raises `ReportError`."""
-    name = safe(str(path))
+    # A large report is millions of objects and no cycle; searching them doubles the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read_report(path, safe(str(path)))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read_report(path: Path, name: str) -> Report:
     data = _read_json(path, name)
     if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
         raise ReportError(f'{name} is no shardcase report: it lacks `"format": 1`. {_MAKE_ONE}')
@@ -89,7 +100,7 @@ def read_report(path: Path) -> Report:
     run = Run(
         mindspore=written.mindspore or "",
         selected=written.selected,
-        partition=written.partition and (written.partition.index, written.partition.count),
+        partition=(cut.index, cut.count) if (cut := written.partition) else None,
         selection=written.selection,
         numerics=written.numerics,
         strict=written.strict,

@@ -8,6 +8,7 @@ const drawGraph = (() => {
   const LABEL = 20;
   const GAP = 16;
   const LONGEST = 44;
+  const MOST_WAYPOINTS = 20000;
 
   function svg(tag, attributes, ...children) {
     const node = document.createElementNS(document.getElementById("logo").namespaceURI, tag);
@@ -180,6 +181,7 @@ const drawGraph = (() => {
 
   return ({ nodes, edges }, onPick) => {
     const { boxes, links } = assignRows(nodes, edges);
+    if (links.reduce((n, x) => n + x.bottom.row - x.top.row, 0) > MOST_WAYPOINTS) return null;
     const waypoints = links.flatMap(addWaypoints);
     const rows = [];
     for (const each of [...boxes, ...waypoints]) (rows[each.row] ??= []).push(each);
@@ -187,11 +189,12 @@ const drawGraph = (() => {
     const all = rows.flat();
     const left = all.reduce((x, each) => Math.min(x, each.x - each.width / 2), Infinity) - 6;
     const width = all.reduce((x, each) => Math.max(x, each.x + each.width / 2), left) + 6 - left;
+    const head = svg("path", { d: "M0,0L8,4L0,8z" });
     const marker = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto" };
     return svg(
       "svg",
       { class: "graph", role: "img", width, height, viewBox: `${left} 0 ${width} ${height}` },
-      svg("marker", { ...marker, markerWidth: 5, markerHeight: 5 }, svg("path", { d: "M0,0L8,4L0,8z" })),
+      svg("marker", { ...marker, markerWidth: 5, markerHeight: 5 }, head),
       ...links.map(drawEdge),
       ...waypoints.flatMap(drawLabels),
       ...boxes.map((each) => drawNode(each, onPick)),

@@ -5,6 +5,8 @@
   const ROWS_AT_A_TIME = 150;
   const LINES_AROUND = 150;
   const COLORS = 8;
+  // What a problem's column points at: a word, a list, a list of lists, a flat map, or one sign.
+  const VALUE = /^(?:[^\s,:[\]{}]+|\[(?:[^[\]]|\[[^[\]]*\])*\]|\{[^{}]*\}|.)/u;
 
   const byId = (id) => document.getElementById(id);
   const parsed = new Map();
@@ -32,7 +34,8 @@
       rows.map((cells) => make("tr", cells.map((cell) => make("td", cell)))),
     );
 
-  const { outcomes, cases, casesAChunk } = data("index");
+  const { outcomes, cases, chunkSize } = data("index");
+  const item = (list, n) => data(`${list}-${Math.floor(n / chunkSize)}`)[n % chunkSize];
   const tone = (outcome) => (outcome === "passed" ? "good" : outcomes[outcome] ? "mild" : "bad");
   cases.forEach((each, number) => {
     each.number = number;
@@ -111,7 +114,7 @@
     let done = 0;
     for (const start of problems.map((each) => each.place.column - 1).sort((a, b) => a - b)) {
       if (start < done) continue;
-      const word = characters.slice(start).join("").match(/^[^\s,:[\]{}]+|^./u)?.[0] ?? " ";
+      const word = characters.slice(start).join("").match(VALUE)?.[0] ?? " ";
       parts.push(characters.slice(done, start).join(""), make("mark", word));
       done = start + [...word].length;
     }
@@ -264,12 +267,13 @@
   }
 
   function netView({ graph, nodeCount }) {
-    if (!graph) return nodeCount > 1 && section("Net", `${nodeCount} nodes are too many to draw.`);
+    const drawing = graph && drawGraph(graph, showLayer);
+    if (!drawing) return nodeCount > 1 && section("Net", `${nodeCount} nodes: too large to draw.`);
     const legend = graph.edges.some((edge) => edge.labels.length) && [
       make("span.pill.forward", "↓ forward"),
       make("span.pill.backward", "↑ backward"),
     ];
-    return section(["Net", legend], make("div.canvas", drawGraph(graph, showLayer)));
+    return section(["Net", legend], make("div.canvas", drawing));
   }
 
   function planViews({ totals = [], layers = [], elsewhere = [], parameters = [], moreLayers }) {
@@ -299,9 +303,10 @@
     opened = each;
     links.get(each)?.classList.add("open");
     links.get(each)?.scrollIntoView({ block: "nearest" });
-    const details = data(`chunk-${Math.floor(each.number / casesAChunk)}`)[each.number % casesAChunk];
+    const details = item("details", each.number);
+    const sharding = item("shardings", details.sharding);
     const facts = [
-      details.setting,
+      sharding.setting,
       details.verified && "numerics verified against one device",
       details.seconds && `${details.seconds} s`,
       details.cached && "cached",
@@ -313,8 +318,8 @@
         [details.description, details.reason].map((text) => text && make("p.lead", text)),
         make("p.facts", facts.filter(Boolean).join(" · "), details.tags.map((x) => make("span.tag", x))),
         details.notes.map((note) => make("p.facts", `Note: ${note}`)),
-        make("div.columns", make("div.written", problemsAndSource(details, each.id)), netView(details)),
-        planViews(details),
+        make("div.columns", make("div.written", problemsAndSource(details, each.id)), netView(sharding)),
+        planViews(sharding),
         details.log && section("MindSpore's log", make("pre", details.log)),
       ),
     );

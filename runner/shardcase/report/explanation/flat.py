@@ -40,6 +40,8 @@ class FlatNet:
     layers: dict[str, FlatLayer] = field(default_factory=dict)
     outputs: _Sources = ()
     first_users: dict[str, str] = field(default_factory=dict)
+    opened: int = 0
+    """How many layers were met, cells among them."""
 
     def owner(self, path: str | None) -> str | None:
         """The layer that a path lies in; for a tensor, the first layer that uses it."""
@@ -77,7 +79,8 @@ def _open(
         copies = [name] if layer.repeat is None else (f"{name}.{n}" for n in range(layer.repeat))
         for copy in copies:
             path = prefix + copy
-            if len(flat.layers) > _MOST_LAYERS:
+            flat.opened += 1
+            if flat.opened > _MOST_LAYERS:
                 break
             if layer.kind == "cell" and layer.target in net.cells and path.count(".") < _DEEPEST:
                 inputs = [tuple(use.source for use in argument) for argument in args]

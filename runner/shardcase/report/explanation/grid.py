@@ -10,6 +10,7 @@ from shardcase.protocol.program import Shape
 from shardcase.report.notation import numbers
 
 _MOST_BLOCKS_A_SIDE = 8
+_MOST_RANKS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Devices:
     def of(cls, layer: LayerPlan, first: int, size: int) -> "Devices | None":
         """None unless the compiler tells where every one of the stage's ranks stands."""
         matrix = layer.device_matrix
-        if not matrix or min(matrix) < 1 or math.prod(matrix) != size:
+        if not matrix or min(matrix) < 1 or math.prod(matrix) != size or size > _MOST_RANKS:
             return None
         operands = [each for each in (*layer.inputs, *layer.outputs) if each.shape]
         used = {axis for each in operands for axes in each.axes or () for axis in axes}

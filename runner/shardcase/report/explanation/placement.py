@@ -38,7 +38,7 @@ class Placement:
 
     def _placed(self, plan: Plan, path: str) -> Placed:
         stage, layer = self.stage(plan.rank), plan.layers.get(path)
-        devices = layer and Devices.of(layer, stage * self.stage_size, self.stage_size)
+        devices = Devices.of(layer, stage * self.stage_size, self.stage_size) if layer else None
         return Placed(stage, layer, plan.strategies.get(path), devices)
 
     def stage(self, rank: int) -> int:
@@ -67,7 +67,7 @@ class Placement:
         if layer is None:
             return [None] * (wanted or 0)
         tensors = self.flat.tensors
-        named = [
+        named: list[list[Use | None]] = [
             [
                 use
                 for use in uses
@@ -75,7 +75,7 @@ class Placement:
             ]
             for uses in layer.args
         ]
-        only_names: list[Use | None] = [use for uses in named for use in uses]
+        only_names = [use for uses in named for use in uses]
         # A number that is written in `args` may have become a tensor.
         with_numbers = [use for uses in named for use in (uses or [None])]
         if wanted in (None, len(only_names)):
