@@ -13,6 +13,7 @@ MODULES = {
     "CompileJob": "shardcase.engine.compile",
     "EvaluateJob": "shardcase.engine.numerics",
     "FingerprintJob": "shardcase.engine.trace.fingerprint",
+    "LookupJob": "shardcase.engine.lookup",
     "TraceJob": "shardcase.engine.trace",
 }
 

@@ -4,7 +4,18 @@ Standard library only, since a worker may run in an environment that has nothing
 """
 
 # Importing a module makes its messages known to the codec.
-from shardcase.protocol import answers, jobs, numerics, plan, program, trace
+from shardcase.protocol import answers, jobs, lookup, numerics, plan, program, trace
 from shardcase.protocol.codec import Message, decode, encode
 
-__all__ = ["Message", "answers", "decode", "encode", "jobs", "numerics", "plan", "program", "trace"]
+__all__ = [
+    "Message",
+    "answers",
+    "decode",
+    "encode",
+    "jobs",
+    "lookup",
+    "numerics",
+    "plan",
+    "program",
+    "trace",
+]

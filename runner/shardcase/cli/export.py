@@ -1,0 +1,78 @@
+"""`shardcase export`"""
+
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from shardcase.api import Options, Session
+from shardcase.case.case import Case
+from shardcase.cli import Status
+from shardcase.cli.one_case import load_one
+from shardcase.cli.options import OutputPath, session_options
+from shardcase.files import write_atomically
+from shardcase.report.escape import safe
+from shardcase.report.terminal import echo, style_of, write_line
+from shardcase.report.text import result_text
+from shardcase.verdict.result import Outcome, Result
+
+
+@click.command("export")
+@click.argument("case_id", metavar="CASE")
+@click.option(
+    "-o", "--out", type=OutputPath(), metavar="FILE", help="Write it here.  [default: print it]"
+)
+@click.option("--force", is_flag=True, help="Let --out replace a file.")
+@click.option(
+    "--standalone",
+    is_flag=True,
+    help="Put the virtual devices into the script, so that it needs only MindSpore everywhere.",
+)
+@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@session_options
+def command(
+    case_id: str,
+    out: Path | None,
+    force: bool,
+    standalone: bool,
+    allow_import: bool,
+    options: Options,
+) -> None:
+    """Write one case as a short Python script, for a bug report.
+
+    The script needs MindSpore alone where Ascend is present, and uses the virtual devices
+    elsewhere. The case is run once, so that the script can say what happened.
+
+    Exit status: 0 the script was written, whether or not the case passes; 1 the case is invalid.
+    """
+    from shardcase.convert.export import ExportError, export
+
+    case = load_one(case_id, allow_import=allow_import)
+    if not isinstance(case, Case):
+        _fail(Result(case, Outcome.INVALID, case.problems))
+    if out and out.is_file() and not force:
+        message = safe(f"{out} exists. Add --force to replace it.")
+        raise click.BadParameter(message, param_hint="--out")
+    try:
+        with Session(options) as session:
+            script = export(session, case, standalone=standalone)
+    except ExportError as error:
+        echo(safe(f"Error: can't export {case.id}: {error}"), err=True)
+        raise SystemExit(Status.NOT_GOOD) from None
+    if isinstance(script, Result):
+        _fail(script)
+    if out is None:
+        write_line(sys.stdout, script.removesuffix("\n"))
+        return
+    try:
+        write_atomically(out, script)
+    except OSError as error:
+        echo(safe(f"Error: can't write {out}: {error.strerror}."), err=True)
+        raise SystemExit(Status.USAGE) from None
+    echo(safe(f"Wrote {out}."))
+
+
+def _fail(result: Result) -> NoReturn:
+    echo(result_text(result, style_of(sys.stderr)), err=True, painted=True)
+    raise SystemExit(Status.NOT_GOOD)

@@ -1,0 +1,185 @@
+"""A whole script: what the case is, its Cells, its devices, its step, and what to print."""
+
+import builtins
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields, replace
+from typing import Any
+
+from shardcase.case.case import Case
+from shardcase.convert.export import devices, snippets, steps
+from shardcase.convert.export.cells import Classes
+from shardcase.convert.export.python import WIDTH, ExportError, Names, folded, source
+from shardcase.convert.export.tensors import is_dynamic
+from shardcase.protocol.lookup import Lookup
+from shardcase.protocol.plan import COLLECTIVES, LayerPlan
+from shardcase.protocol.program import Call, Cell, Layer, Parameter, Program, Tensor
+from shardcase.report.escape import visible
+from shardcase.verdict.result import Result
+
+# A field that is not listed is new to the format. A case that uses it is refused, not cut down.
+_EXPORTED = {
+    Program: "cells mode parallel soc step training optimizer micro_batches amp loss_scale calls "
+    "import_paths grad sens search interleave dataset_sink",
+    Cell: "params consts shared lazy_inline name",
+    Layer: "args attrs prim_attrs strategy out_strategy inner_strategies layout out_layout mesh "
+    "stage recompute repeat to_float meshes parameter_plan segment",
+    Parameter: "name requires_grad parallel_optimizer comm_fusion",
+    Tensor: "dtype init",
+    Call: "grad sens",
+}
+_VARIABLES = {"Net", "Gradients", "net", "rank", "under_msrun", "devices", "optimizer", "inputs"}
+_VARIABLES |= {"phase", "compiler", "model", "weight", "name", "strategy", "ranks", "attrs", "primitive"}
+_MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 600
+
+_SHOW = """\
+phase, _ = _cell_graph_executor.compile(net, *inputs)
+compiler = _cell_graph_executor._graph_executor
+for name, strategy in compiler.get_strategy(phase).items():
+    print("strategy", name, strategy)
+model = ModelProto.FromString(compiler.get_func_graph_proto(phase, "mind_ir", False))
+for weight in model.graph.parameter:
+    print("slice", weight.name.rpartition(":")[2], list(weight.dims))
+for primitive in model.primitives:
+    attrs = {attr.name: attr for attr in primitive.attribute}
+    if "group" in attrs and attrs["group"].s:
+        ranks = attrs["group_rank_ids"].values if "group_rank_ids" in attrs else []
+        print("collective", primitive.op_type, *[member.ints[0] for member in ranks])"""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a run of the case gave."""
+
+    mindspore: str
+    result: Result
+    layers: Mapping[str, LayerPlan]
+    rank: int
+    """The one that the script is by default."""
+
+
+def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: bool) -> str:
+    program = case.program
+    _check_fields(program)
+    compiles = program.mode == "graph"
+    virtual = devices.virtual_devices() if standalone and compiles else ""
+    taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *devices.defined_names(virtual)}
+    names = Names(taken)
+    classes = Classes(_without_sens(program), lookup, names)
+    if compiles:
+        net = classes.main(lazy=_is_lazy(program), unpacked=_gives_tuples(program, observed.layers))
+        classes.texts += [steps.gradient_class(program)] if program.step == "grad" else []
+        start = [
+            *devices.connection(program, observed.rank, standalone),
+            *steps.context(program, lookup),
+        ]
+        rest = [f"net = {net}", *steps.wrappers(program, lookup)]
+        rest += [*steps.inputs(program, lookup, names), "", *_SHOW.split("\n")]
+        if not (program.dataset_sink or any(map(is_dynamic, program.inputs.values()))):
+            rest += ["if under_msrun:", '    print("result", net(*inputs))']
+    else:
+        start = ["ms.set_context(mode=ms.PYNATIVE_MODE)"]
+        rest = steps.calls(program, classes, names)
+    own = ["\n".join(row for line in lines for row in folded(line)) for lines in classes.texts]
+    rest = [*classes.instances, *rest]
+    used = snippets.used_names("\n".join([*own, *rest]))
+    seed = ["rng = np.random.default_rng(0)"] * ("rng" in used)
+    main = "\n".join(row for line in (*start, "", *seed, *rest) for row in folded(line))
+    helpers = [text for name, text in snippets.DEFINITIONS.items() if name in used]
+    used = snippets.used_names("\n".join([*helpers, *own, main]))
+    head = [_docstring(case, observed, standalone), "", *_imports(program, classes, used)]
+    return "\n\n\n".join(filter(None, ["\n".join(head), *helpers, *own, virtual, main])) + "\n"
+
+
+def _check_fields(program: Program) -> None:
+    cells = (program.main, *program.cells.values())
+    parts: list[Any] = [program, *cells, *program.calls, *program.inputs.values()]
+    for cell in cells:
+        parts += [*cell.layers.values(), *cell.params.values(), *cell.consts.values()]
+    for part in (part for part in parts if type(part) in _EXPORTED):
+        for each in fields(part):
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            known = default is MISSING or each.name in _EXPORTED[type(part)].split()
+            if not known and getattr(part, each.name) != default:
+                raise ExportError(f"a script can't say `{each.name}`; remove it from the case")
+
+
+def _without_sens(program: Program) -> Program:
+    """The output's gradient is an input of the step, and none of the net."""
+    if program.sens != "input":
+        return program
+    return replace(program, main=replace(program.main, inputs=program.main.inputs[:-1]))
+
+
+def _is_lazy(program: Program) -> bool:
+    """MindSpore interleaves a pipeline, or reuses cells in it, only if the whole net is reused."""
+    interleaved = program.parallel.get("pipeline_config", {}).get("pipeline_interleave")
+    reuses = interleaved or any(cell.lazy_inline for cell in program.cells.values())
+    return program.main.lazy_inline or bool(program.stages > 1 and reuses)
+
+
+def _gives_tuples(program: Program, layers: Mapping[str, LayerPlan]) -> bool:
+    """Whether an output that gets gathered may be all the outputs of one operator."""
+    if not program.auto_parallel or program.step != "forward" or program.training:
+        return False
+
+    def whole(cell: Cell, prefix: str) -> bool:
+        for ref in cell.outputs:
+            layer = cell.layers.get(ref.name)
+            if layer is None or (ref.index and layer.kind != "cell"):
+                continue
+            path = prefix + ref.name + (f".{layer.repeat - 1}" if layer.repeat else "")
+            inside = (p for name, p in layers.items() if f"{name}.".startswith(f"{path}."))
+            if layer.kind == "cell" and whole(program.cells[layer.target], f"{path}."):
+                return True
+            if layer.kind != "cell" and any(len(plan.outputs) > 1 for plan in inside):
+                return True
+        return False
+
+    return not layers or whole(program.main, "")
+
+
+def _imports(program: Program, classes: Classes, used: set[str]) -> Iterator[str]:
+    users = {entry for entry in classes.imports if not entry[0].startswith("mindspore.")}
+    yield from snippets.imports(used | ({"sys"} if users else set()), classes.imports - users)
+    if users:
+        yield from ("", f"sys.path[:0] = {source([*program.import_paths])}")
+    for module, name, alias in sorted(users):
+        yield f"from {module} import {name}" + (f" as {alias}" if alias != name else "")
+
+
+def _docstring(case: Case, observed: Observed, standalone: bool) -> str:
+    paragraphs = [f"{case.id}, exported by shardcase.", case.description]
+    paragraphs += [f"Known to fail: {case.xfail.reason}"] if case.xfail else []
+    paragraphs += _findings(observed.result, observed.mindspore)
+    text = "\n\n".join(
+        textwrap.fill(visible(" ".join(paragraph.split())), WIDTH - 4, break_long_words=False)
+        for paragraph in paragraphs
+        if paragraph
+    )
+    text = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    if case.program.mode == "graph":
+        count = case.program.device_num
+        needs = (
+            "" if standalone else "\nWithout Ascend it needs shardcase, for its virtual devices."
+        )
+        text += f"""
+
+    [RANK_ID=N] python FILE    compiles one rank, and prints what the compiler made
+    msrun --worker_num={count} --local_worker_num={min(count, 8)} FILE    on Ascend, also runs it
+{needs}""".rstrip()
+    return f'"""{text}\n"""'
+
+
+def _findings(result: Result, mindspore: str) -> Iterator[str]:
+    where = f"With MindSpore {mindspore}"
+    problems = [*dict.fromkeys([*result.problems, *filter(None, [result.refusal])])]
+    for problem in problems[:_MOST_PROBLEMS]:
+        said = [line for line in problem.details if line.startswith("MindSpore:")][:1]
+        yield f"{where}: {'. '.join([problem.message, *said])}"[:_LONGEST_PROBLEM]
+    if result.plans and not problems:
+        plan = result.plans[0]
+        counts = Counter(item.op for item in plan.collectives)
+        sent = ", ".join(f"{counts[op]} {op}" for op in COLLECTIVES if counts[op])
+        yield f"{where} it compiles; a step of rank {plan.rank} has {sent or 'no collective'}."

@@ -1,0 +1,102 @@
+"""A case's tensors and parameters as Python source."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from shardcase.convert.export.python import call, dtype, is_plain, keywords, source, tuple_of
+from shardcase.protocol.program import Dynamic, Parameter, Plain, Random, Shape, Tensor
+
+LARGEST_FILLED = 1 << 22
+"""Elements. Larger parameters are left to an initializer, which a compile never runs."""
+
+
+def value_source(value: Tensor | Plain, *, parameter: bool = False) -> str:
+    if isinstance(value, Plain):
+        return source(value.value)
+    kind = dtype(value.dtype)
+    if is_dynamic(value):
+        return f"Tensor(shape=[{', '.join(map(_dimension, value.shape))}], dtype={kind})"
+    return f"Tensor({_array(value, parameter)}, {kind})"
+
+
+def parameter_source(parameter: Parameter, name: str, copies: int) -> str:
+    tensor = parameter.tensor
+    data = value_source(tensor, parameter=True)
+    if math.prod(_static(tensor)) * copies > LARGEST_FILLED and not isinstance(tensor.init, tuple):
+        init = _init(tensor, parameter=True)
+        how = source(init) if not isinstance(init, Random) else '"zeros"'
+        if isinstance(init, Random) and init.distribution == "normal":
+            how = f"Normal({source(init.arguments[0])})"
+        data = call("initializer", how, source(tensor.shape), dtype(tensor.dtype))
+    settings: dict[str, Any] = {"name": name}
+    if parameter.name and all(map(is_plain, parameter.name.split("."))):
+        settings["name"] = parameter.name
+    for key in ("requires_grad", "parallel_optimizer"):
+        settings |= {} if getattr(parameter, key) else {key: False}
+    return call("Parameter", data, *keywords(settings))
+
+
+def sliced(tensor: Tensor, splits: Shape) -> Tensor:
+    """What the dataset hands to one rank. Listed values are for the whole, and give way."""
+    if math.prod(splits) == 1:
+        return tensor
+    shape = tuple(
+        Dynamic(size.divisor // math.gcd(size.divisor, n))
+        if isinstance(size, Dynamic)
+        else size // n
+        for size, n in zip(tensor.shape, splits, strict=True)
+    )
+    return replace(
+        tensor, shape=shape, init=None if isinstance(tensor.init, tuple) else tensor.init
+    )
+
+
+def is_dynamic(value: Tensor | Plain) -> bool:
+    return isinstance(value, Tensor) and any(isinstance(size, Dynamic) for size in value.shape)
+
+
+def _static(tensor: Tensor) -> Shape:
+    return tuple(size for size in tensor.shape if isinstance(size, int))
+
+
+def _dimension(size: int | Dynamic) -> str:
+    if isinstance(size, int):
+        return source(size)
+    return f"Symbol(divisor={size.divisor:d})" if size.divisor > 1 else "None"
+
+
+def _init(tensor: Tensor, parameter: bool) -> Any:
+    if tensor.init is not None:
+        return tensor.init
+    if "int" in tensor.dtype or tensor.dtype == "bool":
+        return Random("randint", (0, 2))
+    shape = _static(tensor)
+    fan_in = (
+        1 if not (parameter and shape) else shape[0] if len(shape) <= 2 else math.prod(shape[1:])
+    )
+    return Random("normal", (float(f"{1 / math.sqrt(max(fan_in, 1)):.3g}"),))
+
+
+def _array(tensor: Tensor, parameter: bool) -> str:
+    shape, init = tuple_of(map(source, _static(tensor))), _init(tensor, parameter)
+    match init:
+        case Random("normal", (1,)):
+            return f"rng.normal(size={shape})"
+        case Random("normal", (sigma,)):
+            return f"rng.normal(0, {source(sigma)}, {shape})"
+        case Random("uniform", (low, high)):
+            return f"rng.uniform({source(low)}, {source(high)}, {shape})"
+        case Random(_, (low, high)):
+            return f"rng.integers({int(low)}, {int(high)}, {shape})"
+        case tuple() if _shape_of(init) == tensor.shape:
+            return source(_lists(init))
+    return f"np.full({shape}, {source(_lists(init))})"
+
+
+def _shape_of(values: Any) -> Shape:
+    return (len(values), *_shape_of(values[0])) if isinstance(values, tuple) and values else ()
+
+
+def _lists(values: Any) -> Any:
+    return [*map(_lists, values)] if isinstance(values, tuple) else values
