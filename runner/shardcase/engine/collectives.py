@@ -54,7 +54,7 @@ def collectives(
 
 def _backward(node: Node) -> bool:
     """A recomputed forward collective runs in the backward pass; so do gradient reducers."""
-    return node.backward or "duplicated" in node.attrs or "grad_reducer-" in node.scope
+    return node.backward or node.recomputed or "grad_reducer-" in node.scope
 
 
 def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str | None]:

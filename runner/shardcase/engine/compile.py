@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mindspore.nn.utils import no_init_parameters
+
 from shardcase.engine import devices
+from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.blame import blamed_layer, failed_operator, without_generated_code
 from shardcase.engine.errors import Refused, refusals
 from shardcase.engine.mindir import read_model
@@ -52,15 +55,14 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
         devices.become(rank, context_keywords(program), program.soc)
     args = arguments(program)
     try:
-        net = build(program)
+        with no_init_parameters():
+            net = build(program)
     except Refused as refused:
         raise Refused(replace(refused.refusal, rank=rank)) from refused
-    # Outside the auto-parallel modes, MindSpore ends a compile by filling the parameters.
-    net.step.init_parameters_data = lambda auto_parallel_mode=False: {}
     executor = devices.executor()
     with _dumping(Path(ir_folder, f"rank_{rank}") if ir_folder else None) as dumps:
         try:
-            with refusals(rank):
+            with parameters_left_empty(net.step), refusals(rank):
                 phase, _ = executor.compile(net.step, *args)
         except Refused as refused:
             raise _located(refused, Scopes(net.parts), dumps) from refused

@@ -100,6 +100,7 @@ def _graph(proto: Any, primitives: Mapping[str, Primitive], constants: dict[str,
                 inputs=tuple(node.input),
                 scope=node.domain,
                 primal_attrs=_Values(partial(_by_name, node, "primal_attr")),
+                recomputed=any(item.name == "duplicated" for item in node.node_attr),
                 read_type=partial(_node_type, node),
                 callee=None if primitive else operator.removeprefix(_REFERENCE),
             )

@@ -71,6 +71,8 @@ class Node:
     read_type: Callable[[], Type]
     callee: str | None = None
     """For a call: a sub-graph's name, or that of the node or input that gives the function."""
+    recomputed: bool = False
+    """Whether it is the copy of a forward node that the backward pass runs."""
 
     @property
     def op(self) -> str:

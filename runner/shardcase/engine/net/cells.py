@@ -3,6 +3,7 @@
 import inspect
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -115,9 +116,12 @@ class Builder:
             name: _Name(body.input(), stage=stages[index] if stages else 0)
             for index, name in enumerate(cell.inputs)
         }
+        # A pipeline can send a parameter to a second stage only if both get it as an argument.
+        tied = _used_twice(cell) if stages is not None else set()
         for name, parameter in cell.params.items():
-            names[name] = _Name(held=self._parameter(parameter, prefix, name))
-            body.member(names[name].held)
+            built = self._parameter(parameter, prefix, name)
+            attribute = body.member(built)
+            names[name] = _Name(attribute) if name in tied else _Name(held=built)
         for name, constant in cell.consts.items():
             names[name] = _Name(held=value_of(constant, prefix + name))
         lines = {}
@@ -303,6 +307,13 @@ def _resolver(body: Body, names: dict[str, _Name]) -> Callable[[Ref], str]:
         return indexed(name.variable or body.member(name.held), ref.index)
 
     return resolve
+
+
+def _used_twice(cell: Cell) -> set[str]:
+    users = Counter[str]()
+    for layer in cell.layers.values():
+        users.update(dict.fromkeys((ref.name for ref in refs(layer.args)), layer.repeat or 1))
+    return {name for name, count in users.items() if count > 1}
 
 
 def _stage(layer: Layer, names: dict[str, _Name], floor: int) -> int:
