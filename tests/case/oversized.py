@@ -42,6 +42,11 @@ OVERSIZED = {
     "repeat": lambda: "layers: {y: {op: A, repeat: 1000000000}}",
     "cells that double": lambda: cells(30, " {{a: {{cell: c{next}}}, b: {{cell: c{next}}}}}"),
     "nested cells": lambda: cells(500, " {{a: {{cell: c{next}}}}}"),
+    "parameters": lambda: (
+        "layers: {y: {cell: c, repeat: 9999}}\ncells:\n c:\n  layers: {y: {op: A}}\n"
+        + "  params:\n"
+        + lines("   w{i}: [1]", 1000)
+    ),
     "long expr": lambda: NET.replace("op: ReLU, args: [x]", "expr: x" + " + x" * 100_000),
     "deep expr": lambda: NET.replace("op: ReLU, args: [x]", "expr: x" + " + x" * 500),
     "input": lambda: NET.replace("[1]", "[1000000, 1000000]"),

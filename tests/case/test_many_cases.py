@@ -92,6 +92,7 @@ def test_removing_what_is_not_there_is_a_warning():
 def test_a_shared_key_need_not_matter_to_each_case():
     cases = valid(NET + "optimizer: Adam\ncases: {a: {step: train}, b: }")
     assert [case.program.optimizer is None for case in cases] == [False, True]
+    assert one(dump(cases[1].source.expanded())).program == cases[1].program
 
 
 def test_matrix_overrides_vars_and_what_depends_on_them():
@@ -126,6 +127,16 @@ def test_when_is_worked_out_only_where_it_holds():
         NET + "matrix: {n: [3, 4]}\nexpect: {when: [{if: $n == 4, slices: {w: [64 / $n]}}]}"
     )
     assert [[plan.slices for plan in case.expect.plans] for case in cases] == [[], [{"w": (16,)}]]
+
+
+def test_a_when_that_no_case_meets_is_a_warning():
+    when = "[{if: $s == trian, collectives: {}}, {if: $s == grad, collectives: {}}]"
+    for case in valid(f"{NET}matrix: {{s: [train, grad]}}\nexpect: {{when: {when}}}"):
+        assert [warning.place.column for warning in case.warnings] == [18]
+
+
+def test_a_var_that_nothing_needs_may_fail_to_divide():
+    assert one(NET + "vars: {n: 3, half: $n / 2}").warnings == ()
 
 
 def test_include(write):
@@ -174,6 +185,14 @@ def test_folders_are_read_in_order_without_hidden_ones_and_environments(write):
     ):
         write(name, NET)
     assert ids(load(["."])) == ["a/z.yaml", "b.yml", "c.YAML"]
+
+
+def test_linked_folders_are_followed_once(write):
+    write("elsewhere/f.yaml", NET)
+    Path("cases").mkdir()
+    Path("cases/link").symlink_to("../elsewhere")
+    Path("elsewhere/loop").symlink_to("../cases")
+    assert ids(load(["cases"])) == ["cases/link/f.yaml"]
 
 
 def test_an_id_does_not_depend_on_how_the_path_is_spelt(write):

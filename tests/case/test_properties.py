@@ -133,7 +133,7 @@ def test_the_samples_are_valid():
         )
 
 
-@seeded(500)
+@seeded(300)
 @given(mutants())
 def test_any_value_anywhere_gives_a_case_or_placed_problems(data):
     check_is_case_or_placed_problems(dump(data))

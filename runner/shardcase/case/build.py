@@ -36,7 +36,7 @@ def build_case(
     problems = [*_flaws(variant), *variant.included.problems, *map(source.problem, findings.errors)]
     if not problems:
         return case
-    tags = case.tags if case else _written_tags(variant)
+    tags = case.tags if case else _tags(variant.data.get("tags"))  # for --tag
     text = variant.file.text
     return InvalidCase(
         case_id, text.file, _in_order(problems), tags, text.content, unreadable=not variant.data
@@ -53,11 +53,19 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     model = validate(CaseModel, data, (), findings)
     builder = ProgramBuilder(model, data, variant, scope, findings)
     program = source.program = builder.build(allow_import)
-    source.has_layer_vars = builder.nets.has_layer_vars
+    source.has_layer_vars, source.idle_keys = builder.nets.has_layer_vars, tuple(builder.idle_keys)
     expect = build_expectations(model.expect, builder.expected_results, program, findings)
     ranks = default_ranks(model.parallel, findings)
     ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
-    builder.nets.check_unused(_own_cells(variant), scope)
+    builder.nets.check_unused(_own(variant, "cells"), scope)
+    if variant.file.has_vars:
+        # Other cases, and layers, may define what a var that is unused here needs.
+        scope.check_unused(
+            _own(variant, "vars"), variant.name is not None or bool(variant.data["cells"])
+        )
+        for index in variant.idle_whens:
+            message = "this `when` has no effect: no case of the matrix meets its condition"
+            findings.warn(("expect", "when", index, "if"), message, "mend or remove it")
     return Case(
         case_id,
         variant.file.text.file,
@@ -65,7 +73,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         tuple(sorted(set(ranks))),
         source,
         model.description.strip(),
-        (model.tags,) if isinstance(model.tags, str) else tuple(model.tags),
+        _tags(model.tags),
         expect,
         _mark(model.skip, ("skip",), findings),
         _mark(model.xfail, ("xfail",), findings),
@@ -76,11 +84,14 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
 
 def _check_library(variant: Variant, findings: Findings) -> None:
     nets = NetBuilder(variant.data["cells"], {}, findings)
-    nets.check_unused(_own_cells(variant), variant.scope((), findings))
+    scope = variant.scope((), findings)
+    nets.check_unused(_own(variant, "cells"), scope)
+    scope.check_unused(_own(variant, "vars"), lenient=True)
 
 
-def _own_cells(variant: Variant) -> list[str]:
-    parts = (variant.document.data.get("cells"), variant.overrides.get("cells"))
+def _own(variant: Variant, key: str) -> list[str]:
+    """The names of the cells or vars that were not included."""
+    parts = (variant.document.data.get(key), variant.overrides.get(key))
     return [name for part in parts if isinstance(part, dict) for name in part]
 
 
@@ -118,12 +129,10 @@ def _flaws(variant: Variant) -> list[Problem]:
     ]
 
 
-def _written_tags(variant: Variant) -> tuple[str, ...]:
-    """So that `--tag` still selects a case that is invalid."""
-    tags: Any = variant.data.get("tags")
-    return tuple(
-        tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)
-    )
+def _tags(written: Any) -> tuple[str, ...]:
+    if isinstance(written, str):
+        return tuple(written.replace(",", " ").split())
+    return tuple(tag for tag in written if isinstance(tag, str)) if type(written) is list else ()
 
 
 def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:

@@ -1,6 +1,7 @@
 """The mistakes and warnings of one case, each at the keys where it was found."""
 
 import difflib
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -95,7 +96,8 @@ class Findings:
 
 def closest(word: str, known: Collection[str]) -> str | None:
     by_lower_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
+    plain = unicodedata.normalize("NFKC", word[:100]).lower()  # full-width letters become ASCII
+    close = difflib.get_close_matches(plain, by_lower_case, n=1)
     return by_lower_case[close[0]] if close else None
 
 

@@ -25,7 +25,7 @@ _EFFECTIVE: dict[Kind, set[str]] = {
     "cell": {*_ALWAYS, *_SHARDING, "args", "vars", "to_float", "parameter_plan"},
     "import": {*_ALWAYS, "args", "attrs", "strategy", "to_float"},
 }
-_FUNCTION = re.compile(r"(ops|mint|numpy|Tensor)(\.[A-Za-z]\w*)+", re.ASCII)
+_FUNCTION = re.compile(r"(ops|mint|Tensor)(\.[A-Za-z]\w*)+", re.ASCII)
 _OUTPUT_INDEX = re.compile(r"(.+?)((?:\.[0-9]{1,9})+)", re.DOTALL)
 
 
@@ -136,7 +136,7 @@ def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> No
             findings.error(keys, f"`{target}` is not of the form module:Class", fix)
     elif kind == "fn":
         if not _FUNCTION.fullmatch(target):
-            fix = "name one under `ops.`, `mint.`, `numpy.` or `Tensor.`, such as `ops.softmax`"
+            fix = "name one under `ops.`, `mint.` or `Tensor.`, such as `ops.softmax`"
             findings.error(keys, f"`{target}` is not a public function of MindSpore's", fix)
     elif kind != "cell" and not target.isidentifier():
         bare = re.fullmatch(r"(?:\w+\.)*(\w+)(?:\(.*\))?", target)

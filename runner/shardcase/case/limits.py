@@ -10,6 +10,8 @@ CASES = 100_000
 COMBINATIONS = 1_000_000
 """Of a matrix, before `where`."""
 LAYERS = 10_000
+TENSORS = 100_000
+"""Parameters and constants."""
 CELL_NESTING = 32
 INCLUDE_NESTING = 32
 VAR_CHAIN = 100

@@ -67,10 +67,15 @@ def case_files(folder: str) -> list[str]:
     def keep(error: OSError) -> None:  # so that it is reported as a file that can't be read
         found.append(error.filename)
 
-    for parent, folders, names in os.walk(folder, onerror=keep):
+    visited: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=keep, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
         folders[:] = [
             name
-            for name in folders
+            for name in sorted(folders)
             if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").is_file()
         ]
         prefix = "" if parent == "." else parent.removeprefix("./").rstrip("/") + "/"

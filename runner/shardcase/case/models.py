@@ -369,6 +369,11 @@ class CaseModel(NetModel):
         {"fully_use_devices": False},
         default={},
     )
+    speed_up: dict[str, Any] = key(
+        "The switches of MindSpore's parallel_speed_up.json.",
+        {"enable_flash_attention_load_balance": True},
+        default={},
+    )
     amp: AmpForm | None = key("Automatic mixed precision: a level, or {level, dtype}.", "O2")
     loss_scale: LossScaleForm | None = key("For `step: train`: a fixed scale, or a map.", 1024)
     calls: list[CallModel] = key(

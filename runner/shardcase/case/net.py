@@ -26,6 +26,7 @@ class NetBuilder:
         """By name and vars: the key in `cells`, and the vars that were used."""
         self._variants: dict[str, dict[str, str]] = {}
         self._sizes: dict[str, int] = {}
+        self._tensor_counts: dict[str, int] = {}
         self._depths: dict[str, int] = {}
         self._open: list[str] = []
         self._layers_built = 0
@@ -54,6 +55,11 @@ class NetBuilder:
         if self._size(layers.values()) > limits.LAYERS:
             largest = max(layers, key=lambda name: self._size([layers[name]]))
             raise self._too_large((*keys, "layers", largest))
+        if self._tensors(model, layers.values()) > limits.TENSORS:
+            message = (
+                f"the net has more than the limit of {limits.TENSORS:,} parameters and constants"
+            )
+            raise findings.abandon((*keys, "layers"), message, "use fewer copies")
         needs = {
             name: [r.name for r in refs(layer.args) if r.name in layers]
             for name, layer in layers.items()
@@ -161,6 +167,7 @@ class NetBuilder:
         inner = [self._depths.get(x.target, 0) for x in cell.layers.values() if x.kind == "cell"]
         self._depths[key] = 1 + max(inner, default=0)
         self._sizes[key] = max(1, self._size(cell.layers.values()))
+        self._tensor_counts[key] = self._tensors(cell, cell.layers.values())
         return key
 
     def _layer(self, model: LayerModel, keys: Keys, names: Names, scope: Scope) -> Layer:
@@ -204,6 +211,12 @@ class NetBuilder:
             (layer.repeat or 1) * (self._sizes[layer.target] if layer.kind == "cell" else 1)
             for layer in layers
         )
+
+    def _tensors(self, net: NetModel | Cell, layers: Iterable[Layer]) -> int:
+        inner = (
+            (x.repeat or 1) * self._tensor_counts[x.target] for x in layers if x.kind == "cell"
+        )
+        return len(net.params) + len(net.consts) + sum(inner)
 
     def _too_large(self, keys: Keys) -> Exception:
         message = f"the net has more than the limit of {limits.LAYERS:,} layers, with all copies"

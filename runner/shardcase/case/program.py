@@ -25,7 +25,8 @@ from shardcase.protocol.program import (
 
 _MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
 _NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
-_STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches", "search")
+_STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches")
+_COMPILER_KEYS = ("search", "speed_up")
 
 
 class ProgramBuilder:
@@ -39,6 +40,7 @@ class ProgramBuilder:
     ) -> None:
         self.nets = NetBuilder(variant.data["cells"], model.mesh or {}, findings)
         self.expected_results: tuple[tuple[Any, ...] | None, ...] = ()
+        self.idle_keys: set[str] = set()
         self._model = model
         self._data = data
         self._variant = variant
@@ -64,8 +66,7 @@ class ProgramBuilder:
             step = self._step(pipelined=parallel.get("pipeline_stages", 1) > 1)
             self._check_graph(main)
         layers = self._layers(main)
-        if parallel.get("pipeline_stages", 1) == 1:
-            self._warn_of_stages(layers)
+        self._check_stages(layers, parallel.get("pipeline_stages", 1))
         return Program(
             inputs,
             main,
@@ -89,7 +90,9 @@ class ProgramBuilder:
             "amp": self._amp(),
             "interleave": model.interleave,
             "dataset_sink": model.dataset_sink,
-            "search": literals(model.search, ("search",), self._findings),
+            **{
+                key: literals(getattr(model, key), (key,), self._findings) for key in _COMPILER_KEYS
+            },
         }
         optional = [
             ("optimizer", model.step == "train", self._optimizer, "`step: train`"),
@@ -117,6 +120,7 @@ class ProgramBuilder:
         variant, findings = self._variant, self._findings
         if self._data.get(key) in (None, [], {}):
             return
+        self.idle_keys.add(key)
         shared = variant.axes or (variant.name is not None and key not in variant.overrides)
         decisive = [("mode",), ("step",), ("parallel", "pipeline_stages")]
         if not shared and all(map(findings.intact, decisive)):
@@ -143,7 +147,7 @@ class ProgramBuilder:
             findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
 
     def _check_pynative(self) -> None:
-        for key in (*_NET_KEYS, *_STEP_KEYS):
+        for key in (*_NET_KEYS, *_STEP_KEYS, *_COMPILER_KEYS):
             self._idle(key, "in `pynative` mode, which only executes `calls`")
         if not self._model.calls and self._findings.intact(("calls",)):
             fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
@@ -215,11 +219,25 @@ class ProgramBuilder:
             if layer.stage is not None or layer.kind == "import"
         }
 
-    def _warn_of_stages(self, layers: dict[Keys, Layer]) -> None:
-        staged = [keys for keys, layer in layers.items() if layer.stage not in (None, 0)]
-        if staged:
+    def _check_stages(self, layers: dict[Keys, Layer], count: int) -> None:
+        written = [
+            (stage, (*keys, "stage", index))
+            for keys, layer in layers.items()
+            for index, stage in enumerate(
+                layer.stage if isinstance(layer.stage, tuple) else [layer.stage]
+            )
+            if stage is not None
+        ]
+        beyond = [(stage, keys) for stage, keys in written if stage >= count]
+        if not beyond or not self._findings.intact(("parallel", "pipeline_stages")):
+            return
+        (stage, keys), used = beyond[0], {stage for stage, _ in written}
+        if count == 1:
             message = "`stage` has no effect without `pipeline_stages`"
-            self._findings.warn((*staged[0], "stage"), message, "set that under `parallel`")
+            self._findings.warn(keys[:-1], message, "set that under `parallel`")
+        elif count in (len(used), len(used | {0})):  # MindSpore only counts the stages in use
+            message = f"there is no stage {stage}: `pipeline_stages` is {count}"
+            self._findings.error(keys, message, f"stages count from 0 to {count - 1}")
 
     def _import_paths(self, layers: dict[Keys, Layer], allow_import: bool) -> tuple[str, ...]:
         imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}

@@ -24,7 +24,16 @@ _TEXT_KEYS = frozenset(
 )
 _NAMED_BY_USER = frozenset(
     ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh"]
-) | {"attrs", "prim_attrs", "slices", "strategies", "strategy", "search", "parameter_plan"}
+) | {
+    "attrs",
+    "prim_attrs",
+    "slices",
+    "strategies",
+    "strategy",
+    "search",
+    "speed_up",
+    "parameter_plan",
+}
 _HARMLESS_TAGS = frozenset(
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")

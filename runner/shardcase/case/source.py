@@ -30,6 +30,8 @@ class CaseSource:
     choice: tuple[int, ...]
     program: Program | None = None
     has_layer_vars: bool = False
+    idle_keys: tuple[str, ...] = ()
+    """Top-level keys that matter only to other cases of the file."""
 
     def text(self) -> str:
         return self.variant.file.text.content
@@ -67,7 +69,8 @@ class CaseSource:
         written, scope = self.variant.data, self._scope()
         used = {cell.name for cell in self.program.cells.values()} if self.program else set()
         cells = {name: cell for name, cell in written["cells"].items() if name in used}
-        own = scope.substitute({k: v for k, v in written.items() if k not in FILE_KEYS}, ())
+        left_out = (*FILE_KEYS, *self.idle_keys)
+        own = scope.substitute({k: v for k, v in written.items() if k not in left_out}, ())
         own = _escaped(_decided(own), ())
         if not self.has_layer_vars:
             cells = _escaped(scope.substitute(cells, ("cells",)), ("cells",))

@@ -19,6 +19,7 @@ _INDENTING_TAB = re.compile(r"^ *(\t)[ \t]*[^\s#]", re.MULTILINE)
 _LOOKALIKES = {"：": ":", "，": ",", "【": "[", "】": "]", "｛": "{", "｝": "}", "\u3000": " "}
 _HINTS = (
     (r"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
+    (r"^```", "remove this Markdown fence"),
     (r"\bexpr: *[^\s\"'][^,}]*\[", 'inside {...}, quote an `expr` that indexes: `expr: "x[0]"`'),
     (r"[{,] *\*[.\w]*[.*]|^ *\*\S*:", 'quote a name that starts with `*`: `"*.w1"`'),
     (r"\$\{", "inside {...} or [...], write `$name`, or quote the text"),
@@ -55,19 +56,28 @@ def syntax_problems(error: Exception, text: Text) -> list[Problem]:
             mark = opened
     elif opened is not None and "simple key" in context:
         mark, fix = opened, "write `key: value`, with a space after the colon"
+    elif "mapping values" in cause and mark.line and _lookalike(text.line(mark.line - 1)):
+        # The line above has no real `: `, so it was read as the start of this line's key.
+        place = text.place(mark.line - 1, 0)
+        return [Problem("this line is not `key: value`", place, _lookalike(place.text))]
     fix = hint(text.line(mark.line)) or fix
     return [Problem(f"this is not valid YAML: {cause}", text.place(mark.line, mark.column), fix)]
 
 
 def hint(line: str) -> str:
     """The usual reason why YAML reads such a line in another way than it was meant."""
-    code = line.split(" #")[0]
+    code = line.split(" #")[0][:1000]
+    return _lookalike(line) or next((fix for sign, fix in _HINTS if re.search(sign, code)), "")
+
+
+def _lookalike(line: str) -> str:
+    code = line.split("#")[0]
+    if code.lstrip(" ").startswith("description: "):  # prose may hold any character
+        return ""
     for wide, plain in _LOOKALIKES.items():
         if wide in code:
             return f"replace the full-width `{wide}` with `{plain}`"
-    if "\xa0" in code:
-        return "replace the no-break space (U+00A0) with a space"
-    return next((fix for pattern, fix in _HINTS if re.search(pattern, code[:1000])), "")
+    return "replace the no-break space (U+00A0) with a space" if "\xa0" in code else ""
 
 
 def _tab_problems(text: Text) -> list[Problem]:

@@ -38,8 +38,13 @@ class Text:
         starts = self._line_starts
         return starts[line] + column if line < len(starts) else len(self.content)
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        """Cut once: a generated file may have one huge line with many mistakes."""
+        return _LINE_BREAK.split(self.content)
+
     def line(self, line: int) -> str:
-        return self.content[self.offset(line, 0) : self.offset(line + 1, 0)].rstrip("\r\n")
+        return self._lines[line] if line < len(self._lines) else ""
 
     def place(self, line: int, column: int) -> Place:
         return Place(self.file, line + 1, column + 1, self.line(line))

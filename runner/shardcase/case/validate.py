@@ -2,6 +2,7 @@
 
 import typing
 from dataclasses import dataclass
+from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
 from shardcase.case.model_base import MAP, OTHER, Model
@@ -73,7 +75,7 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
         try:
             return model.model_validate(data)
         except ValidationError as failure:
-            errors = failure.errors(include_url=False)
+            errors = failure.errors(include_url=False)[: 10 * limits.PROBLEMS]
         by_keys: dict[Keys, list[tuple[_Spot, ErrorDetails]]] = {}
         for error in errors:
             spot = _locate(model, data, error)
@@ -91,6 +93,7 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
                 findings.set_aside((*keys, *gap))
 
 
+@cache
 def keys_of(model: type[Model]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in model.model_fields.items()}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from shardcase.case import limits
@@ -41,6 +42,7 @@ class Scope:
         self._values = dict(self.given)
         self._pending: list[str] = []
         self._inserted = 0
+        self._needs_results = True
 
     def within(self, given: dict[str, Any]) -> Scope:
         inner = Scope(self.definitions, self._findings, self._origins, self.given | given)
@@ -79,6 +81,13 @@ class Scope:
         if not isinstance(result, bool):
             return self._fail(keys, f"`{condition}` is {described(result)}, not true or false", fix)
         return result
+
+    def check_unused(self, names: Iterable[str], lenient: bool) -> None:
+        """For cycles and unknown vars. Arithmetic that nothing needs may well not work out."""
+        self.lenient, self._needs_results = lenient, False
+        for name in names:
+            if name in self.definitions and name not in self.used:
+                self.value(name)
 
     def value(self, name: str) -> Any:
         try:
@@ -123,6 +132,8 @@ class Scope:
         except _Unavailable:
             return UNKNOWN
         except Incalculable as error:
+            if not self._needs_results:
+                return UNKNOWN
             return self._fail(keys, f"`{text}` can't be worked out: {error.message}", error.fix)
 
     def _joins_text(self, text: str, keys: Keys) -> bool:

@@ -6,7 +6,9 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from shardcase.case import limits
@@ -52,6 +54,22 @@ class Variant:
     @property
     def most_cases(self) -> int:
         return math.prod(map(len, self.axes.values()))
+
+    @cached_property
+    def idle_whens(self) -> list[int]:
+        """The entries of its own `expect.when` that hold for no case of its matrix."""
+        expect = self.data.get("expect") if self.name is None else self.overrides.get("expect")
+        blocks = expect.get("when") if isinstance(expect, dict) else None
+        if not self.axes or not isinstance(blocks, list):
+            return []
+        idle = {i: block.get("if") for i, block in enumerate(blocks) if isinstance(block, dict)}
+        with suppress(Abandoned):  # the case where that happens reports it
+            for choice in self.choices():
+                scope = self.scope(choice, Findings())
+                if not (idle := {i: c for i, c in idle.items() if scope.holds(c, ()) is False}):
+                    break
+            return list(idle)
+        return []
 
     def scope(self, choice: tuple[int, ...], findings: Findings) -> Scope:
         chosen = list(zip(self.axes, choice, strict=False))

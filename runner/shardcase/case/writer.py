@@ -9,7 +9,7 @@ from typing import Any
 from shardcase.case.scalars import NumberTooLarge, resolve
 
 WIDTH = 100
-_ONE_LINE_EACH = ("inputs", "params", "consts", "layers", "calls", "when", "ranks")
+_ONE_LINE_EACH = ("inputs", "params", "consts", "layers", "calls", "when")
 _SECTIONS = ("cells", "cases")
 _PLAIN = re.compile(r"(?:[\w$./]|-(?=\w))[\w$.,/*+\-=<>!%@^()'\"|\\;~& ]*(?<! )")
 _YAML_1_1 = re.compile(
@@ -74,6 +74,10 @@ def _case(data: Mapping[Any, Any], indent: int) -> Iterator[str]:
         elif key == "expect" and isinstance(value, Mapping) and value:
             yield f"{margin}{key}:"
             yield from _case(value, indent + 2)
+        elif key == "ranks" and isinstance(value, Mapping) and value:
+            yield f"{margin}{key}:"
+            for rank, part in value.items():
+                yield from _entry(rank, part, indent + 2)
         elif key in _ONE_LINE_EACH and _has_parts(value):
             yield from _one_line_each(key, value, indent)
         else:
