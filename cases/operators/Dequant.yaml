@@ -1,0 +1,21 @@
+description: Dequant splits its scale like the columns.
+tags: [quantization]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: {shape: [4, 8], dtype: int32}
+params:
+  scale: {shape: [8], dtype: float16}
+layers:
+  y: {op: Dequant, args: [x, scale], strategy: [[2, 2], [2]]}
+cases:
+  forward:
+    expect:
+      strategies: {y: [[2, 2], [2]]}
+      slices: {scale: [4]}
+      collectives: {AllGather: 2}
+      numerics: true
+  # No backward case: it serves inference only.
+  # The operands split a shared axis differently. MindSpore says no more than this.
+  refused:
+    layers: {y: {strategy: [[2, 2], [1]]}}
+    expect: {error: 'DequantInfo\d+ : Invalid strategy'}

@@ -1,0 +1,19 @@
+description: In FloorDiv, a column that is broadcast across the matrix is split like the rows.
+tags: [broadcast]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: {shape: [4, 8], init: {normal: 5}}
+  w: {shape: [4, 1], init: {uniform: [1, 2]}}
+layers:
+  y: {op: FloorDiv, args: [x, w], strategy: [[2, 2], [2, 1]]}
+cases:
+  forward:
+    expect:
+      strategies: {y: [[2, 2], [2, 1]]}
+      collectives: {AllGather: 2}
+      numerics: true
+  # No backward case: the gradient is zero everywhere.
+  # The operands split a shared axis differently. MindSpore says no more than this.
+  refused:
+    layers: {y: {strategy: [[2, 2], [1, 1]]}}
+    expect: {error: 'FloorDivInfo\d+ : Invalid strategy'}

@@ -1,0 +1,21 @@
+description: HFFT splits the batch axes, and never the transformed one.
+tags: [fft]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: [2, 2, 4]
+layers:
+  y: {op: HFFT, args: [x], strategy: [[2, 2, 1]]}
+cases:
+  forward:
+    expect:
+      strategies: {y: [[2, 2, 1]]}
+      collectives: {AllGather: 2}
+      numerics: true
+  backward:
+    step: grad
+    expect:
+      collectives: {}
+      numerics: true
+  refused:
+    layers: {y: {strategy: [[2, 1, 2]]}}
+    expect: {error: Cannot split tensor on Non-batch dim}

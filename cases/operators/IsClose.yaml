@@ -1,0 +1,19 @@
+description: In IsClose, a row that is broadcast down the matrix is split like the columns.
+tags: [comparison]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: [4, 8]
+  w: [8]
+layers:
+  y: {op: IsClose, attrs: {rtol: 0.0, atol: 1.0}, args: [x, w], strategy: [[2, 2], [2]]}
+cases:
+  forward:
+    expect:
+      strategies: {y: [[2, 2], [2]]}
+      collectives: {AllGather: 2}
+      numerics: true
+  # No backward case: a truth value has no gradient.
+  # The operands split a shared axis differently. MindSpore says no more than this.
+  refused:
+    layers: {y: {strategy: [[2, 2], [1]]}}
+    expect: {error: 'IsCloseInfo\d+ : Invalid strategy'}

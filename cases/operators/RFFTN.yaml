@@ -1,0 +1,22 @@
+description: RFFTN splits the batch, and never the transformed axes.
+tags: [fft]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: [4, 4, 4]
+layers:
+  y: {op: RFFTN, args: [x, null, [1, 2]], strategy: [[4, 1, 1]]}
+cases:
+  forward:
+    expect:
+      strategies: {y: [[4, 1, 1]]}
+      collectives: {AllGather: 1}
+      numerics: true
+  backward:
+    step: grad
+    layers: {size: {op: ComplexAbs, args: [y], strategy: [[4, 1, 1]]}}
+    expect:
+      collectives: {}
+      numerics: true
+  refused:
+    layers: {y: {strategy: [[2, 2, 1]]}}
+    expect: {error: Cannot split tensor on Non-batch dim}

@@ -1,0 +1,28 @@
+description: SplitV splits every axis but the one that it cuts, and each piece keeps that split.
+tags: [shape]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+inputs:
+  x: [4, 6]
+layers:
+  y:
+    op: SplitV
+    attrs: {size_splits: {list: [2, 4]}, split_dim: 1, num_split: 2}
+    args: [x]
+    strategy: [[4, 1]]
+outputs: [y.0, y.1]
+cases:
+  forward:
+    expect:
+      strategies: {y: [[4, 1]]}
+      collectives: {AllGather: 2}
+      # No numerics: MindSpore has no CPU kernel for SplitV.
+  backward:
+    step: grad
+    layers: {loss: {op: Sin, args: [y.1], strategy: [[4, 1]]}}
+    outputs: [loss]
+    expect:
+      collectives: {}
+      # No numerics: as above.
+  refused:
+    layers: {y: {strategy: [[2, 2]]}}
+    expect: {error: axis can not be split}
