@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
+from shardcase.case.measured import fits
+from shardcase.case.paths import lies_in, matches
 from shardcase.case.problem import Problem
 from shardcase.protocol.plan import Collective, Plan
-from shardcase.verdict.paths import layers_by_path, lies_in, matches
+from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.result import Outcome
 from shardcase.verdict.words import counted, listed, written
 
@@ -82,7 +84,7 @@ def _differing(found: Mapping[str, Any], pattern: str, wanted: Any) -> Iterator[
 
 
 def _matching(paths: Mapping[str, Any], pattern: str) -> list[str]:
-    return [pattern] if pattern in paths else [path for path in paths if matches(path, pattern)]
+    return [pattern] if pattern in paths else [path for path in paths if matches(pattern, path)]
 
 
 def _names_without_match(
@@ -104,13 +106,13 @@ def _names_without_match(
         if not _matching(known, pattern):
             yield _unknown(keys, "layer", pattern, known)
         else:
-            inside = [f"`{path}`" for path in sharded if lies_in(path, pattern)]
+            inside = [f"`{path}`" for path in sharded if lies_in(pattern, path)]
             fix = f"name what is inside: {listed(inside)}" if inside else _why_no_strategy(case)
             yield _Miss(keys, f"the compiler applied no strategy to `{pattern}`", fix=fix)
     causes = {collective.layer or "": None for plan in plans for collective in plan.collectives}
     names = {**known, **parameters, **causes, **case.program.inputs}
     for index, entry in enumerate(patterns):
-        if entry.layer and not any(lies_in(path, entry.layer) for path in names):
+        if entry.layer and not any(lies_in(entry.layer, path) for path in names):
             yield _unknown(("collectives", index, "layer"), "layer", entry.layer, names)
 
 
@@ -139,7 +141,7 @@ def _count_misses(wanted: Mapping[str, int], plan: Plan) -> Iterator[_Miss]:
 
 def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterator[_Miss]:
     for index, pattern in enumerate(patterns):
-        found = [item for item in plan.collectives if _fits(item, pattern)]
+        found = [item for item in plan.collectives if fits(item, pattern)]
         if len(found) != pattern.count:
             keys = {k: v for k, v in vars(pattern).items() if v is not None and k != "count"}
             verb = "matches" if len(found) == 1 else "match"
@@ -151,15 +153,6 @@ def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterat
             yield _Miss(
                 ("collectives", index), message, details=_described(near or plan.collectives)
             )
-
-
-def _fits(collective: Collective, pattern: CollectivePattern) -> bool:
-    return (
-        pattern.op in (None, collective.op)
-        and pattern.direction in (None, collective.direction)
-        and (pattern.ranks is None or sorted(pattern.ranks) == sorted(collective.ranks))
-        and (pattern.layer is None or lies_in(collective.layer or "", pattern.layer))
-    )
 
 
 def _budget_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:

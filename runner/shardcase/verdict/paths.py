@@ -1,7 +1,6 @@
-"""The user's paths: which layers a program has, and what a wildcard matches."""
+"""The layers of a program, by the paths that plans use."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from shardcase.protocol.program import Cell, Layer, Program
 
@@ -18,12 +17,3 @@ def layers_by_path(program: Program) -> dict[str, Layer]:
                     yield from walk(program.cells[layer.target], f"{path}.")
 
     return dict(walk(program.main, ""))
-
-
-def matches(path: str, pattern: str) -> bool:
-    return path == pattern or fnmatchcase(path, pattern)
-
-
-def lies_in(path: str, pattern: str) -> bool:
-    """Whether the pattern names the path, or a layer around it."""
-    return matches(path, pattern) or fnmatchcase(path, f"{pattern}.*")

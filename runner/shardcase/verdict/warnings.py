@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from shardcase.case.case import Case, Keys
 from shardcase.case.problem import Problem
@@ -52,12 +53,12 @@ def _written(path: str, layer: Layer) -> Iterator[tuple[str, Keys, Strategy]]:
         yield f"{path}.{name}", ("strategy", name), strategy
 
 
-def _splits(strategy: Strategy) -> list[object]:
+def _splits(strategy: Sequence[Any]) -> list[Any]:
     """Scalars have no dimension to split, and the compiler adds and drops entries for them."""
-    splits: list[object] = []
+    splits = []
     for operand in strategy:
-        nested = any(isinstance(entry, tuple) for entry in operand)
-        splits += _splits(operand) if nested else [operand]  # type: ignore[arg-type]
+        nested = any(isinstance(entry, tuple) for entry in operand)  # for a list of tensors
+        splits += _splits(operand) if nested else [operand]
     return [operand for operand in splits if operand]
 
 
