@@ -12,9 +12,11 @@ from shardcase.convert.destination import save, sources
 from shardcase.convert.importing import ImportedFile, import_file
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
-from shardcase.report.text import count
+from shardcase.report.text import count, shorten
 from shardcase.run import Options, Session
 from shardcase.run.options import DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT
+
+_LONGEST_REASON = 400
 
 
 @click.command("import", short_help="Turn Python tests into case files. This runs them.")
@@ -107,7 +109,7 @@ def _show(imported: ImportedFile, out: Path, tally: Counter[str]) -> None:
         tally["skipped" if test.outcome == "skipped" else "tests"] += 1
         if test.reason:
             echo(safe(f"NOT CONVERTED {name}"))
-            echo(f"  {safe(test.reason)}")
+            echo(f"  {safe(shorten(test.reason, _LONGEST_REASON))}")
             continue
         tally.update(converted=1, dropped=len(test.dropped))
         ids = (f"{out / file}::{case}".removesuffix("::") for file, case in test.cases)

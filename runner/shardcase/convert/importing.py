@@ -10,6 +10,7 @@ from shardcase.case import Case, InvalidCase, dump, load_text
 from shardcase.convert import grouping
 from shardcase.convert.comparison import difference, error_pattern
 from shardcase.convert.spelling import Data, case_data, expectations
+from shardcase.engine.support import UnsupportedError
 from shardcase.protocol.answers import Crash, Mistakes, Refusal, Reply, Timeout
 from shardcase.protocol.program import Program
 from shardcase.protocol.trace import (
@@ -78,8 +79,12 @@ def import_file(session: Session, source: Path, stem: PurePath, keyword: str = "
     for test in traced.tests:
         try:
             own = list(_drafts(session, test, {draft.name for draft in drafts}))
-        except _NotConverted as error:
-            tests.append(ImportedTest(test.name, test.outcome, str(error)))
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            ours = not isinstance(error, _NotConverted)
+            reason = f"internal error in shardcase: {error!r}" if ours else str(error)
+            tests.append(ImportedTest(test.name, test.outcome, reason))
             continue
         drafts += own
         tests.append(ImportedTest(test.name, test.outcome, dropped=_dropped(test, own)))

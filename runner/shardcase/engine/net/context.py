@@ -37,6 +37,7 @@ def search_setters() -> Mapping[str, Callable[[Any], None]]:
     return {
         **algo_parameter_config.set_algo_parameters_config_func_map,
         **_cost_model_context.set_cost_model_context_func_map,
+        "rp_matmul_mem_coef": _cost_model_context._set_rp_matmul_mem_coef,
     }
 
 

@@ -10,7 +10,7 @@ from shardcase.engine.net import catalog
 from shardcase.engine.net.layers import inner_primitives
 from shardcase.engine.trace.graph import UntraceableError
 from shardcase.engine.trace.literals import literal
-from shardcase.engine.trace.recording import arguments_of, constructor_of, same
+from shardcase.engine.trace.recording import arguments_of, constructor_of, same, whole_shape
 from shardcase.engine.trace.rewrite import closure
 from shardcase.protocol.program import Layer, Layout
 
@@ -129,7 +129,7 @@ def _attrs(primitive: Any) -> dict[str, Any]:
 
 def _parameters(cell: Any) -> list[tuple[Any, ...]]:
     return [
-        (name, p.shape, p.dtype, p.requires_grad, p.parallel_optimizer, p.comm_fusion)
+        (name, whole_shape(p), p.dtype, p.requires_grad, p.parallel_optimizer, p.comm_fusion)
         for name, p in cell.parameters_and_names()
     ]
 

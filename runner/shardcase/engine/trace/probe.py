@@ -137,7 +137,8 @@ class _Probe:
 
     def _name(self, node: Node) -> str:
         if node not in self._names:
-            if isinstance(node.type, TensorType) and node.role in ("input", "layer"):
+            held = node.role in ("param", "const") and type_of_value(node.original) == node.type
+            if isinstance(node.type, TensorType) and not held:
                 self._names[node] = f"v{node.key}"
                 self._inputs[f"v{node.key}"] = _placeholder(node.type)
             else:

@@ -15,6 +15,7 @@ from shardcase.engine.trace.rewrite import closure
 _ARGUMENTS = "_shardcase_arguments"
 
 _settings: dict[str, Any] = {}
+_shapes: dict[int, tuple[Any, Any]] = {}
 _speed_ups: dict[str, Any] = {}
 _search_defaults: dict[str, Any] = {}
 
@@ -41,6 +42,16 @@ def search_settings() -> dict[str, Any]:
 def speed_ups() -> dict[str, Any]:
     """The switches that any `parallel_speed_up.json` has turned on so far, in any test."""
     return {name: value for name, value in _speed_ups.items() if value}
+
+
+def note_shapes(net: Any) -> None:
+    """Call before each compile, which leaves only a slice of each parameter."""
+    for parameter in net.get_parameters():
+        _shapes.setdefault(id(parameter), (parameter, parameter.shape))
+
+
+def whole_shape(tensor: Any) -> tuple[int, ...]:
+    return tuple(_shapes.get(id(tensor), (tensor, tensor.shape))[1])
 
 
 def arguments_of(cell: Any) -> dict[str, Any] | None:
@@ -134,5 +145,6 @@ def _search_settings() -> dict[str, Any]:
     getters = {
         **algo_parameter_config.get_algo_parameters_config_func_map,
         **_cost_model_context.get_cost_model_context_func_map,
+        "rp_matmul_mem_coef": _cost_model_context._get_rp_matmul_mem_coef,
     }
     return {name: getter() for name, getter in getters.items()}

@@ -52,6 +52,7 @@ class _Catcher:
     def __init__(self, job: TraceJob) -> None:
         self._job = job
         self._compiles: list[CaughtCompile] = []
+        self._calls: set[tuple[Any, ...]] = set()
         self._watcher: Watcher | None = None
         executors = harness.executor_module()
         executors._CellGraphExecutor.compile = self._catching(executors._CellGraphExecutor.compile)
@@ -60,6 +61,7 @@ class _Catcher:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
         self._compiles, self._watcher = [], Watcher(self._job.file)
+        self._calls.clear()
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -106,8 +108,11 @@ class _Catcher:
 
     def _trace(self, net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CaughtCompile:
         """Before the compile, which slices parameters; in a fork, so that the test sees nothing."""
-        if _is_compiled(net, args, kwargs):
+        call = (net, net.training, kwargs.get("phase"), *map(_kind, args))
+        if call in self._calls:  # Model.train asks for the same compile in every step
             return CaughtCompile(None, obstacle="compiles one net twice")
+        self._calls.add(call)
+        recording.note_shapes(net)
         if kwargs.keys() - {"phase", "do_convert", "jit_config_dict"}:
             return CaughtCompile(None, obstacle="passes inputs by keyword")
         fork = Fork(lambda _: encode(_traced(net, args)))
@@ -119,9 +124,8 @@ class _Catcher:
         return caught
 
 
-def _is_compiled(net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Model.train asks for a compile in every step. After the first, parameters are slices."""
-    return bool(net.compile_cache) and any(p.sliced for p in net.get_parameters())
+def _kind(arg: Any) -> str:
+    return f"{arg.dtype}{arg.shape}" if hasattr(arg, "shape") else repr(arg)
 
 
 def _traced(net: Any, args: tuple[Any, ...]) -> CaughtCompile:

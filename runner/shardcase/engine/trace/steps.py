@@ -7,18 +7,20 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore.nn.wrap import cell_wrapper, loss_scale
+from mindspore.parallel.auto_parallel import AutoParallel
 from mindspore.train.dataset_helper import _DataWrapper
 
 from shardcase.engine.net import catalog, dataset_splits
 from shardcase.engine.trace import context, literals, recording
 from shardcase.engine.trace.graph import Symbol, TensorType, UntraceableError, leaves, symbols
-from shardcase.engine.trace.layers import snake_case
+from shardcase.engine.trace.layers import operator_layer, snake_case
 from shardcase.engine.trace.outline import Outline
 from shardcase.engine.trace.probe import type_of_value
 from shardcase.engine.trace.tracer import ReopenError, Tracer
 from shardcase.protocol.program import (
     Cell,
     Dynamic,
+    Layer,
     LossScale,
     Optimizer,
     Parameter,
@@ -37,8 +39,6 @@ _MICRO_BATCHES = (
     ms.parallel.nn.GradAccumulation,
 )
 _INTERLEAVED = (nn.MicroBatchInterleaved, ms.parallel.nn.MicroBatchInterleaved)
-# The compiler adds the virtual dataset itself where it finds none.
-_TRANSPARENT = {"_VirtualDatasetCell": "_backbone", "AutoParallel": "network"}
 
 
 def trace(net: Any, args: tuple[Any, ...]) -> CaughtCompile:
@@ -76,7 +76,7 @@ class _StepTracer(Tracer):
         self._weights: list[Any] | None = None
 
     def run(self, net: Any, args: tuple[Any, ...]) -> CaughtCompile:
-        self._settings["training"] = bool(net.training)
+        self._settings["training"] = any(cell.training for _, cell in net.cells_and_names())
         whole = self._global(args)
         if isinstance(net, _DataWrapper):
             self._settings["dataset_sink"] = True
@@ -124,8 +124,10 @@ class _StepTracer(Tracer):
         if kind in _INTERLEAVED and self._is_outermost(args):
             self._cut_batch("interleave", cell.interleave_num)
             return self.call(cell.network, *args)
-        if kind.__name__ in _TRANSPARENT and kind.__module__.startswith("mindspore."):
-            return self.call(getattr(cell, _TRANSPARENT[kind.__name__]), *args, **kwargs)
+        if kind is AutoParallel:
+            return self.call(cell.network, *args, **kwargs)
+        if kind is cell_wrapper._VirtualDatasetCell and not _needs_its_dataset(cell):
+            return self.call(cell._backbone, *args)
         return super().call_cell(cell, args, kwargs)
 
     def _cut_batch(self, setting: str, count: int) -> None:
@@ -229,10 +231,17 @@ class _StepTracer(Tracer):
         return outputs
 
     def _net_name(self) -> str:
-        """The Cell that calls the most layers itself."""
-        classes = Counter(type(node.scope.cell) for node in self.nodes if node.role == "layer")
-        del classes[type(None)]
-        return snake_case(classes.most_common(1)[0][0].__name__) if classes else "net"
+        """The innermost Cell that has most of the layers, the loss aside."""
+        layers = [n for n in self.nodes if isinstance(n.written, Layer) and "loss" not in n.name]
+        sizes = Counter(scope for node in layers for scope in node.scope.lineage())
+        cells = [s.cell for s in self.scopes if 2 * sizes[s] > len(layers) and s.cell is not None]
+        return snake_case(type(cells[-1]).__name__) if cells else "net"
+
+
+def _needs_its_dataset(cell: Any) -> bool:
+    """The compiler adds a plain one itself, and a case has no layer outside its micro-batches."""
+    special = operator_layer(cell._virtual_dataset) != Layer("op", "_VirtualDataset")
+    return special and not isinstance(cell._backbone, _MICRO_BATCHES)
 
 
 def _queued(sink: Any) -> list[Tensor]:

@@ -25,6 +25,7 @@ from shardcase.engine.trace.graph import (
     symbols,
 )
 from shardcase.engine.trace.probe import type_of, type_of_value
+from shardcase.engine.trace.recording import whole_shape
 from shardcase.engine.trace.rewrite import closure, hooked
 from shardcase.protocol.program import Layer, Operation, Parameter, Value
 
@@ -227,7 +228,8 @@ class Tracer:
             if settings.get("to_float") == inherited.get("to_float"):
                 settings.pop("to_float", None)
             return self._layer(replace(layer, **settings), name, cell, args, {})
-        scope = Scope(cell, name, self.scope, settings, hasattr(cell, "cell_init_args"))
+        lazy = getattr(cell, "cell_init_args", "").startswith("lazy_inline_")
+        scope = Scope(cell, name, self.scope, settings, lazy)
         return self.call_in(scope, cell.construct, args, kwargs)
 
     def call_in(self, scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -280,11 +282,12 @@ class Tracer:
             known["number"] = constant.init if tensor.size == 1 else None
             return self.add("const", self._name_of(tensor, "constant"), constant, **known)
         written = Parameter(
-            literals.tensor_like(tensor),
+            replace(literals.tensor_like(tensor), shape=whole_shape(tensor)),
             requires_grad=tensor.requires_grad,
             parallel_optimizer=tensor.parallel_optimizer,
             comm_fusion=None if tensor.comm_fusion == 1 else tensor.comm_fusion,
         )
+        known["type"] = TensorType(whole_shape(tensor), tensor.dtype)
         return self.add("param", self._name_of(tensor, tensor.name), written, **known)
 
     def _name_of(self, value: Any, default: str) -> str:

@@ -1,0 +1,190 @@
+"""MindSpore's own parallel tests, under `pytest --virtual-devices` and under `shardcase import`.
+
+    python benchmarks/upstream_suite.py SUITE --python ENV --results DIR
+
+SUITE is a copy of mindspore-ai/mindspore_test at a05ce588; only its `tests` folder is needed, and
+the tests write into it. ENV has MindSpore 2.7.0 and pytest. Files are taken in a seeded random
+order, so a run that is cut short is a fair sample, and a second run goes on where it ended.
+"""
+
+import argparse
+import ast
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path, PurePath
+from xml.etree import ElementTree
+
+import shardcase
+from shardcase.convert.destination import save, sources
+from shardcase.convert.importing import ImportedFile, import_file
+from shardcase.run import Options, Session
+from shardcase.run.interpreter import find_installation
+
+PYTHON_TESTS = Path("tests/ut/python")
+PARALLEL = PYTHON_TESTS / "parallel"
+SECONDS = 600
+QUICK_FILES = 5
+
+TestId = tuple[str, str]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--python", help="the environment that runs the tests")
+    parser.add_argument("--results", type=Path, help="keep the reports and the cases here")
+    parser.add_argument("--only", choices=["pytest", "import", "report"])
+    parser.add_argument("--jobs", type=int, default=1, help="files to import at a time")
+    parser.add_argument("--quick", action="store_true", help=f"only {QUICK_FILES} files")
+    args = parser.parse_args()
+    if not (args.suite / PARALLEL).is_dir():
+        parser.error(f"{args.suite} has no folder {PARALLEL}")
+    python = find_installation(args.python).executable
+    with tempfile.TemporaryDirectory() as scratch:
+        results = (args.results or Path(scratch)).absolute()
+        results.mkdir(parents=True, exist_ok=True)
+        os.chdir(args.suite)
+        os.environ["PYTHONPATH"] = str(PYTHON_TESTS.absolute())  # as the suite's env.sh has it
+        stems = sources([PARALLEL])
+        files = random.Random(0).sample(list(stems), len(stems))
+        files = files[:QUICK_FILES] if args.quick else files
+        if args.only in (None, "pytest") and not (results / "pytest.xml").exists():
+            run_pytest(python, sorted(files), results / "pytest.xml")
+        if args.only in (None, "import"):
+            with suppress(KeyboardInterrupt):
+                run_import(python, {file: stems[file] for file in files}, results, args.jobs)
+        outcomes = read_pytest(results / "pytest.xml", files)
+        report_pytest(outcomes)
+        report_import(outcomes, read_import(results), files)
+
+
+def run_pytest(python: str, files: list[Path], report: Path) -> None:
+    folders = [Path(shardcase.__file__).parents[1], Path.cwd(), os.environ["PYTHONPATH"]]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(map(str, folders)),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    plugins = ["-p", "shardcase.pytest_plugin", "-p", "no:cacheprovider"]
+    options = ["--virtual-devices", f"--virtual-devices-timeout={SECONDS}", f"--junitxml={report}"]
+    command = [python, "-m", "pytest", "-q", "--tb=line", *plugins, *options, *files]
+    subprocess.run(command, env=environment, stdout=sys.stderr, check=False)
+
+
+def read_pytest(report: Path, files: list[Path]) -> dict[TestId, tuple[str, str]]:
+    """For each test its outcome, and its message."""
+    if not report.exists():
+        return {}
+    modules = {".".join(file.with_suffix("").parts): str(file) for file in files}
+    outcomes = {}
+    for case in ElementTree.parse(report).iter("testcase"):
+        dotted, name = case.get("classname") or case.get("name", ""), case.get("name", "")
+        if dotted not in modules:
+            dotted, _, owner = dotted.rpartition(".")
+            name = f"{owner}::{name}"
+        problem = next((part for part in case if part.tag in ("failure", "error", "skipped")), None)
+        if dotted in modules:
+            outcomes[modules[dotted], name] = (
+                ("passed", "") if problem is None else (problem.tag, problem.get("message", ""))
+            )
+    return outcomes
+
+
+def report_pytest(outcomes: dict[TestId, tuple[str, str]]) -> None:
+    if not outcomes:
+        return
+    counts = Counter(outcome for outcome, _ in outcomes.values())
+    ran = len(outcomes) - counts["skipped"]
+    print(f"pytest --virtual-devices: {share(counts['passed'], ran)} of the tests that ran pass")
+    print(f"  {counts['skipped']} more skip themselves")
+    for (file, name), (outcome, message) in sorted(outcomes.items()):
+        if outcome in ("failure", "error"):
+            print(f"  {Path(file).name}::{name}: {' '.join(message.split())[:160]}")
+
+
+def run_import(python: str, stems: dict[Path, PurePath], results: Path, jobs: int) -> None:
+    done = read_import(results)
+    waiting = [file for file in stems if str(file) not in done]
+    options = Options(jobs=jobs, timeout=SECONDS, cache=None, python=python)
+    with Session(options) as session, (results / "import.jsonl").open("a") as log:
+        for imported in session.map(lambda file: import_file(session, file, stems[file]), waiting):
+            saved = save(imported, results / "cases", overwrite=True)
+            print(json.dumps(record(saved)), file=log, flush=True)
+
+
+def record(imported: ImportedFile) -> dict:
+    lines = [line for text in imported.texts.values() for line in text.splitlines()]
+    return {
+        "file": str(imported.source),
+        "problem": imported.problem,
+        "tests": {test.name: [test.outcome, test.reason] for test in imported.tests},
+        "yaml_lines": sum(not line.lstrip().startswith(("#", "description:")) for line in lines),
+    }
+
+
+def read_import(results: Path) -> dict[str, dict]:
+    log = results / "import.jsonl"
+    records = map(json.loads, log.read_text().splitlines() if log.exists() else ())
+    return {item["file"]: item for item in records}
+
+
+def report_import(outcomes: dict, records: dict[str, dict], files: list[Path]) -> None:
+    """Only up to the first file that is missing: the slow files must not drop out of a sample."""
+    count = next((i for i, file in enumerate(files) if str(file) not in records), len(files))
+    sample = {str(file): records[str(file)] for file in files[:count]}
+    if not sample:
+        return
+    passing = [test for test, (outcome, _) in outcomes.items() if outcome == "passed"] or [
+        (file, name)
+        for file, item in sample.items()
+        for name, (outcome, _) in item["tests"].items()
+        if outcome == "passed"
+    ]
+    reasons = [
+        sample[file]["tests"].get(name, ["", sample[file]["problem"] or "it was not collected"])[1]
+        for file, name in passing
+        if file in sample
+    ]
+    print(f"shardcase import, on {len(sample)} of {len(files)} files:")
+    print(f"  {share(reasons.count(''), len(reasons))} of the passing tests convert")
+    kinds = Counter(re.sub(r"`.*?`", "...", reason.split(": ")[0]) for reason in reasons if reason)
+    for kind, number in kinds.most_common():
+        print(f"  {number:5} {kind}")
+    whole = [
+        item
+        for item in sample.values()
+        if item["tests"] and not any(reason for _, reason in item["tests"].values())
+    ]
+    python = sum(lines_of_code(Path(item["file"])) for item in whole)
+    yaml = sum(item["yaml_lines"] for item in whole)
+    tests = sum(len(item["tests"]) for item in whole)
+    print(f"  {len(whole)} files convert whole, with {tests} tests:")
+    print(f"  {yaml} lines of YAML for {python} of Python ({yaml / max(python, 1):.2f})")
+
+
+def lines_of_code(file: Path) -> int:
+    """Without blank lines, comments and docstrings."""
+    text = file.read_text(encoding="utf-8")
+    docstrings = {
+        number
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        for number in range(node.lineno, node.end_lineno + 1)
+    }
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return sum(bool(line) and line[0] != "#" and number not in docstrings for number, line in lines)
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({100 * part / max(whole, 1):.1f} %)"
+
+
+if __name__ == "__main__":
+    main()
