@@ -167,6 +167,25 @@ def test_a_pipeline_shows_each_stage_on_its_own_ranks(explain):
     assert "`first` leaves its output split [2, 2]; `second` wants [1, 1]" in second
     assert "Totals for rank 0" in output
     assert "Totals for rank 4" in output
+    assert "first  MatMul  (not on the compiled ranks)" in explain(PIPELINE, "--rank", 4)
+
+
+def test_a_slice_is_what_the_rank_gets_also_where_the_strategy_says_otherwise(explain):
+    output = explain(
+        "parallel: {parallel_mode: semi_auto_parallel, device_num: 4}\nparams: {w: [8, 4]}\n"
+        "layers: {y: {op: Tile, args: [w, [1, 2]], strategy: [[2, 2]]}}\n"
+    )
+    assert "w  [8, 4] float32, slice [4, 4]" in output
+    assert "w  [4, 4] of [8, 4]" in output
+
+
+def test_a_split_embedding_table_has_a_grid(explain):
+    output = explain(
+        "parallel: {parallel_mode: semi_auto_parallel, device_num: 4}\n"
+        "inputs: {ids: {shape: [16], dtype: int32}}\nparams: {table: [64, 32]}\n"
+        "layers: {rows: {op: Gather, args: [table, ids, 0], strategy: [[4, 1], [1]]}}\n"
+    )
+    assert "0:16 |0 | 16:32|1 | 32:48|2 | 48:64|3 |" in flowing(output)
 
 
 def test_a_strategy_that_was_overridden_is_marked(explain):

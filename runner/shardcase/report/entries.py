@@ -1,14 +1,12 @@
 """From a result, which refers to its case, to an entry, which stands alone."""
 
 import dataclasses
-import json
 import pickle
 import zlib
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import overload
 
 from shardcase.case.case import Case
-from shardcase.protocol.plan import Plan
 from shardcase.report.model import Entry
 from shardcase.report.net import net_of
 from shardcase.verdict.result import Result
@@ -33,12 +31,6 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         net=net_of(case.program) if case and with_net else None,
         plans=result.plans,
     )
-
-
-def plan_data(plan: Plan) -> dict[str, Any]:
-    """A plan as the JSON report holds it."""
-    data: dict[str, Any] = json.loads(json.dumps(plan, default=vars))
-    return data
 
 
 class PackedEntries(Sequence[Entry]):

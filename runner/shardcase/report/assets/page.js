@@ -249,7 +249,7 @@
         "h4",
         make("code.name", path),
         make("span", layer.op),
-        layer.stage !== null && make("span.tag", `stage ${layer.stage}`),
+        layer.stage && make("span.tag", layer.stage),
         fact("written", layer.written || (layer.applied && "none")),
         fact("applied", layer.applied, layer.overridden ? ".overridden" : ""),
       ),

@@ -24,7 +24,7 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
     drawn: dict[Grid, str] = {}
     first_copies: dict[tuple[str, LayerView], str] = {}
     for path, layer in explanation.layers:
-        stage = "" if layer.stage is None else f"  (stage {layer.stage})"
+        stage = layer.stage and f"  ({layer.stage})"
         yield from ("", *wrapped(f"{path}  {layer.op}{stage}", style, "", "    ", "bold"))
         sharding = without_copies(path), replace(layer, collectives=())
         if (first := first_copies.setdefault(sharding, path)) == path:

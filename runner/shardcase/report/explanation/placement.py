@@ -83,15 +83,17 @@ class Placement:
         return with_numbers if wanted == len(with_numbers) else [None] * (wanted or 0)
 
     def input_split(self, path: str, index: int) -> Shape | None:
+        """The tensor map says what a rank gets. A strategy may not: Tile's is of its output."""
         placed = self.operators.get(path)
         if placed is None:
             return None
-        inputs = placed.plan.inputs if placed.plan else ()
+        operand = placed.plan.inputs[index] if placed.plan else None
+        if operand and placed.devices and (split := placed.devices.split(operand)) is not None:
+            return split
         if placed.strategy and index < len(placed.strategy):
             counts = placed.strategy[index]
-            if index >= len(inputs) or len(counts) == len(inputs[index].shape):
-                return counts
-        return placed.devices.split(inputs[index]) if placed.devices and inputs[index:] else None
+            return counts if operand is None or len(counts) == len(operand.shape) else None
+        return None
 
     def output_split(self, path: str, index: int = 0) -> Shape | None:
         placed = self.operators.get(path)

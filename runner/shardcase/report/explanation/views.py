@@ -41,7 +41,8 @@ class CollectiveView:
 @dataclass(frozen=True)
 class LayerView:
     op: str
-    stage: int | None
+    stage: str
+    """Empty outside a pipeline."""
     written: str
     applied: str
     overridden: bool
@@ -90,14 +91,18 @@ def explain(
     shown = (path for path in flat.layers if path in chosen)
     paths = [each for path in shown for each in (path, *inner.get(path, ()))]
     parameters = _parameters(placement)
-    layers = fold_paths(
-        (path, _layer(path, placement, collectives.get(path, ()), bool(inner.get(path))))
-        for path in paths
-    )
+    stages = {path: placement.stage_of(path) for path in paths}
     order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(without_copies, paths)))}
-    last = placement.net.stages  # for the layers of stages that were not compiled
-    layers.sort(
-        key=lambda x: (last if x[1].stage is None else x[1].stage, order[without_copies(x[0])])
+    pipeline = compiled and placement.net.stages > 1
+
+    def turn(path: str) -> tuple[float, int]:
+        """Stage by stage; in each, the copies of a repeated layer stand together."""
+        stage = stages[path] if pipeline else 0
+        return math.inf if stage is None else stage, order[without_copies(path)]
+
+    layers = fold_paths(
+        (path, _layer(path, placement, collectives.get(path, ()), _stage(stages[path], pipeline)))
+        for path in sorted(paths, key=turn)
     )
     return Explanation(
         setting=_setting(placement),
@@ -106,6 +111,12 @@ def explain(
         parameters=fold_paths(x for x in parameters if not patterns or flat.owner(x[0]) in chosen),
         totals=_totals(placement.plans) if compiled else [],
     )
+
+
+def _stage(stage: int | None, pipeline: bool) -> str:
+    if not pipeline:
+        return ""
+    return "not on the compiled ranks" if stage is None else f"stage {stage}"
 
 
 def _setting(placement: Placement) -> str:
@@ -118,9 +129,10 @@ def _setting(placement: Placement) -> str:
 
 
 def _layer(
-    path: str, placement: Placement, collectives: tuple[CollectiveView, ...], has_parts: bool
+    path: str, placement: Placement, collectives: tuple[CollectiveView, ...], stage: str
 ) -> LayerView:
     placed, layer = placement.operators.get(path), placement.flat.layers.get(path)
+    has_parts = path in placement.parts
     layout, imported = None, False
     if layer:
         op, strategy, layout = layer.written.target, layer.written.strategy, layer.written.layout
@@ -142,7 +154,7 @@ def _layer(
         written = ", ".join(f"{name}: {nested(each)}" for name, each in inner)
     return LayerView(
         op=op,
-        stage=placement.stage_of(path) if placement.net.stages > 1 else None,
+        stage=stage,
         written=written,
         applied="" if applied is None else nested(applied),
         overridden=None not in (strategy, applied) and _splits(strategy) != _splits(applied),
@@ -193,8 +205,7 @@ def _operand(
     if not split or len(split) != len(operand.shape) or min(split) < 1:
         return view
     sizes = tuple(n if n < 0 else n // count for n, count in zip(operand.shape, split, strict=True))
-    # Some operators keep a tensor map that is not the whole truth. No grid beats a wrong one.
-    grid = grid_of(operand, devices) if devices and devices.split(operand) == split else None
+    grid = grid_of(operand, devices) if devices else None
     return replace(view, split=nested(split), slice=nested(sizes), grid=grid)
 
 
