@@ -92,6 +92,7 @@ def test_removing_what_is_not_there_is_a_warning():
 def test_a_shared_key_need_not_matter_to_each_case():
     cases = valid(NET + "optimizer: Adam\ncases: {a: {step: train}, b: }")
     assert [case.program.optimizer is None for case in cases] == [False, True]
+    assert len(valid(NET + "optimizer: Adam\nstep: $s\nmatrix: {s: [train, grad]}")) == 2
     assert one(dump(cases[1].source.expanded())).program == cases[1].program
 
 

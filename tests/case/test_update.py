@@ -182,6 +182,16 @@ def test_a_value_on_which_a_matrix_disagrees_is_left(update):
     assert "give each its own `when`" in said(outcome.skipped[0])
 
 
+def test_an_inherited_when_is_mended_before_it_is_copied(update):
+    text = (
+        NET + "matrix: {n: [1, 2]}\nexpect: {when: [{if: $n == 1, slices: {w: [1]}}]}\ncases: {a: }"
+    )
+    after, outcome = update(text, [plan()], [plan()])
+    assert after == text.replace("[1]", "[32, 8]")
+    assert "update again" in outcome.skipped[0].message
+    assert update(after, [plan()], [plan()])[1].changed == ("f.yaml::a[n=2]",)
+
+
 def test_ranks_and_copies(update):
     text = "parallel: {device_num: 8, pipeline_stages: 2}\ninputs: {x: [1]}\n" + BLOCK
     text += "layers: {b: {cell: block, args: [x], repeat: 2, stage: [0, 1]}}\n"

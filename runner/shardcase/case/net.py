@@ -6,7 +6,7 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.case import Keys
-from shardcase.case.findings import Findings, counted, described, listed
+from shardcase.case.findings import UNKNOWN, Findings, counted, described, listed
 from shardcase.case.layers import Names, build_layer
 from shardcase.case.models import CellModel, LayerModel, NetModel
 from shardcase.case.validate import validate
@@ -139,6 +139,8 @@ class NetBuilder:
     def _build(self, name: str, scope: Scope) -> Cell | None:
         keys, findings = ("cells", name), self._findings
         data = scope.substitute(self._written[name], keys)
+        if data is UNKNOWN:
+            return None
         if not isinstance(data, dict):
             message = f"cell `{name}` must be a map, not {described(data)}"
             findings.error(keys, message, "give it `inputs` and `layers`")

@@ -11,7 +11,7 @@ from shardcase.case.net import NetBuilder
 from shardcase.case.parallel import build_parallel
 from shardcase.case.values import literal, literals, numbers, tensor_or_plain
 from shardcase.case.variables import Scope
-from shardcase.case.variants import Variant
+from shardcase.case.variants import KIND_KEYS, Variant
 from shardcase.protocol.program import (
     Call,
     Cell,
@@ -84,46 +84,39 @@ class ProgramBuilder:
 
     def _step(self, pipelined: bool) -> dict[str, Any]:
         """The fields of a `Program` that say what is compiled around the net."""
-        model = self._model
+        model, findings = self._model, self._findings
         fields: dict[str, Any] = {
             "step": model.step,
             "amp": self._amp(),
             "interleave": model.interleave,
             "dataset_sink": model.dataset_sink,
-            **{
-                key: literals(getattr(model, key), (key,), self._findings) for key in _COMPILER_KEYS
-            },
+            "search": literals(model.search, ("search",), findings),
+            "speed_up": literals(model.speed_up, ("speed_up",), findings),
         }
-        optional = [
-            ("optimizer", model.step == "train", self._optimizer, "`step: train`"),
-            ("loss_scale", model.step == "train", self._loss_scale, "`step: train`"),
-            ("grad", model.step == "grad", None, "`step: grad`"),
-            ("sens", model.step == "grad", None, "`step: grad`")
-            if model.sens == "input"
-            else ("sens", model.step == "train", None, "`step: train`"),
-            (
-                "micro_batches",
-                pipelined or model.step == "train",
-                None,
-                "`pipeline_stages` or `step: train`",
-            ),
-        ]
-        for key, applies, read, needs in optional:
-            if applies:
-                fields[key] = read() if read else getattr(model, key)
+        for key, value, step in (
+            ("optimizer", self._optimizer(), "train"),
+            ("loss_scale", self._loss_scale(), "train"),
+            ("grad", model.grad, "grad"),
+            ("sens", model.sens, "grad" if model.sens == "input" else "train"),
+        ):
+            if model.step == step:
+                fields[key] = value
             else:
-                self._idle(key, f"without {needs}")
+                self._idle(key, f"without `step: {step}`")
+        if pipelined or model.step == "train":
+            fields["micro_batches"] = model.micro_batches
+        else:
+            self._idle("micro_batches", "without `pipeline_stages` or `step: train`")
         return fields
 
     def _idle(self, key: str, reason: str) -> None:
-        """A key that several cases share need not matter to each of them."""
+        """A key that cases of different kinds share need not matter to each of them."""
         variant, findings = self._variant, self._findings
         if self._data.get(key) in (None, [], {}):
             return
         self.idle_keys.add(key)
-        shared = variant.axes or (variant.name is not None and key not in variant.overrides)
-        decisive = [("mode",), ("step",), ("parallel", "pipeline_stages")]
-        if not shared and all(map(findings.intact, decisive)):
+        is_shared = bool(variant.axes) or key not in variant.overrides
+        if not (is_shared and variant.kinds_differ) and all(map(findings.intact, KIND_KEYS)):
             findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
 
     def _check_graph(self, main: Cell) -> None:

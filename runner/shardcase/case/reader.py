@@ -23,17 +23,8 @@ _TEXT_KEYS = frozenset(
     ["description", "error", "expr", "text", "reason", "mindspore", "skip", "xfail", "if"]
 )
 _NAMED_BY_USER = frozenset(
-    ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh"]
-) | {
-    "attrs",
-    "prim_attrs",
-    "slices",
-    "strategies",
-    "strategy",
-    "search",
-    "speed_up",
-    "parameter_plan",
-}
+    ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh", "attrs"]
+).union(["prim_attrs", "slices", "strategies", "strategy", "search", "speed_up", "parameter_plan"])
 _HARMLESS_TAGS = frozenset(
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")

@@ -19,6 +19,7 @@ _INDENTING_TAB = re.compile(r"^ *(\t)[ \t]*[^\s#]", re.MULTILINE)
 _LOOKALIKES = {"：": ":", "，": ",", "【": "[", "】": "]", "｛": "{", "｝": "}", "\u3000": " "}
 _HINTS = (
     (r"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
+    (r"""\(+["'][^"']*["'][,)]""", "YAML tears this Python tuple apart: use square brackets"),
     (r"^```", "remove this Markdown fence"),
     (r"\bexpr: *[^\s\"'][^,}]*\[", 'inside {...}, quote an `expr` that indexes: `expr: "x[0]"`'),
     (r"[{,] *\*[.\w]*[.*]|^ *\*\S*:", 'quote a name that starts with `*`: `"*.w1"`'),

@@ -167,6 +167,10 @@ class _FileUpdate:
             blocks = [expectations_of(case, self._plans[case.id]) for case in bare]
             is_whole = len(bare) == sum(1 for _ in variant.choices())
             try:
+                if not _owns_expect(variant) and any(case.id in self._changed for case in family):
+                    raise NotEditable(
+                        "the `expect` that it inherits has just changed; update again"
+                    )
                 entries = take_common(blocks) if is_whole else {}
                 own = [{"if": _condition(c), **b} for c, b in zip(bare, blocks, strict=True) if b]
                 self._edits += self._extend_expect(variant, entries, own)

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
-from shardcase.case.model_base import MAP, OTHER, Model
+from shardcase.case.model_base import OTHER, Model
 from shardcase.case.models import FILE_KEYS, CaseModel, LayerModel
 from shardcase.case.parallel_models import ParallelModel
 from shardcase.case.syntax import hint
@@ -87,8 +87,9 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
         wrong = [found for found in wrong if found[0][1]["type"] != "missing"] or wrong
         gaps = [_report(found[0][0], [e for _, e in found], keys, findings) for found in wrong]
         data = _copy(data)
+        if not sum(_remove(data, gap) for gap, _ in gaps):
+            raise findings.abandon(keys, f"this can't be read: {errors[0]['msg']}")
         for gap, is_mistake in gaps:
-            _remove(data, gap)
             if is_mistake:
                 findings.set_aside((*keys, *gap))
 
@@ -102,8 +103,6 @@ def _locate(model: type[Model], data: Any, error: ErrorDetails) -> _Spot:
     spot = _Spot((), None, None, [model])
     for position, step in enumerate(error["loc"], 1):
         is_missing = error["type"] == "missing" and position == len(error["loc"])
-        if step in (MAP, OTHER):
-            continue
         if isinstance(data, dict) and (step in data or is_missing):
             data = data.get(step)
         elif isinstance(data, list) and isinstance(step, int):
@@ -150,23 +149,26 @@ def _report(
         return _enclosing_entry(spot.keys[:-1]), True
     if value is None and spot.owner and spot.field and not spot.field[1].is_required():
         return spot.keys, False  # null is the same as leaving a key out
-    if value is not UNKNOWN:
-        wanted = [_WANTED.get(e["type"], "valid").format(**e.get("ctx", {})) for e in errors]
-        if OTHER in errors[0]["loc"][-2:] and isinstance(spot.keys[-1], str):
-            wanted.append("a map")
-        if (
-            kind == "list_type"
-            and spot.field
-            and spot.field[0] in _PER_OPERAND
-            and isinstance(keys[-1], int)
-        ):
-            keys = _enclosing_entry(keys)
-            findings.error(keys, f"`{keys[-1]}` needs one list for each operand", _example(spot))
-            return _enclosing_entry(spot.keys), True
-        choices = " or ".join(dict.fromkeys(wanted)).replace("'", "`").replace(" or False", "")
-        message = f"{_subject(keys)} must be {choices}, not {described(value)}"
+    if value is UNKNOWN:
+        pass
+    elif kind == "list_type" and isinstance(keys[-1], int) and _is_per_operand(spot):
+        entry = _enclosing_entry(keys)
+        findings.error(entry, f"`{entry[-1]}` needs one list for each operand", _example(spot))
+    else:
+        message = f"{_subject(keys)} must be {_wanted(spot, errors)}, not {described(value)}"
         findings.error(keys, message, _advice(spot, value, findings))
     return _enclosing_entry(spot.keys), True
+
+
+def _is_per_operand(spot: _Spot) -> bool:
+    return spot.field is not None and spot.field[0] in _PER_OPERAND
+
+
+def _wanted(spot: _Spot, errors: list[ErrorDetails]) -> str:
+    forms = [_WANTED.get(e["type"], "valid").format(**e.get("ctx", {})) for e in errors]
+    if OTHER in errors[0]["loc"][-2:] and isinstance(spot.keys[-1], str):
+        forms.append("a map")
+    return " or ".join(dict.fromkeys(forms)).replace("'", "`").replace(" or False", "")
 
 
 def _unknown_key(owner: type[Model], keys: Keys, value: Any, findings: Findings) -> None:
@@ -229,10 +231,11 @@ def _copy(data: Any) -> Any:
     return [_copy(item) for item in data] if isinstance(data, list) else data
 
 
-def _remove(data: Any, keys: Keys) -> None:
+def _remove(data: Any, keys: Keys) -> bool:
     try:
         for step in keys[:-1]:
             data = data[step]
         del data[keys[-1]]
-    except KeyError:  # it went with the value around it
-        pass
+    except LookupError:  # it went with the value around it
+        return False
+    return True

@@ -21,6 +21,9 @@ from shardcase.case.reader import Document
 from shardcase.case.validate import keys_of
 from shardcase.case.variables import Scope, as_text
 
+KIND_KEYS: tuple[Keys, ...] = (("mode",), ("step",), ("parallel", "pipeline_stages"))
+"""They decide which other keys matter to a case."""
+
 _LIBRARY_KEYS = {"format", "description", "include", *SHARED_KEYS}
 
 
@@ -33,6 +36,8 @@ class Variant:
     id: str
     name: str | None = None
     """Its key under `cases`."""
+    kinds_differ: bool = False
+    """Whether the cases of its document may differ in the `KIND_KEYS`."""
     data: dict[str, Any] = field(default_factory=dict)
     included: Included = field(default_factory=Included)
     axes: dict[str, list[Any]] = field(default_factory=dict)
@@ -118,13 +123,14 @@ def variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
     taken: set[str] = set()
     for document in file.documents:
         number = numbers.get(id(document), 0)
+        kinds_differ = _kinds_differ(document.data)
         for name in _case_names(document.data):
             label = (
                 name if name is not None else str(number) if len(numbers) > 1 and number else None
             )
             while label in taken:
                 label = f"{number}.{label}"
-            variant = Variant(file, document, file.text.file, name)
+            variant = Variant(file, document, file.text.file, name, kinds_differ)
             if label is not None:
                 taken.add(label)
                 variant.id += f"::{_printable(label)}"
@@ -139,6 +145,22 @@ def _is_library(data: Any) -> bool:
     if not isinstance(data, dict):
         return False
     return data.keys() <= _LIBRARY_KEYS and not data.keys() <= {"format", "description"}
+
+
+def _kinds_differ(data: Any) -> bool:
+    def written(part: Any) -> Iterator[Any]:
+        for keys in KIND_KEYS:
+            value = part
+            for key in keys:
+                value = value.get(key, UNKNOWN) if isinstance(value, dict) else value
+            if value is not UNKNOWN:
+                yield value
+
+    if not isinstance(data, dict):
+        return False
+    cases = data["cases"].values() if isinstance(data.get("cases"), dict) else ()
+    overridden = any(list(written(case)) for case in cases if case)
+    return overridden or any(isinstance(value, str) and "$" in value for value in written(data))
 
 
 def _case_names(data: Any) -> list[str] | list[None]:
