@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardcase.engine.kernels import CpuKernels
-from shardcase.engine.numerics_divergence import first_divergence
+from shardcase.engine.numerics_divergence import first_divergence, last_user
 from shardcase.engine.numerics_ranks import Member, Ranks, loss_replicas, parameter_replicas
 from shardcase.engine.numerics_reference import OneDevice
 from shardcase.engine.numerics_step import Step, dynamic_sizes, input_values, own_batches
@@ -163,11 +163,13 @@ class Check:
             rounding,
             lambda key, values: Target(key, values, self._tolerance, precision),
         )
+        backward = self._program.step != "forward" and mismatches[0].quantity != "loss"
         return Numerics(
             False,
             _comparisons(findings),
             tuple(mismatches),
             divergence,
+            layer=last_user(self._ranks, mismatches) if backward and not divergence else None,
             notes=tuple(self._notes),
         )
 
@@ -262,8 +264,9 @@ def _noise(exact: Tensors, coarse: Sequence[Tensors]) -> dict[Key, Array]:
     for key, values in exact.items():
         runs = [run[key] for run in coarse if run[key].shape == values.shape]
         moved = np.max([_finite(distance(run, values)) for run in (values, *runs)], axis=0)
-        all_noise = moved.max(initial=0) >= _finite(np.abs(values.astype(complex))).max(initial=0)
-        widespread = all_noise and values.dtype.kind == "f" and np.median(moved) > 0
+        # Where all is noise, an element that happened to stay put is no more exact than the others.
+        sizes = _finite(np.abs(values.astype(complex)))
+        widespread = values.dtype.kind == "f" and moved.sum() > sizes.sum()
         noise[key] = np.asarray(np.maximum(moved, moved.max()) if widespread else moved)
     return noise
 

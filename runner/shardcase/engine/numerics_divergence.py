@@ -8,12 +8,15 @@ import numpy as np
 
 from shardcase.engine.numerics_ranks import Member, Ranks
 from shardcase.engine.numerics_reference import OneDevice
-from shardcase.evaluate.compare import Key, Piece, Target, compare_pieces
+from shardcase.evaluate.compare import Key, Piece, Target, compare_pieces, gap
 from shardcase.evaluate.graph import Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.slices import closest, tiles
 from shardcase.evaluate.values import Array, Rounding, leaves
 from shardcase.protocol.numerics import Mismatch
+from shardcase.protocol.program import refs
+
+Computed = list[tuple[Node, Array]]
 
 
 def first_divergence(
@@ -23,8 +26,8 @@ def first_divergence(
     target: Callable[[Key, Array], Target],
 ) -> Mismatch | None:
     """A layer holds partial results and moved operands too; one of its values must be right."""
-    whole: dict[str, list[tuple[Node, Array]]] = {}
-    parts: dict[str, dict[int, list[tuple[Node, Array]]]] = defaultdict(lambda: defaultdict(list))
+    whole: dict[str, Computed] = {}
+    parts: dict[str, dict[int, Computed]] = defaultdict(lambda: defaultdict(list))
 
     def keep_whole(layer: str, rank: Rank, value: Any) -> None:
         if (tensor := _main_tensor(value)) is not None:
@@ -39,11 +42,26 @@ def first_divergence(
     for layer, computed in whole.items():
         last = computed[-1][0]
         turns = [target(("value", layer), values) for node, values in computed if node is last]
-        for number, candidates in parts[layer].items():
-            findings = list(_findings(ranks.members[number], layer, candidates, turns))
-            if findings and all(findings):
-                return findings[-1]
+        own = one_device.step.own_batches
+        for index, turn in enumerate(turns):
+            holders = [index * own // len(turns)] if own > 1 else list(parts[layer])
+            held = [(ranks.members[number], parts[layer][number]) for number in holders]
+            if mismatch := _mismatch(turn, held):
+                return mismatch
     return None
+
+
+def _mismatch(target: Target, held: Sequence[tuple[Member, Computed]]) -> Mismatch | None:
+    right: list[Piece] = []
+    for member, computed in held:
+        pieces = list(_pieces(member, computed, target))
+        findings = [compare_pieces(target, [piece]) for piece in pieces]
+        wrong = [finding for finding in findings if isinstance(finding, Mismatch)]
+        if wrong and len(wrong) == len(findings):
+            return wrong[-1]
+        right += [p for p, found in zip(pieces, findings, strict=True) if found not in wrong]
+    # Each rank may hold a right slice, and yet not the one that is missing.
+    return gap(target, right) if right else None
 
 
 def _main_tensor(value: Any) -> Array | None:
@@ -52,17 +70,27 @@ def _main_tensor(value: Any) -> Array | None:
     return max(tensors, key=np.size, default=None)
 
 
-def _findings(
-    member: Member, layer: str, candidates: Sequence[tuple[Node, Array]], turns: Sequence[Target]
-) -> Iterator[Mismatch | None]:
-    for node, values in candidates:
-        if node.instance_name.startswith(("redistribution", "parallel_optimizer")):
-            continue
-        for turn in turns:
-            part = member.output_slice(layer, turn.values.shape)
-            if part is None or part.shape != values.shape:
-                if not tiles(values.shape, turn.values.shape):
-                    continue
-                part = closest(values, turn.values)
-            found = compare_pieces(turn, [Piece((member.number,), values, part)])
-            yield found if isinstance(found, Mismatch) else None
+def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piece]:
+    whole = target.values
+    planned = member.output_slice(target.key[1], whole.shape)
+    for node, values in computed:
+        moved = node.instance_name.startswith(("redistribution", "parallel_optimizer"))
+        if not moved and tiles(values.shape, whole.shape):
+            part = planned if planned and planned.shape == values.shape else closest(values, whole)
+            yield Piece((member.number,), values, part)
+
+
+def last_user(ranks: Ranks, mismatches: Sequence[Mismatch]) -> str | None:
+    """Of the layers that read a tensor with a wrong gradient, the one nearest to the output."""
+    wrong = {mismatch.name for mismatch in mismatches}
+    wrong |= {mismatch.name.partition(".")[2] for mismatch in mismatches}  # an optimizer's state
+    users = []
+    for path, built in ranks.members[0].compiled.net.parts.layers.items():
+        prefix = path.rpartition(".")[0]
+        if built.layer.repeat:
+            prefix = prefix.rpartition(".")[0]
+        read = {f"{prefix}.{ref.name}".lstrip(".") for ref in refs(built.layer.args)}
+        owns = built.layer.kind != "cell" and any(name.startswith(f"{path}.") for name in wrong)
+        if read & wrong or owns:
+            users.append(path)
+    return users[-1] if users else None

@@ -51,8 +51,8 @@ def check_program(program: Program) -> None:
 
 def check_graph(program: Program, member: Member) -> None:
     model = member.compiled.model
-    nodes = list(model.executions())
-    for node in nodes:
+    nodes = max(list(model.executions()), list(model.nodes.values()), key=len)
+    for node in model.nodes.values():
         if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
             fix = "end the net with a real loss, such as ReduceMean"
             raise Obstacle("VirtualLoss has no value", fix, member.compiled.layer_of(node))

@@ -25,7 +25,7 @@ from shardcase.evaluate.compare import Key, Piece
 from shardcase.evaluate.graph import Model, Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
-from shardcase.evaluate.slices import Slice, closest, on_devices, tiles
+from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
 from shardcase.protocol.program import Program, Ref, Shape
 
@@ -217,7 +217,7 @@ class Ranks:
     def _outputs(
         self, finished: Sequence[Finished], expected: Mapping[Key, Array]
     ) -> Iterator[tuple[Key, Piece]]:
-        taken: dict[Key, set[Slice]] = defaultdict(set)
+        taken: dict[Key, set[Slice | None]] = defaultdict(set)
         broadcast = self._program.parallel.get("pipeline_result_broadcast")
         first = 0 if broadcast and not self._program.training else -self._stage_size
         for member, state in list(zip(self.members, finished, strict=True))[first:]:
@@ -229,25 +229,32 @@ class Ranks:
             for key, values in named_outputs(self._program, result):
                 if key not in expected:
                     continue
-                whole = expected[key]
                 if self._step.own_batches > 1:
                     values = np.atleast_1d(values)
-                promised = self._promised(member, key[1], whole.shape)
-                part = next((part for part in promised if part.shape == values.shape), None)
-                if part is None and tiles(values.shape, whole.shape):
-                    part = closest(values, whole, taken[key])
-                    taken[key].add(part)
+                part = self._place(member, key[1], values, expected[key], taken[key])
+                taken[key].add(part)
                 yield key, Piece((member.number,), values, part)
 
-    def _promised(self, member: Member, output: str, whole: Shape) -> Iterator[Slice]:
-        """In evaluation mode an output lies as the batch does; else as its layer left it."""
-        yield Slice(whole)
-        count = self._step.own_batches if self._step.own_batches > 1 else self._stage_size
-        by_batch = self._step.own_batches > 1 or not self._program.training
-        if by_batch and whole and whole[0] % count == 0:
-            yield Slice(whole).rows(count, member.number % count)
-        if part := member.output_slice(output, whole):
-            yield part
+    def _place(
+        self, member: Member, output: str, values: Array, whole: Array, taken: set[Slice | None]
+    ) -> Slice | None:
+        """In evaluation mode an output lies as the batch does. Training promises no layout."""
+        if not tiles(values.shape, whole.shape):
+            return None
+        program, own = self._program, self._step.own_batches > 1
+        count = self._step.own_batches if own else self._stage_size
+        cut = any(math.prod(splits) > 1 for splits in dataset_splits(program).values())
+        laid_out = cut and not program.training and output in map(str, program.main.outputs)
+        if own or laid_out:
+            rows = Slice(whole.shape).rows(count, member.number % count) if whole.ndim else None
+            if rows and rows.shape == values.shape and len(whole) % count == 0:
+                return rows
+        best, planned = closest(values, whole, taken), member.output_slice(output, whole.shape)
+        if planned is None or planned.shape != values.shape:
+            return best
+        # If no block is right, the mismatch should be told for the one that was meant.
+        errors = [distance(values, part.of(whole)).sum() for part in (best, planned)]
+        return best if 100 * errors[0] < errors[1] else planned
 
     def _gradients(
         self, finished: Sequence[Finished], _expected: Mapping[Key, Array]

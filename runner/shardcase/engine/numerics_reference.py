@@ -11,6 +11,7 @@ import numpy as np
 from mindspore import nn, ops
 
 from shardcase.engine import data, devices
+from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.errors import Refused, out_of_memory, refusals
 from shardcase.engine.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
 from shardcase.engine.mindir import read_model
@@ -236,9 +237,8 @@ def observer(scopes: Scopes, observe: Observer | None) -> Callable[[Rank, Any], 
 
 
 def _compiled(cell: Any, inputs: Sequence[Any]) -> Model:
-    cell.init_parameters_data = lambda auto_parallel_mode=False: {}
     executor = devices.executor()
-    with refusals():
+    with parameters_left_empty(cell), refusals():
         phase, _ = executor.compile(cell, *inputs)
     return read_model(executor._graph_executor.get_func_graph_proto(phase, "mind_ir", False))
 

@@ -1,6 +1,6 @@
 """Compares the pieces that the ranks hold with one device's whole tensor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -69,7 +69,7 @@ def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
     found = compare_pieces(target, pieces)
     if isinstance(found, Mismatch):
         return found
-    return _gap(target, {piece.slice for piece in pieces if piece.slice}) or found
+    return gap(target, pieces) or found
 
 
 def compare_pieces(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
@@ -162,11 +162,15 @@ def _texts(actual: np.generic, expected: np.generic) -> tuple[str, str]:
     return str(actual), str(expected)
 
 
-def _gap(target: Target, parts: Iterable[Slice]) -> Mismatch | None:
+def gap(target: Target, pieces: Sequence[Piece]) -> Mismatch | None:
     """Elements that no rank holds."""
-    missing = np.ones(target.values.size, bool)
+    parts = {piece.slice for piece in pieces if piece.slice}
+    if Slice(target.values.shape) in parts:
+        return None
+    places = np.arange(target.values.size)
+    missing = np.ones(len(places), bool)
     for part in parts:
-        missing[part.positions(target.values.shape)] = False
+        missing[part.of(places)] = False
     if not missing.any():
         return None
     at = int(missing.argmax())

@@ -71,7 +71,7 @@ def tiles(part: Shape, whole: Shape) -> bool:
     )
 
 
-def closest(values: Array, whole: Array, taken: Collection[Slice] = ()) -> Slice:
+def closest(values: Array, whole: Array, taken: Collection[Slice | None] = ()) -> Slice:
     """The block that is most like `values`; of equally good ones, one that is not `taken`."""
     if values.shape == whole.shape:
         return Slice(whole.shape)

@@ -88,7 +88,7 @@ class Numerics(Message):
     fix: str = ""
     """What may remove the obstacle."""
     layer: str | None = None
-    """Where the obstacle lies."""
+    """Where the obstacle lies; or where the backward pass first gives a wrong gradient."""
     stand_ins: tuple[str, ...] = ()
     """The operators that have no CPU kernel, and that our own maths stood in for."""
     notes: tuple[str, ...] = ()

@@ -13,7 +13,6 @@ _NOUNS = {
     "loss": "the loss `{}`",
     "gradient": "the gradient of `{}`",
     "change": "the change of `{}`",
-    "value": "layer `{}`",
 }
 _STALLS = {
     "deadlock": "the ranks wait for each other forever",
@@ -55,11 +54,15 @@ def _mismatches(case: Case, numerics: Numerics) -> Problem:
     layer = first.name if first.quantity in ("output", "loss") else None
     if divergence := numerics.divergence:
         layer = divergence.name
-        backward = " in the backward pass" if divergence.quantity == "gradient" else ""
-        line = f"the first layer whose values diverge{backward} is `{layer}`"
+        line = f"the first layer whose values diverge is `{layer}`"
         if (divergence.name, divergence.index) != (first.name, first.index):
             line += f": {_values(divergence)}"
         details.insert(0, line)
+    elif numerics.layer:
+        layer = numerics.layer
+        details.insert(0, f"the forward pass agrees; going back, it first shows at `{layer}`")
+    elif layer:
+        details.insert(0, "no layer's own values were found to differ, only the output")
     return Problem(_describe(first), _place(case, layer), details=tuple(details))
 
 
