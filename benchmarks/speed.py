@@ -4,6 +4,7 @@ Usage: python benchmarks/speed.py [--quick] [--repeat N]
 """
 
 import argparse
+import compileall
 import json
 import os
 import resource
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from workload import STEPS, Spec, specs
@@ -116,7 +118,9 @@ def measure(count: int, checked: int, repeat: int, folder: Path) -> list[tuple]:
     many = write_cases(specs(checked), folder / "many")
     run = [*SHARDCASE, "run", "cases", "-j", "2"]
     import_only = [sys.executable, "-c", "import os, mindspore; os._exit(0)"]
-    timed(import_only, folder)  # bytecode and the page cache, for both sides alike
+    # Both sides start as an installed wheel does: with bytecode, and in the page cache.
+    compileall.compile_dir(Path(find_spec("shardcase").origin).parent, quiet=2)
+    timed(import_only, folder)
     rounds = [
         (
             pytest(cases, folder),

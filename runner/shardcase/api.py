@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from shardcase import case as cases
-from shardcase.case import CaseNotFound, load_text
+from shardcase import case as loader  # which imports pydantic only when it is first used
+from shardcase.case import CaseNotFound
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.problem import Place, Problem
 from shardcase.engine.support import UnsupportedError
@@ -46,8 +46,15 @@ def load(
     `keyword` and `tags` select as `-k` and `--tag` do. A mistake in a file gives an InvalidCase;
     a path or id that does not exist raises CaseNotFound.
     """
-    found = cases.load([os.fspath(path) for path in paths], allow_import=allow_import)
-    return iter(cases.select(found, keyword, tags))
+    found = loader.load([os.fspath(path) for path in paths], allow_import=allow_import)
+    return iter(loader.select(found, keyword, tags))
+
+
+def load_text(
+    text: str | bytes, file: str = "case.yaml", *, allow_import: bool = False
+) -> list[Case | InvalidCase]:
+    """The cases that `file` would hold if this were its text."""
+    return loader.load_text(text, file, allow_import=allow_import)
 
 
 def run(cases: Iterable[Case | InvalidCase], options: Options | None = None) -> list[Result]:

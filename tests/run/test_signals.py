@@ -46,6 +46,15 @@ def test_a_run_that_is_killed_while_mindspore_loads_leaves_nothing(project):
     project.wait_until_nothing_is_left()
 
 
+def test_a_case_that_kills_the_warm_parent_harms_no_other(project):
+    project.importing(
+        "a", "subprocess.Popen(['sleep', '1000']); os.kill(os.getppid(), 9); time.sleep(9)"
+    )
+    project.importing("b", "time.sleep(1)")
+    assert project.run(".", "--allow-import", "-j", "2").outcomes == {"a": "crashed", "b": "passed"}
+    project.wait_until_nothing_is_left()
+
+
 def test_a_case_is_not_blamed_for_a_killed_warm_parent(project):
     sign = project.signs / "begun"
     project.importing("a", f"os.path.exists('{sign}') or (open('{sign}', 'w'), time.sleep(1000))")

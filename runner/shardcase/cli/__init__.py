@@ -1,5 +1,6 @@
 """The command line. A subcommand's module is imported only when it is used."""
 
+import gc
 import io
 import signal
 import sys
@@ -104,8 +105,12 @@ def commands() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default of 700, a tenth of a short run goes into collections
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name may not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
-    commands(prog_name="shardcase")
+    try:
+        commands(prog_name="shardcase")
+    finally:
+        gc.freeze()  # spares the last collection, of memory that is about to be given back

@@ -21,7 +21,6 @@ from shardcase.api import (
     Result,
     Session,
 )
-from shardcase.case.loading import SUFFIXES
 from shardcase.cli import Status
 from shardcase.cli.options import OutputPath, parse_partition, session_options
 from shardcase.report.model import ReportError, Run, fingerprint
@@ -38,7 +37,7 @@ _READ_AHEAD = 1000
 
 class _ReportPath(OutputPath):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if str(value).lower().endswith(SUFFIXES):  # as in `run --json a.yaml b.yaml`
+        if str(value).lower().endswith((".yaml", ".yml")):  # as in `run --json a.yaml b.yaml`
             self.fail(f"{value} is the name of a case file. Name the report's file.", param, ctx)
         return super().convert(value, param, ctx)
 
@@ -71,9 +70,10 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
     try:
         if watch:
             invocation.watch(options)
-        cases = invocation.load(*paths)
-        with Session(options) as session:
-            good = invocation.run(session, cases)
+        with Session(
+            options
+        ) as session:  # first, so that MindSpore and the cases load side by side
+            good = invocation.run(session, invocation.load(*paths))
     except ReportError as error:
         echo(f"Error: {error}", err=True)
         raise SystemExit(Status.USAGE) from None

@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module, util
 from operator import attrgetter
 from pathlib import Path
@@ -56,6 +57,9 @@ def prepare() -> None:
     parser = _parser_module()
     _remember_source_lines(parser)
     _remember_locations(parser.Parser)
+    _remember_script_names(parser)
+    # The parser calls this for nearly every name. Workers log warnings and errors only.
+    import_module("mindspore.log").debug = lambda *_, **__: None  # type: ignore[attr-defined]
     for package, names in _OFTEN_PARSED.items():
         for name in names:
             function = attrgetter(name)(import_module(f"mindspore.{package}"))
@@ -96,3 +100,14 @@ def _remember_locations(parser_class: Any) -> None:
         return known[key]
 
     parser_class.get_location = get_location
+
+
+def _remember_script_names(parser: Any) -> None:
+    """The names in a piece of Python that the graph leaves to the interpreter."""
+    names_in = cache(parser.get_script_id_attrs)
+
+    def get_script_id_attrs(script: str) -> set[str]:
+        return set(names_in(script))
+
+    # The compiler calls it through the package.
+    sys.modules[parser.__package__].get_script_id_attrs = get_script_id_attrs  # type: ignore[attr-defined]

@@ -29,6 +29,9 @@ _SET = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+# A compile is mostly small allocations and the pointers between them. Longer free lists and huge
+# pages save a tenth of its time. A C library that lacks one of these ignores it.
+_MALLOC = ("tcache_count=2048", "mxfast=0", "hugetlb=1", f"top_pad={32 << 20}")
 
 
 def command(executable: str, module: str, *args: str) -> list[str]:
@@ -36,11 +39,12 @@ def command(executable: str, module: str, *args: str) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    return {
+    kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(_DROPPED_PREFIXES) and name not in _DROPPED
-    } | _SET
+    }
+    return {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{item}" for item in _MALLOC)} | kept | _SET
 
 
 def find_installation(python: str | os.PathLike[str] | None = None) -> Installation:

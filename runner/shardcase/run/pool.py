@@ -1,12 +1,11 @@
 """The workers of this machine."""
 
+import contextlib
 import threading
 
 from shardcase.protocol.answers import Crash, Reply
 from shardcase.run.parent import Parent, ParentLostError
 from shardcase.run.worker import Request, Worker
-
-_ATTEMPTS = 3
 
 
 class Stopped(BaseException):
@@ -21,13 +20,13 @@ class Pool:
         self._slots = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._parent: Parent | None = None
+        self._apart: list[Parent] = []
         self._idle: list[Worker] = []
         self._stopped = False
 
     def start(self) -> Parent:
         with self._lock:
-            if self._stopped:
-                raise Stopped
+            self._check_not_stopped()
             if self._parent is None or self._parent.lost:
                 self._discard()
                 self._parent = Parent(self._executable)
@@ -35,19 +34,17 @@ class Pool:
 
     def ask(self, request: Request) -> Reply:
         with self._slots:
-            for _ in range(_ATTEMPTS):
-                try:
-                    return self._attempt(request)
-                except ParentLostError:
-                    continue
-        if self._stopped:
-            raise Stopped
-        return Reply(Crash(f"lost its parent process {_ATTEMPTS} times in a row"))
+            with contextlib.suppress(ParentLostError):
+                return self._attempt(request)
+            with contextlib.suppress(ParentLostError):
+                return self._attempt_apart(request)
+        self._check_not_stopped()
+        return Reply(Crash("was killed with its parent process, twice in a row"))
 
     def stop(self) -> None:
         """Make every `ask` raise Stopped. Takes no lock, so a signal handler may call it."""
         self._stopped = True
-        if parent := self._parent:
+        for parent in filter(None, [self._parent, *self._apart]):
             parent.hang_up()
 
     def close(self) -> None:
@@ -57,8 +54,7 @@ class Pool:
 
     def _attempt(self, request: Request) -> Reply:
         parent = self.start()
-        if self._stopped:  # while the parent was being started
-            raise Stopped
+        self._check_not_stopped()  # `stop` may have missed a parent that was being made
         with self._lock:
             worker = self._idle.pop() if request.shared and self._idle else None
         worker = worker or Worker(parent)
@@ -73,6 +69,22 @@ class Pool:
                 return reply
         worker.close()
         return reply
+
+    def _attempt_apart(self, request: Request) -> Reply:
+        """Under a parent of its own: if one job kills parents, no other is to suffer twice."""
+        self._check_not_stopped()
+        with contextlib.closing(Parent(self._executable)) as parent:
+            self._apart.append(parent)
+            try:
+                self._check_not_stopped()
+                with contextlib.closing(Worker(parent)) as worker:
+                    return worker.ask(request)
+            finally:
+                self._apart.remove(parent)
+
+    def _check_not_stopped(self) -> None:
+        if self._stopped:
+            raise Stopped
 
     def _discard(self) -> None:
         if self._parent:

@@ -1,6 +1,7 @@
 """Our end of one worker: hand it a job, and watch its time and memory until it answers."""
 
 import contextlib
+import os
 import re
 import signal
 import socket
@@ -16,6 +17,7 @@ from shardcase.run.log import Log, complaints
 from shardcase.run.parent import Parent, ParentLostError, describe_status
 
 _POLL_SECONDS = 0.05
+_SUSPENDED_SECONDS = 5  # a poll takes this long only after Ctrl-Z, which is not the job's fault
 _MAX_LOG_BYTES = 256 << 20
 _CRASH_LOG_LINES = 20
 # MindSpore keeps about 0.3 MB of each compile, and all of a large graph.
@@ -95,7 +97,7 @@ class Worker:
         unsent, received = memoryview(request.job.encode() + b"\n"), bytearray()
         self._connection.settimeout(_POLL_SECONDS)
         while not received.endswith(b"\n"):
-            silent = False
+            silent, looked = False, time.monotonic()
             try:
                 if unsent:
                     unsent = unsent[self._connection.send(unsent, socket.MSG_NOSIGNAL) :]
@@ -107,6 +109,8 @@ class Worker:
                 silent = True
             except ConnectionError:
                 return self._death()
+            if (away := time.monotonic() - looked) > _SUSPENDED_SECONDS:
+                deadline += away
             # A process that the worker started may hold the socket open after it has died.
             if not self._alive() and silent:
                 return self._death()
@@ -137,7 +141,12 @@ class Worker:
         return None
 
     def _death(self) -> Crash:
-        status = self._end()
+        try:
+            status = self._end()
+        except ParentLostError:
+            with contextlib.suppress(OSError):  # what the job started, which the parent would end
+                os.killpg(self._pid, signal.SIGKILL)
+            raise
         cause = ", as when the machine runs out of memory" if status == -signal.SIGKILL else ""
         return Crash(f"{describe_status(status)}{cause}")
 
