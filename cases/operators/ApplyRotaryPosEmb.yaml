@@ -18,7 +18,7 @@ cases:
     expect:
       strategies: {y: [[2, 1, 2], [2, 1, 2], [1, 1], [1, 1], [2]]}
       collectives: {AllGather: 4}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for ApplyRotaryPosEmb.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 1, 2], [2, 1, 2], [2, 1], [2, 1], [2]]}}

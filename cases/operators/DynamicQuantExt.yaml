@@ -11,7 +11,7 @@ cases:
     expect:
       strategies: {y: [[4, 1]]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for DynamicQuantExt.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[8, 1]]}}

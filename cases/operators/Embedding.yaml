@@ -8,28 +8,28 @@ inputs:
 params:
   table: [8, 8]
 layers:
-  y: {op: Embedding, args: [ids, table], strategy: [[2, 1], [2, 1]]}
+  y: {op: Embedding, args: [ids, table], strategy: [[1, 1], [4, 1]]}
 cases:
   forward:
     expect:
-      strategies: {y: [[2, 1], [2, 1]]}
-      slices: {table: [4, 8]}
+      strategies: {y: [[1, 1], [4, 1]]}
+      slices: {table: [2, 8]}
       collectives:
-        - {op: AllReduce, ranks: [0, 1], count: 1}
-        - {op: AllGather, ranks: [0, 2], count: 1}
+        - {op: ReduceScatter, ranks: [0, 1, 2, 3], count: 1}
+        - {op: AllGather, ranks: [0, 1, 2, 3], count: 1}
         - {count: 2}
       numerics: true
   backward:
     step: grad
     grad: all
-    layers: {loss: {op: Sin, args: [y], strategy: [[2, 1, 1]]}}
+    layers: {loss: {op: Sin, args: [y], strategy: [[4, 1, 1]]}}
     expect:
       collectives:
-        - {op: AllReduce, layer: y, direction: forward, ranks: [0, 1], count: 1}
-        - {op: AllReduce, layer: y, direction: backward, ranks: [0, 1], count: 1}
-        - {op: AllReduce, layer: table, direction: backward, ranks: [0, 2], count: 1}
-        - {count: 3}
-      numerics: true
+        - {op: ReduceScatter, direction: forward, ranks: [0, 1, 2, 3], count: 1}
+        - {op: AllGather, direction: backward, ranks: [0, 1, 2, 3], count: 1}
+        - {count: 2}
+      # No numerics: MindSpore has no CPU kernel for EmbeddingDenseBackward.
+  # The rows of the table and the ids can't both be split.
   refused:
-    layers: {y: {strategy: [[1, 4], [1, 1]]}}
-    expect: {error: shape value 2 at dim index 1 cannot be divisible by strategy value 4}
+    layers: {y: {strategy: [[2, 1], [2, 1]]}}
+    expect: {error: param_strategy .* is not supported}

@@ -16,7 +16,7 @@ cases:
       collectives:
         - {op: AllReduce, ranks: [0, 1, 2, 3], count: 1}
         - {count: 1}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for FFNExt.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 1], [1, 2], [2, 1]]}}

@@ -28,4 +28,4 @@ cases:
   # A head's own features can't be split.
   refused:
     layers: {y: {strategy: [[1, 1, 1, 2], [1, 1, 1, 2], [1, 1, 1, 2]]}}
-    expect: {error: 'input strategy must be \{\{1, 1, 1, 1\}'}
+    expect: {error: The input strategy must be}

@@ -46,5 +46,5 @@ cases:
       collectives: {AllGather: 1}
       numerics: true
   refused:
-    layers: {y: {strategy: [[3, 1], [1, 1]]}}
-    expect: {error: power of 2}
+    layers: {y: {strategy: [[1, 1], [1, 4]]}}
+    expect: {error: shape value 2 at dim index 1 cannot be divisible by strategy value 4}

@@ -12,12 +12,12 @@ cases:
     expect:
       strategies: {y: [[2, 1, 2], [1], [2, 1, 2]]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for IndexAddExt.
   backward:
     step: grad
     expect:
       collectives: {}
-      numerics: true
+      # No numerics: as above.
   refused:
     layers: {y: {strategy: [[2, 2, 1], [1], [2, 2, 1]]}}
     expect: {error: split}

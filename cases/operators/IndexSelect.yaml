@@ -13,7 +13,7 @@ cases:
       strategies: {y: [[1, 2], [2]]}
       slices: {table: [6, 8]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for IndexSelect.
   backward:
     step: grad
     grad: all
@@ -21,7 +21,7 @@ cases:
       collectives:
         - {op: AllReduce, layer: table, direction: backward, count: 1}
         - {count: 1}
-      numerics: true
+      # No numerics: as above.
   refused:
     layers: {y: {strategy: [[4, 1], [1]]}}
     expect: {error: shape value 6 at dim index 0 cannot be divisible by strategy value 4}

@@ -17,7 +17,7 @@ cases:
       strategies: {y: [[1, 4, 1, 1], [1], [1, 4, 1, 1]]}
       slices: {cache: [2, 1, 8, 8]}
       collectives: {AllGather: 1}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for KVCacheScatterUpdate.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 1, 1, 1], [2], [2, 1, 1, 1]]}}

@@ -20,7 +20,7 @@ cases:
       strategies: {y: [[2, 1, 2], [1, 1, 2, 1], [1, 1, 2, 1], [2, 1], [2]]}
       slices: {keys: [4, 16, 1, 16], values: [4, 16, 1, 16]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for PagedAttention.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[1, 1, 1], [1, 1, 1, 2], [1, 1, 1, 2], [1, 1], [1]]}}

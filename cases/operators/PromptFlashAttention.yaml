@@ -16,7 +16,7 @@ cases:
     expect:
       strategies: {y: [[2, 2, 1, 1], [2, 2, 1, 1], [2, 2, 1, 1]]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for PromptFlashAttention.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 2, 1, 1], [2, 2, 1, 1], [2, 1, 1, 1]]}}

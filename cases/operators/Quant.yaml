@@ -10,7 +10,7 @@ cases:
     expect:
       strategies: {y: [[2, 2]]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for Quant.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[1, 4]]}}

@@ -14,7 +14,7 @@ cases:
       strategies: {y: [[2, 1], [1, 2], [2]]}
       slices: {w: [8, 8], scale: [8]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for QuantBatchMatmul.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 2], [1, 2], [2]]}}

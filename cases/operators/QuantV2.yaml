@@ -14,7 +14,7 @@ cases:
       strategies: {y: [[2, 2], [2], [2]]}
       slices: {scale: [4], offset: [4]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for QuantV2.
   # No backward case: it serves inference only.
   # The operands split a shared axis differently. MindSpore says no more than this.
   refused:

@@ -19,7 +19,7 @@ cases:
       strategies: {y: [[1, 1, 4], [1, 1, 4], [1, 1, 4, 1], [1, 1, 4, 1], [1]]}
       slices: {keys: [4, 16, 1, 16], values: [4, 16, 1, 16]}
       collectives: {AllGather: 1}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for ReshapeAndCache.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[1, 1, 4], [1, 1, 4], [1, 1, 4, 1], [1, 1, 4, 1], [2]]}}

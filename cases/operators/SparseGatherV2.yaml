@@ -13,15 +13,16 @@ cases:
       strategies: {y: [[1, 2], [2, 1]]}
       slices: {table: [8, 8]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for SparseGatherV2.
+  # The gradient is sparse, so its indices and its values are gathered instead of summed.
   backward:
     step: grad
     grad: all
     expect:
       collectives:
-        - {op: AllReduce, layer: table, direction: backward, count: 1}
-        - {count: 1}
-      numerics: true
+        - {op: AllGather, layer: table, direction: backward, ranks: [0, 2], count: 2}
+        - {count: 2}
+      # No numerics: as above.
   refused:
     layers: {y: {strategy: [[1, 1], [1, 4]]}}
     expect: {error: shape value 2 at dim index 1 cannot be divisible by strategy value 4}

@@ -11,7 +11,7 @@ cases:
     expect:
       strategies: {y: [[4, 1, 1]]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for TopKRouter.
   # No backward case: integers have no gradient.
   refused:
     layers: {y: {strategy: [[2, 2, 1]]}}

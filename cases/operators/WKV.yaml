@@ -22,7 +22,7 @@ cases:
       strategies: {y: [[2], [2], [2, 1, 2], [2, 1, 2], [2, 2], [2, 2], [2, 2]]}
       slices: {decay: [4], first: [4]}
       collectives: {AllGather: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for WKV.
   refused:
     layers: {y: {strategy: [[1], [1], [2, 2, 1], [2, 2, 1], [2, 1], [2, 1], [2, 1]]}}
     expect: {error: sequence length can't be shard}

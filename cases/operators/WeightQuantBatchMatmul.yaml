@@ -17,7 +17,7 @@ cases:
         - {op: AllReduce, ranks: [0, 2], count: 1}
         - {op: AllGather, ranks: [0, 1], count: 1}
         - {count: 2}
-      numerics: true
+      # No numerics: MindSpore has no CPU kernel for WeightQuantBatchMatmul.
   # No backward case: it serves inference only.
   refused:
     layers: {y: {strategy: [[2, 2], [1, 2], [2]]}}

@@ -1,0 +1,16 @@
+description: >-
+  The gradient of a split, complex output compiles on rank 0 alone. The ones that seed it already
+  have a slice's shape and are sliced again, which leaves nothing for the other ranks.
+tags: [wrongly-refused]
+parallel: {parallel_mode: semi_auto_parallel, device_num: 2, global_rank: all}
+inputs:
+  x: [2, 4]
+layers:
+  y: {op: FFT, args: [x], strategy: [[2, 1]]}
+step: grad
+expect: {numerics: true}
+cases:
+  bug:
+    xfail: Rank 1 is refused for an empty shape.
+  real-output:
+    layers: {size: {op: ComplexAbs, args: [y], strategy: [[2, 1]]}}
