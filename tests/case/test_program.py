@@ -70,6 +70,24 @@ def test_optimizers(written, optimizer):
     assert (program.optimizer, program.training) == (optimizer, True)
 
 
+def test_settings_beside_parallel_reach_the_program():
+    settings = "search: {a: 1}\nspeed_up: {b: true}\nrepeat_dim_direct: right\ninterleave: 2\n"
+    program = one(f"{NET}{settings}step: grad\ngrad: all\nsens: input").program
+    assert (program.search, program.speed_up) == ({"a": 1}, {"b": True})
+    assert (program.repeat_dim_direct, program.interleave) == ("right", 2)
+    assert (program.grad, program.sens) == ("all", "input")
+
+
+def test_a_mesh_for_each_operand_and_output():
+    sharding = "mesh: [{a: 8}, {b: 8}], layout: [[a]], out_layout: [[b]]"
+    layer = one(f"layers: {{y: {{op: A, {sharding}}}}}").program.main.layers["y"]
+    assert (layer.meshes, layer.layout, layer.out_layout) == (
+        ({"a": 8}, {"b": 8}),
+        (("a",),),
+        (("b",),),
+    )
+
+
 def test_precision():
     program = one(f"{NET}step: train\namp: O2\nloss_scale: {{value: 64, dynamic: true}}").program
     assert (program.amp, program.loss_scale) == (MixedPrecision("O2"), LossScale(64, True))

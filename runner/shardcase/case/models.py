@@ -374,6 +374,11 @@ class CaseModel(NetModel):
         {"enable_flash_attention_load_balance": True},
         default={},
     )
+    repeat_dim_direct: Literal["left", "right"] | None = key(
+        "Where devices with the same slice of the inputs lie in the dataset's device matrix:"
+        " `right` makes them neighbours. Default: `left`.",
+        "right",
+    )
     amp: AmpForm | None = key("Automatic mixed precision: a level, or {level, dtype}.", "O2")
     loss_scale: LossScaleForm | None = key("For `step: train`: a fixed scale, or a map.", 1024)
     calls: list[CallModel] = key(

@@ -26,7 +26,7 @@ from shardcase.protocol.program import (
 _MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
 _NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
 _STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches")
-_COMPILER_KEYS = ("search", "speed_up")
+_COMPILER_KEYS = ("search", "speed_up", "repeat_dim_direct")
 
 
 class ProgramBuilder:
@@ -90,6 +90,7 @@ class ProgramBuilder:
             "amp": self._amp(),
             "interleave": model.interleave,
             "dataset_sink": model.dataset_sink,
+            "repeat_dim_direct": model.repeat_dim_direct,
             "search": literals(model.search, ("search",), findings),
             "speed_up": literals(model.speed_up, ("speed_up",), findings),
         }
