@@ -4,6 +4,7 @@ The public names are those of `shardcase.api`, which is imported when the first 
 Its `run` is `run_cases` here, where `run` is a package.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -53,6 +54,4 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from shardcase import api
-
-        return api.run if name == "run_cases" else getattr(api, name)
+        return getattr(import_module("shardcase.api"), "run" if name == "run_cases" else name)

@@ -1,4 +1,6 @@
 import math
+import re
+from pathlib import Path
 
 import pytest
 
@@ -46,3 +48,14 @@ def test_a_closed_session_says_so(project):
     session.close()
     with pytest.raises(RuntimeError, match="closed"):
         session.run(api.load(project.folder))
+
+
+def test_the_examples_of_the_manual_run(project, monkeypatch, capsys):
+    manual = Path(__file__).parents[2] / "docs/api.md"
+    examples = re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)
+    project.mlp("cases/mlp")
+    monkeypatch.chdir(project.folder)
+    assert len(examples) == 2
+    for example in examples:
+        exec(example, {})
+    assert "cases/mlp.yaml 0 {'w1': (32, 8)" in capsys.readouterr().out

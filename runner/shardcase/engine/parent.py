@@ -2,8 +2,6 @@
 
 It never runs a kernel, after which its children would hang. When its control socket closes, for
 whatever reason, it ends its workers, removes their files and exits.
-
-Requests are datagrams: `fork` with a socket and a log file gives a pid, `end PID` an exit status.
 """
 
 import contextlib
@@ -19,9 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from shardcase.engine.support import INSTALL, UnsupportedError, check_release
-
-READY = b"ready"
-MAX_MESSAGE = 1 << 16
+from shardcase.protocol import control
 
 
 def main(control_fd: str, scratch: str) -> NoReturn:
@@ -39,8 +35,8 @@ def main(control_fd: str, scratch: str) -> NoReturn:
 
 
 class _Parent:
-    def __init__(self, control: socket.socket, scratch: Path) -> None:
-        self._control, self._scratch = control, scratch
+    def __init__(self, connection: socket.socket, scratch: Path) -> None:
+        self._control, self._scratch = connection, scratch
         self._workers: set[int] = set()
 
     def start(self) -> None:
@@ -59,19 +55,19 @@ class _Parent:
             os.chdir(self._scratch)
             _load_mindspore()
         except (UnsupportedError, OSError) as error:
-            self._control.send(str(error).encode(errors="replace")[:MAX_MESSAGE])
+            self._control.send(str(error).encode(errors="replace")[: control.MAX_BYTES])
             self.exit()
         fcntl.fcntl(self._control, fcntl.F_SETFL, 0)
         signal.signal(signal.SIGIO, signal.SIG_DFL)
-        self._control.send(READY)
+        self._control.send(control.READY)
 
     def serve(self) -> None:
         while True:
-            request, descriptors, _, _ = socket.recv_fds(self._control, MAX_MESSAGE, 2)
+            request, descriptors, _, _ = socket.recv_fds(self._control, control.MAX_BYTES, 2)
             match request.split():
-                case [b"fork"]:
+                case [control.FORK]:
                     number = self._fork(*descriptors)
-                case [b"end", pid]:
+                case [control.END, pid]:
                     number = self._end(int(pid))
                 case _:
                     return

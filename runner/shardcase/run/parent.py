@@ -8,8 +8,8 @@ import subprocess
 import threading
 from collections.abc import Sequence
 
-from shardcase.engine import parent as remote
 from shardcase.engine.support import INSTALL, UnsupportedError
+from shardcase.protocol import control
 from shardcase.run import interpreter, scratch
 from shardcase.run.log import Log
 
@@ -35,7 +35,7 @@ class Parent:
         arguments = (str(theirs.fileno()), str(self.scratch))
         with theirs:
             self._process = subprocess.Popen(
-                interpreter.command(executable, remote.__name__, *arguments),
+                interpreter.command(executable, "shardcase.engine.parent", *arguments),
                 env=interpreter.environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=self._log.fd,
@@ -46,11 +46,11 @@ class Parent:
 
     def fork(self, connection: socket.socket, log: Log) -> int:
         """The new worker's pid. Raises UnsupportedError if MindSpore could not be set up."""
-        return self._request(b"fork", [connection.fileno(), log.fd])
+        return self._request(control.FORK, [connection.fileno(), log.fd])
 
     def end(self, pid: int) -> int:
         """Kill a worker, if it still lives, and return its exit status."""
-        return self._request(b"end %d" % pid)
+        return self._request(b"%s %d" % (control.END, pid))
 
     def hang_up(self) -> None:
         """Make the parent end its workers and exit. This wakes every thread that waits for one."""
@@ -84,7 +84,7 @@ class Parent:
                 raise UnsupportedError(self._failure)
             try:
                 socket.send_fds(self._control, [request], descriptors)
-                return int(self._control.recv(remote.MAX_MESSAGE))
+                return int(self._control.recv(control.MAX_BYTES))
             except (OSError, ValueError):
                 self.lost = True
                 raise ParentLostError from None
@@ -92,11 +92,11 @@ class Parent:
     def _await_start(self) -> None:
         self._control.settimeout(_START_SECONDS)
         try:
-            message = self._control.recv(remote.MAX_MESSAGE)
+            message = self._control.recv(control.MAX_BYTES)
         except OSError:
             message = b""
         self._control.settimeout(None)
-        if message == remote.READY:
+        if message == control.READY:
             self._ready = True
         elif message:
             self._failure = message.decode(errors="replace")

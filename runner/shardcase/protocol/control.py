@@ -1,0 +1,11 @@
+"""The datagrams between the user's process and the warm parent.
+
+The parent first sends READY, or why it can't use MindSpore. It answers each request with a number.
+"""
+
+READY = b"ready"
+FORK = b"fork"
+"""Comes with the worker's socket and its log file. The answer is its pid."""
+END = b"end"
+"""Followed by a space and a worker's pid. The answer is its exit status."""
+MAX_BYTES = 1 << 16
