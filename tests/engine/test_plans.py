@@ -78,6 +78,17 @@ def test_a_shared_cell_has_its_parameters_once(plans):
     assert plan.param_bytes == 2 * 32 * 32 * 4
 
 
+def test_a_split_gather_tells_its_own_sum_from_its_gradient(plans):
+    (plan,) = plans(
+        SEMI % "" + "inputs: {ids: {shape: [8, 2], dtype: int32}}\nparams: {table: [16, 4]}\n"
+        "layers: {y: {op: Gather, args: [table, ids, 0], strategy: [[4, 1], [2, 1]]}}\nstep: train"
+    )
+    forward = [c for c in plan.collectives if c.direction == "forward"]
+    assert [(c.layer, c.role, len(c.ranks)) for c in forward] == [("y", "operator", 4)]
+    assert [len(c.ranks) for c in plan.collectives if c.role == "gradient"] == [2]
+    assert plan.layers["y"].inputs[0].parameter == "table"
+
+
 def test_data_parallel_reduces_each_gradient(plans):
     (plan,) = plans("""
         parallel: {parallel_mode: data_parallel, device_num: 8}

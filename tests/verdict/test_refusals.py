@@ -167,6 +167,13 @@ REFUSALS = {
         "",
         "micro size(3)",
     ),
+    "several losses": (
+        case("a: {op: Tanh, args: [x]}", "y: {op: MatMul, args: [x, w]}", rest="step: grad\n"),
+        "grad",
+        "needs one loss, and this net has several outputs",
+        "name one under `outputs`, or add them up in a last layer",
+        "multi output",
+    ),
     "device count": (
         case("y: {op: ReLU, args: [x]}", devices=6),
         "6}",

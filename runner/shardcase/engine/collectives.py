@@ -66,7 +66,8 @@ def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str |
     owner = owner and scopes.in_copy(owner, execution.copy)
     if "parallel_optimizer" in name:
         return "parallel_optimizer", owner or moved or layer, None
-    if owner or "mirror" in name.lower():
+    # The nodes that replace an operator inherit its weight's name, so that name proves nothing.
+    if "mirror" in name.lower() or "/Grad__Mirror" in node.scope:
         return "gradient", owner or layer, None
     if "grad_reducer-" in node.scope:
         return "gradient", execution.user, None

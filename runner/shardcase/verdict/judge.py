@@ -22,7 +22,7 @@ from shardcase.protocol.numerics import Numerics, Tolerance
 from shardcase.verdict.expectations import misses
 from shardcase.verdict.numerics import judge_numerics
 from shardcase.verdict.refusal import explain_refusal
-from shardcase.verdict.refusal.reason import log_messages
+from shardcase.verdict.refusal.reason import log_messages, reasons
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
@@ -105,7 +105,7 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
         problem = explain_refusal(case, refusal, answer_to)
         return Result(case, Outcome.FAILED, (problem,), refusal=problem)
     problem = explain_refusal(case, refusal)
-    texts = (refusal.exception, *refusal.log)
+    texts = (refusal.exception, *refusal.log, *reasons(refusal))  # users copy what we show
     others = tuple(
         Problem(
             f"MindSpore refused the case, but nothing that it said matches `{error.pattern}`",

@@ -17,7 +17,7 @@ from shardcase.verdict.refusal.site import Site, find_site
 from shardcase.verdict.refusal.strategies import strategy_diagnoses
 from shardcase.verdict.words import listed, written
 
-_ABOUT_SHARDING = re.compile(r"Failure: ?operator|frontend/parallel/")
+_ABOUT_THE_STRATEGY = re.compile(r"Failure: ?operator|goes for nothing|/(ops_info|tensor_layout)/")
 _TRIALS, _TRIALS_WHEN_LARGE, _LARGE = 8, 2, 200  # compiles to spend on a suggestion; layers
 _SUGGESTIONS = 3
 
@@ -43,8 +43,10 @@ def _diagnose(
     site = find_site(case, refusal, reason)
     if site is None:
         return Diagnosis("MindSpore refuses the case", ())
-    if not _ABOUT_SHARDING.search(refusal.exception) or site.layer.kind == "cell":
+    if "frontend/parallel/" not in refusal.exception or site.layer.kind == "cell":
         return operand_diagnosis(site, reason)
+    if not _ABOUT_THE_STRATEGY.search(refusal.exception):
+        return Diagnosis(f"MindSpore gave up while sharding {site.subject}", site.keys)
     trials = _Trials(case, site, refusal.rank, answer_to)
     for diagnosis in strategy_diagnoses(site, reason):
         working = trials.working(diagnosis.candidates)

@@ -94,6 +94,11 @@ def _dataset(case: Case, _: re.Match[str]) -> Diagnosis:
     return Diagnosis(message, ("parallel", "dataset_strategy"))
 
 
+def _several_outputs(case: Case, _: re.Match[str]) -> Diagnosis:
+    message = "the gradient of a sharded net needs one loss, and this net has several outputs"
+    return Diagnosis(message, ("step",), "name one under `outputs`, or add them up in a last layer")
+
+
 def _setting(case: Case, match: re.Match[str]) -> Diagnosis | None:
     """MindSpore's Python side names the keyword."""
     named = [key for key in case.program.parallel if key in match.string and key != "parallel_mode"]
@@ -108,5 +113,6 @@ _RULES: dict[str, Rule] = {
     r"device_num' must be divisible by 8": _device_count,
     r"(?i)device.?num.* divi\w+ by .*stage|stage.?num.* divi": _devices_per_stage,
     r"operator _VirtualDataset|dataset.strategy": _dataset,
+    r"loss cnode for multi output": _several_outputs,
     r"set_auto_parallel_context|full_batch": _setting,
 }
