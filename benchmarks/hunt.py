@@ -58,6 +58,8 @@ def hunt(session: Session, target: Target, cap: int) -> dict[str, Any]:
     layers = target.case.program.main.layers
     own = [name for name, layer in layers.items() if layer.target == target.operator]
     record: dict[str, Any] = dict(zip(("operator", "step", "devices"), target.key, strict=True))
+    if not target.case.expect.numerics:
+        return record | {"left_out": "the library has no numerics for it"}
     try:
         findings = Sweep(session, target.case, own, cap).run(search_modes=())
     except SweepError as error:
@@ -117,6 +119,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="two operators, forward on 4 devices")
     parser.add_argument("--cap", type=int, default=40, help="candidates to try in one sweep")
     parser.add_argument("--only", action="append", default=[], metavar="NAME", help="an operator")
+    parser.add_argument("--partition", default="1/1", metavar="I/N", help="every Nth sweep")
     parser.add_argument("--library", type=Path, default=LIBRARY)
     parser.add_argument("--report", action="store_true", help="only print what LOG holds")
     parser.add_argument("-j", "--jobs", type=int)
@@ -126,11 +129,17 @@ def main() -> None:
         wanted = targets(args.library, [*QUICK] if args.quick else args.only)
         if args.quick:
             wanted = (target for target in wanted if target.key[1:] == PASSES[0])
-        todo = [target for target in wanted if target.key not in done]
+        part, parts = map(int, args.partition.split("/"))
+        todo = [target for target in [*wanted][part - 1 :: parts] if target.key not in done]
         with Session(Options(jobs=args.jobs, numerics=True, cache=None)) as session:
-            for record in session.map(lambda target: hunt(session, target, args.cap), todo):
+
+            def logged(target: Target) -> None:
+                line = json.dumps(hunt(session, target, args.cap)) + "\n"
                 with args.log.open("a") as log:
-                    log.write(json.dumps(record) + "\n")
+                    log.write(line)
+
+            for _ in session.map(logged, todo):
+                pass
     report([*read(args.log).values()])
 
 

@@ -109,19 +109,19 @@ def check_patterns(
     program: Program, patterns: Sequence[str], slots: Sequence[Slot] | None = None
 ) -> None:
     """Without `slots`, it checks what can be known before a compile."""
-    layers = {path: layer for path, _, _, layer in _leaves(program, program.main, None, "")}
+    leaves = _leaves(program, program.main, None, "")
+    layers = [Slot(cell, name, None, (path,), layer) for path, cell, name, layer in leaves]
     usable = find_slots(program) if slots is None else slots
-    opaque = [path for path, layer in layers.items() if layer.kind in _HAVE_INSIDES]
+    opaque = [slot for slot in layers if slots is None and slot.written.kind in _HAVE_INSIDES]
     for pattern in patterns:
         if any(_names(pattern, slot) for slot in usable):
             continue
         heads = [pattern[: end + 1] for end, letter in enumerate(f"{pattern}.") if letter in ".*"]
-        if slots is None and any(lies_in(head.rstrip("."), p) for p in opaque for head in heads):
+        if any(_names(head.rstrip("."), slot) for slot in opaque for head in heads):
             continue
-        names = [slot.name for slot in usable] + (opaque if slots is None else [])
+        names = [*dict.fromkeys(slot.name for slot in (*usable, *opaque))]
         others = f"these take one: {listed(names, most=12)}" if names else "no layer takes one"
-        if found := next((path for path in layers if lies_in(pattern, path)), None):
-            kind = layers[found].kind
+        if kind := next((slot.written.kind for slot in layers if _names(pattern, slot)), None):
             why = "the compiler applies none to it"
             if kind in ("expr", "fn"):
                 why = f"write the `{kind}` as an `op`"
@@ -168,8 +168,10 @@ def _leaves(
 
 
 def _names(pattern: str, slot: Slot) -> bool:
-    in_cell = slot.cell is not None and pattern in (slot.layer, f"{slot.cell}.{slot.layer}")
-    return in_cell or any(lies_in(pattern, path) for path in slot.paths)
+    """By a path, or as the layer is called inside its cell."""
+    own = f"{slot.layer}.{slot.inner}" if slot.inner else slot.layer
+    in_cell = (own, f"{slot.cell}.{own}") if slot.cell else ()
+    return any(lies_in(pattern, path) for path in (*slot.paths, *in_cell))
 
 
 def _advice(pattern: str, names: Sequence[str]) -> str:

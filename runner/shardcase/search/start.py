@@ -83,6 +83,8 @@ def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
     usable = [slot for slot in find_slots(program, layers) if slot.paths[0] in layers]
     if plans:
         usable = [slot for slot in usable if any(applied.get(slot.paths[0], ()))]
+    elif not all(chosen(usable, [pattern]) for pattern in patterns):
+        raise CannotStart(verdict_on(session, case))  # before it came to that layer's stage
     check_patterns(program, patterns, usable)
     slots = chosen(usable, patterns)
     if not slots:

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 from shardcase.case.case import Case
 from shardcase.protocol import encode
@@ -73,6 +74,7 @@ class Sweep:
             self._try_as_written()
         else:
             self._search()
+        self._check_other_layers()
         self._finished = True
         return self.findings
 
@@ -99,6 +101,18 @@ class Sweep:
             interrupted=not self._finished,
             notes=start.notes,
         )
+
+    def _check_other_layers(self) -> None:
+        """If nothing compiled, the cause may lie with a layer that is not swept."""
+        trials = self._trials.done.values()
+        paths = [path for slot in self._start.slots for path in slot.paths]
+        elsewhere = [t for t in trials if t.blamed and not _is_about(t.blamed, paths)]
+        if elsewhere and not any(trial.cost for trial in trials):
+            self._give_up(elsewhere[0])
+
+    def _give_up(self, trial: Trial) -> NoReturn:
+        case = replace(self._start.case, program=self._trials.program(trial.choice))
+        raise CannotStart(verdict_on(self._session, case))
 
     def _pick(self, search_mode: str) -> Trial:
         case = self._start.case
@@ -159,8 +173,9 @@ class Sweep:
                 blamed = [*range(len(choice))]
             changes = {index: [*itertools.islice(others[index], 1)] for index in blamed}
             if not any(changes.values()):
-                case = replace(start.case, program=trials.program(trial.choice))
-                raise CannotStart(verdict_on(self._session, start.case if blamed else case))
+                if not blamed:
+                    self._give_up(trial)
+                return None
             for index, strategies in changes.items():
                 choice[index] = next(iter(strategies), choice[index])
         return None

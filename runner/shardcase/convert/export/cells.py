@@ -153,15 +153,18 @@ class Classes:
         """Primitives get a Cell around them, for the settings that only a Cell can have."""
         own, first = [placed.name for placed in run], run[0]
         used = dict.fromkeys(ref for placed in run for ref in refs(placed.layer.args))
-        held = [*dict.fromkeys(body.identifiers[r.name] for r in used if body.holds(r.name))]
-        taken = [ref for ref in used if ref.name not in own and not body.holds(ref.name)]
-        given = {r: body.names.new(str(r)) if r.index else body.name_of(r) for r in taken}
+        elsewhere = {ref.name for placed in others for ref in refs(placed.layer.args)}
+        # A pipeline can send a parameter to a second stage only if both get it as an argument.
+        tied = elsewhere & body.cell.params.keys()
+        kept = [ref.name for ref in used if body.holds(ref.name) and ref.name not in tied]
+        held = [body.identifiers[name] for name in dict.fromkeys(kept)]
+        taken = [ref for ref in used if ref.name not in (*own, *kept)]
+        given = {r: body.names.new(str(r)) if r.index else body.identifiers[r.name] for r in taken}
         inner = _Body(body.cell, body.identifiers, body.names, given)
         inner.init += [f"self.{name} = {name}" for name in held]
         for placed in run:
             self._layer(inner, placed)
-        outside = (body.cell.outputs, *(placed.layer.args for placed in others))
-        wanted = {ref.name for ref in refs(outside)}
+        wanted = elsewhere | {ref.name for ref in body.cell.outputs}
         result = ", ".join(body.identifiers[n] for n in [n for n in own if n in wanted] or own[-1:])
         stage = first.stages[0]
         title = f"{body.identifiers[first.name]}_cell" if stage is None else f"stage{stage}"
@@ -302,7 +305,7 @@ class Classes:
         plain = layer.kind == "nn" and not _GIVES_STATE_TOO.search(layer.target)
         if layer.kind != "cell" and not (plain and len(arguments) == 1):
             again = [f"{name} = layer(*args)", f"args = carried({name}, args)"]
-            return [f"args = {tuple_of(arguments)}", loop, *indented(again)]
+            return [f"{name} = args = {tuple_of(arguments)}", loop, *indented(again)]
         count = len(self._program.cells[layer.target].outputs) if layer.kind == "cell" else 1
         first, rest = arguments[:count], arguments[count:]
         if count == 1 and first:

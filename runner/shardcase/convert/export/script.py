@@ -21,7 +21,7 @@ from shardcase.verdict.result import Result
 # A field that is not listed is new to the format. A case that uses it is refused, not cut down.
 _EXPORTED = {
     Program: "cells mode parallel soc step training optimizer micro_batches amp loss_scale calls "
-    "import_paths grad sens search interleave dataset_sink",
+    "import_paths grad sens search interleave dataset_sink speed_up",
     Cell: "params consts shared lazy_inline name",
     Layer: "args attrs prim_attrs strategy out_strategy inner_strategies layout out_layout mesh "
     "stage recompute repeat to_float meshes parameter_plan segment",
@@ -30,7 +30,18 @@ _EXPORTED = {
     Call: "grad sens",
 }
 _VARIABLES = {"Net", "Gradients", "net", "rank", "under_msrun", "devices", "optimizer", "inputs"}
-_VARIABLES |= {"phase", "compiler", "model", "weight", "name", "strategy", "ranks", "attrs", "primitive"}
+_VARIABLES |= {
+    "phase",
+    "compiler",
+    "model",
+    "weight",
+    "name",
+    "strategy",
+    "ranks",
+    "attrs",
+    "primitive",
+    "file",
+}
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 600
 
 _SHOW = """\

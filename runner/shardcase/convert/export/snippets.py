@@ -56,7 +56,7 @@ def shaped_like(output, values):
     return tuple(map(shaped_like, output, values if one_each else [values] * len(output)))""",
 }
 
-_STANDARD = ("os", "sys")
+_STANDARD = ("json", "os", "sys", "tempfile")
 _FROM = {
     "mindspore": ("Layout", "Parameter", "Symbol", "Tensor", "lazy_inline", "mint", "nn", "ops"),
     "mindspore._c_expression": ("MSContext",),

@@ -40,6 +40,11 @@ def context(program: Program, lookup: Lookup) -> Iterator[str]:
         yield call("set_algo_parameters", *keywords(algorithm))
     if cost_model:
         yield call("set_cost_model_context", *keywords(cost_model))
+    if program.speed_up:
+        yield 'with tempfile.NamedTemporaryFile("w", suffix=".json") as file:'
+        yield f"    json.dump({source(program.speed_up)}, file)"
+        yield "    file.flush()"
+        yield '    ms.set_context(ascend_config={"parallel_speed_up_json_path": file.name})'
 
 
 def gradient_class(program: Program) -> list[str]:
@@ -72,7 +77,7 @@ def wrappers(program: Program, lookup: Lookup) -> Iterator[str]:
         yield "net = Gradients(net)"
     if program.step == "train":
         yield from _training(program, accumulates=bool(count))
-    if program.training:
+    if program.training and not program.dataset_sink:
         yield "net.set_train()"
 
 
