@@ -90,7 +90,8 @@ class Browser:
               const ids = [...document.querySelectorAll(".row .id")];
               const link = ids.find((id) => id.textContent === {json.dumps(id)}).parentNode;
               if (link.href === location.href) return done();
-              addEventListener("hashchange", () => done());
+              const main = document.querySelector("main");
+              new MutationObserver(() => done()).observe(main, {{ childList: true }});
               link.click();
             }})"""
         )

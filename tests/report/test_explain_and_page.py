@@ -356,7 +356,9 @@ def test_text_from_a_case_stays_text(page, reports, tmp_path):
 
 def test_ten_thousand_cases_cost_the_page_few_elements(page, reports, tmp_path):
     mlp = read_report(reports / "run.json").cases[0]
-    cases = [entry(f"many.yaml[n={n}]") for n in range(9999)] + [replace(mlp, id="the last")]
+    cases = [entry(f"many.yaml[n={n}]") for n in range(9750)]
+    for n in range(250):  # enough different plans that the later ones are stored deflated
+        cases.append(replace(mlp, id=f"plan {n}", plans=(replace(mlp.plans[0], param_bytes=n),)))
     (tmp_path / "page.html").write_text(html_text(Report(Run("2.10.0"), cases)), encoding="utf-8")
     page.open(tmp_path / "page.html")
     assert page.texts("#count") == ["10000 of 10000 cases"]
@@ -370,8 +372,9 @@ def test_ten_thousand_cases_cost_the_page_few_elements(page, reports, tmp_path):
         })"""
     )
     assert len(page.texts(".row")) > shown
-    page.search("the last")
-    page.show("the last")
+    page.search("plan 249")
+    page.show("plan 249")
+    assert "249 bytes" in page.texts("td")
     assert page.texts(".layer .name") == ["up", "act", "down"]
 
 

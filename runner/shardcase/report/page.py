@@ -3,8 +3,10 @@
 The script shows one case at a time, and parses a case's details only when it is opened.
 """
 
+import base64
 import hashlib
 import json
+import zlib
 from importlib.resources import files
 from itertools import islice
 from typing import Any
@@ -92,8 +94,11 @@ class _Shardings:
         return self._numbers[key]
 
     def chunks(self) -> list[str]:
+        """The first is JSON. The others are also deflated, to a small part of their size."""
         starts = range(0, len(self._texts), _CHUNK)
-        return [f"[{','.join(self._texts[start : start + _CHUNK])}]" for start in starts]
+        chunks = [f"[{','.join(self._texts[start : start + _CHUNK])}]" for start in starts]
+        deflated = (zlib.compress(x.encode("utf-8", "backslashreplace")) for x in chunks[1:])
+        return [*chunks[:1], *(f'"{base64.b64encode(each).decode()}"' for each in deflated)]
 
 
 def _embedded(data: object, grids: _Grids) -> str:

@@ -15,6 +15,12 @@
     return parsed.get(id);
   }
 
+  async function inflate(id) {
+    const bytes = Uint8Array.from(atob(data(id)), (character) => character.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    parsed.set(id, await new Response(stream).json());
+  }
+
   // `make("td.wide", ...)`; children that are empty, false or null are left out.
   function make(selector, ...children) {
     const [tag, ...classes] = selector.split(".");
@@ -35,7 +41,8 @@
     );
 
   const { outcomes, cases, chunkSize } = data("index");
-  const item = (list, n) => data(`${list}-${Math.floor(n / chunkSize)}`)[n % chunkSize];
+  const chunkOf = (list, n) => `${list}-${Math.floor(n / chunkSize)}`;
+  const item = (list, n) => data(chunkOf(list, n))[n % chunkSize];
   const tone = (outcome) => (outcome === "passed" ? "good" : outcomes[outcome] ? "mild" : "bad");
   cases.forEach((each, number) => {
     each.number = number;
@@ -298,12 +305,15 @@
 
   // One case
 
-  function open(each) {
+  async function open(each) {
     links.get(opened)?.classList.remove("open");
     opened = each;
     links.get(each)?.classList.add("open");
     links.get(each)?.scrollIntoView({ block: "nearest" });
     const details = item("details", each.number);
+    const chunk = chunkOf("shardings", details.sharding);
+    if (typeof data(chunk) === "string") await inflate(chunk);
+    if (opened !== each) return; // another case was opened meanwhile
     const sharding = item("shardings", details.sharding);
     const facts = [
       sharding.setting,
