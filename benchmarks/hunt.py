@@ -23,7 +23,7 @@ LIBRARY = Path(__file__).parents[1] / "cases" / "operators"
 PASSES = (("forward", 4), ("forward", 8), ("gradients", 4), ("gradients", 8))
 QUICK = ("MatMul", "UnsortedSegmentMax")
 COLUMNS = ("candidates", "tried", "legal", "verified", "unverified", "wrong", "crashed")
-# Operators of these kinds share their sharding code, so they come last in each pass.
+# Operators of these kinds share their sharding code, so they come last, with a quarter of the cap.
 ALIKE = {"activation", "broadcast", "comparison", "elementwise", "fft"}
 
 
@@ -60,8 +60,9 @@ def hunt(session: Session, target: Target, cap: int) -> dict[str, Any]:
     record: dict[str, Any] = dict(zip(("operator", "step", "devices"), target.key, strict=True))
     if not target.case.expect.numerics:
         return record | {"left_out": "the library has no numerics for it"}
+    budget = max(cap // 4, 2) if ALIKE & {*target.case.tags} else cap
     try:
-        findings = Sweep(session, target.case, own, cap).run(search_modes=())
+        findings = Sweep(session, target.case, own, budget).run(search_modes=())
     except SweepError as error:
         return record | {"left_out": str(error)}
     except CannotStart as error:

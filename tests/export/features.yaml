@@ -65,6 +65,9 @@ cases:
     layers:
       y: {strategy: null, layout: [[dp, mp], [mp, null]], out_layout: [[[dp, mp], null]]}
       z: {op: GeLU, args: [y], mesh: {a: 8}, layout: [[null, a]]}
+  repeated-slices:
+    parallel: {dataset_strategy: [[2, 1]]}
+    repeat_dim_direct: right
   dynamic:
     inputs: {x: [{divisor: 8}, 32]}
   reshard:

@@ -81,9 +81,9 @@ def same_splits(one: Strategy, other: Strategy) -> bool:
 
 def find_slots(program: Program, known: Iterable[str] = ()) -> list[Slot]:
     """In the order of evaluation. Only a compile tells the `known` paths inside `nn` layers."""
-    layers = {path: rest for path, *rest in _leaves(program, program.main, None, "")}
+    layers = {leaf[0]: leaf[1:] for leaf in _leaves(program, program.main, None, "")}
     inside: dict[str, dict[str, None]] = {
-        path: dict.fromkeys(layer.inner_strategies) for path, (*_, layer) in layers.items()
+        path: dict.fromkeys(layer.inner_strategies) for path, (_, _, layer) in layers.items()
     }
     for path in known:
         head = path

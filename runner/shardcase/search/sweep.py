@@ -66,8 +66,7 @@ class Sweep:
         search_modes: Sequence[str] = SEARCH_MODES,
     ) -> Findings:
         self._trials.on_trial = on_trial
-        picks = self._session.map(self._pick, search_modes)
-        self._references.update(zip(search_modes, picks, strict=True))
+        self._references.update(self._session.map(lambda m: (m, self._pick(m)), search_modes))
         if self.candidates <= self._trials.left:
             self._trials.run(itertools.product(*self._start.spaces), doubtful=True)
             self._coverage = "enumerated"

@@ -154,6 +154,12 @@ class Classes:
         own, first = [placed.name for placed in run], run[0]
         used = dict.fromkeys(ref for placed in run for ref in refs(placed.layer.args))
         elsewhere = {ref.name for placed in others for ref in refs(placed.layer.args)}
+        wanted = elsewhere | {ref.name for ref in body.cell.outputs}
+        if cut := next((n for n, name in enumerate(own[:-1], 1) if name in wanted), 0):
+            # A Cell with two outputs would add nodes to the graph.
+            self._outline(body, run[:cut], [*run[cut:], *others])
+            self._outline(body, run[cut:], [*run[:cut], *others])
+            return
         # A pipeline can send a parameter to a second stage only if both get it as an argument.
         tied = elsewhere & body.cell.params.keys()
         kept = [ref.name for ref in used if body.holds(ref.name) and ref.name not in tied]
@@ -164,9 +170,7 @@ class Classes:
         inner.init += [f"self.{name} = {name}" for name in held]
         for placed in run:
             self._layer(inner, placed)
-        wanted = elsewhere | {ref.name for ref in body.cell.outputs}
-        result = ", ".join(body.identifiers[n] for n in [n for n in own if n in wanted] or own[-1:])
-        stage = first.stages[0]
+        result, stage = body.identifiers[own[-1]], first.stages[0]
         title = f"{body.identifiers[first.name]}_cell" if stage is None else f"stage{stage}"
         member, name = f"self.{body.names.new(title)}", self._module.new(title.capitalize())
         self._finish(name, inner, held, [*given.values()], result, lazy=False)

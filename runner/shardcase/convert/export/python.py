@@ -47,7 +47,7 @@ def is_plain(name: str) -> bool:
 
 
 def string(text: str) -> str:
-    quoted = ascii(text)
+    quoted = ascii(text).replace("#", "\\x23")  # `##[...]` is a command to a CI runner
     return quoted if '"' in text or "'" in text else f'"{quoted[1:-1]}"'
 
 

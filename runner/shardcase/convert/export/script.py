@@ -15,13 +15,13 @@ from shardcase.convert.export.tensors import is_dynamic
 from shardcase.protocol.lookup import Lookup
 from shardcase.protocol.plan import COLLECTIVES, LayerPlan
 from shardcase.protocol.program import Call, Cell, Layer, Parameter, Program, Tensor
-from shardcase.report.escape import visible
+from shardcase.report.escape import defused, visible
 from shardcase.verdict.result import Result
 
 # A field that is not listed is new to the format. A case that uses it is refused, not cut down.
 _EXPORTED = {
     Program: "cells mode parallel soc step training optimizer micro_batches amp loss_scale calls "
-    "import_paths grad sens search interleave dataset_sink speed_up",
+    "import_paths grad sens search interleave dataset_sink speed_up repeat_dim_direct",
     Cell: "params consts shared lazy_inline name",
     Layer: "args attrs prim_attrs strategy out_strategy inner_strategies layout out_layout mesh "
     "stage recompute repeat to_float meshes parameter_plan segment",
@@ -169,7 +169,7 @@ def _docstring(case: Case, observed: Observed, standalone: bool) -> str:
         for paragraph in paragraphs
         if paragraph
     )
-    text = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    text = defused(text).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     if case.program.mode == "graph":
         count = case.program.device_num
         needs = (

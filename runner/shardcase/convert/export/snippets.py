@@ -63,7 +63,7 @@ _FROM = {
     "mindspore.common.initializer": ("Normal", "initializer"),
     "mindspore.communication": ("get_rank", "init"),
     "mindspore.nn.cell": ("_cell_graph_executor",),
-    "mindspore.nn.wrap.cell_wrapper": ("_TrainGradAccuStepCell",),
+    "mindspore.nn.wrap.cell_wrapper": ("_TrainGradAccuStepCell", "_VirtualDatasetCell"),
     "mindspore.nn.wrap.loss_scale": ("_TrainGradAccuWithLossScaleCell",),
     "mindspore.parallel": ("set_algo_parameters",),
     "mindspore.parallel._cost_model_context": ("set_cost_model_context",),
