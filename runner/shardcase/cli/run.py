@@ -120,7 +120,7 @@ class _Invocation:
                 changed = watcher.wait()
 
     def run(self, session: Session, cases: Iterable[Case | InvalidCase]) -> bool:
-        """Whether all was good. An interrupted run reports what finished, and then raises."""
+        """Whether all was good. An interrupted run reports what finished, and then exits."""
         started = time.monotonic()
         reporter = Reporter(json=self.json, junit=self.junit, html=self.html, quiet=self.quiet)
         selection = _Selection(cases, self.partition)
@@ -152,7 +152,7 @@ class _Invocation:
             )
         )
         if interrupted:
-            raise KeyboardInterrupt
+            raise SystemExit(Status.INTERRUPTED)
         return reporter.good
 
     def _results(

@@ -88,6 +88,9 @@ class Parent:
             except (OSError, ValueError):
                 self.lost = True
                 raise ParentLostError from None
+            except KeyboardInterrupt:  # the next request would get this one's answer
+                self.hang_up()
+                raise
 
     def _await_start(self) -> None:
         self._control.settimeout(_START_SECONDS)

@@ -8,8 +8,8 @@ from shardcase.run.parent import Parent, ParentLostError
 from shardcase.run.worker import Request, Worker
 
 
-class Stopped(BaseException):
-    """The session was stopped before this job ended. As with Ctrl-C, nothing may swallow it."""
+class Stopped(KeyboardInterrupt):
+    """The session was stopped before this job ended, which callers treat as they do Ctrl-C."""
 
 
 class Pool:

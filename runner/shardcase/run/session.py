@@ -110,11 +110,11 @@ class Session:
                 yield _pop_when_done(pending)
             if self._stopped:
                 raise Stopped
-        except (KeyboardInterrupt, Stopped):
+        except KeyboardInterrupt:
             self.stop()
             threads.shutdown(cancel_futures=True)
             yield from (f.result() for f in pending if not f.cancelled() and not f.exception())
-            raise KeyboardInterrupt from None
+            raise
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
