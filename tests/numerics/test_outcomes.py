@@ -70,6 +70,12 @@ def test_what_each_step_compares(mlp, changes, tensors):
         "vars: {type: float16}, step: train",
         "vars: {type: bfloat16}, step: grad",
         f"vars: {{rows: {{divisor: 4}}}}, step: train, layers: {{{MEAN}}}",
+        "step: grad, inputs: {x: {shape: [null, 16]}, g: [null, 4]}, layers: {up: {strategy:"
+        " [[1, 1], [1, 2]]}, gated: {op: Mul, args: [down, g], strategy: [[1, 2], [1, 2]]}}",
+        "step: train, parallel: {pipeline_stages: 2}, layers: {up: {strategy: null, stage: 0},"
+        " act: {strategy: null}, down: {strategy: null, stage: 1},"
+        " tied: {op: MatMul, args: [act, w1], attrs: {transpose_b: true}, stage: 1},"
+        " both: {op: MatMul, args: [tied, down], attrs: {transpose_a: true}}}",
         "step: grad, parallel: {dataset_strategy: data_parallel}",
         "parallel: {dataset_strategy: data_parallel}",
         "parallel: {dataset_strategy: [[1, 2]]}",

@@ -7,7 +7,7 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore import ops
+from mindspore import _c_expression, ops
 from mindspore.common.api import _pynative_executor
 from mindspore.ops.primitive import _run_op
 
@@ -44,7 +44,11 @@ class CpuKernels:
                 return stand_in(node, read(operands))
             if node.op == "ShapeCalc":
                 return shape_calc(node, read(operands))
-            return self._run(node, _ADAPTERS.get(node.op, tuple)(operands))
+            if node.op == "ReduceSum" and operands[3] and not np.size(read(operands[1])):
+                return read(operands[0])  # `skip_mode`, which only a graph's runtime honours
+            if node.op == "BatchMatMul":
+                operands = _same_batches(operands)
+            return self._run(node, operands)
         except Obstacle:
             raise
         except Exception as error:
@@ -57,18 +61,41 @@ class CpuKernels:
             self._primitives[node.primitive] = _primitive(node.primitive)
         primitive = self._primitives[node.primitive]
         arguments = [to_mindspore(operand) for operand in operands]
-        result = to_numpy(_run_op(primitive, primitive.name, arguments))
+        result = to_numpy(_call(primitive, arguments))
         for operand, argument in zip(leaves(operands), leaves(arguments), strict=True):
             if isinstance(operand, Variable):
                 operand.value = to_numpy(argument)
         return result.item() if node.type is None and isinstance(result, np.ndarray) else result
 
 
-def kernel_obstacle(error: Exception, operator: str) -> Obstacle:
+def _call(primitive: Any, arguments: list[Any]) -> Any:
+    try:
+        return _run_op(primitive, primitive.name, arguments)
+    except (RuntimeError, AttributeError) as error:
+        # Some newer operators have no kernel of their own, but a function that calls others.
+        function = _functions().get(primitive.name.lower())
+        if function is None or not _lacks_kernel(error):
+            raise
+    _pynative_executor.clear_res()
+    return function(primitive, arguments)
+
+
+@cache
+def _functions() -> dict[str, Any]:
+    names = (name for name in dir(_c_expression) if name.startswith("pyboost_"))
+    return {"".join(name.split("_")[1:]): getattr(_c_expression, name) for name in names}
+
+
+def _lacks_kernel(error: BaseException) -> bool:
+    signs = ("Unsupported op", "unregistered", "__infer__")
+    return any(sign in str(error) for sign in signs)
+
+
+def kernel_obstacle(error: BaseException, operator: str) -> Obstacle:
     _pynative_executor.clear_res()
     lines = (line.strip() for line in str(error).splitlines())
     reason = next((line for line in lines if line and not line.startswith("-")), "")
-    if "Unsupported op" in str(error) or "is unregistered" in str(error):
+    if _lacks_kernel(error):
         return Obstacle(f"MindSpore has no CPU kernel for {operator}")
     return Obstacle(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")
 
@@ -131,6 +158,3 @@ def _same_batches(operands: Sequence[Any]) -> Sequence[Any]:
     left, right, *others = read(operands)
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     return *(np.broadcast_to(x, batch + x.shape[-2:]) for x in (left, right)), *others
-
-
-_ADAPTERS = {"BatchMatMul": _same_batches}

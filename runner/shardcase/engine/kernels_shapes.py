@@ -22,7 +22,9 @@ _Attribute = mind_ir_pb2.AttributeProto
 def shape_calc(node: Node, operands: Sequence[Any]) -> Any:
     shapes_only = node.attrs["only_depend_shape"]
     described = tuple(map(_described, operands, shapes_only))
-    return _calculated(node.attrs["functor"].data, tuple(shapes_only), described)
+    several = isinstance(node.type, tuple) and any(isinstance(item, tuple) for item in node.type)
+    count = len(node.type) if several and isinstance(node.type, tuple) else None
+    return _calculated(node.attrs["functor"].data, tuple(shapes_only), described, count)
 
 
 def _described(value: Any, shape_only: bool) -> Any:
@@ -36,68 +38,77 @@ def _described(value: Any, shape_only: bool) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _calculated(functor: bytes, shapes_only: tuple[bool, ...], operands: tuple[Any, ...]) -> Any:
-    model = mind_ir_pb2.ModelProto(
-        ir_version="1.1", producer_name="MindSpore", little_endian=True, mind_ir_version=3
-    )
-    model.model_version = ms.__version__
-    model.graph.name = "shapes"
-    shapes: list[tuple[int, ...]] = []
-
-    def apply(operator: str, inputs: Sequence[str]) -> Any:
-        name = f"node{len(model.graph.node)}"
-        primitive = model.primitives.add(name=f"{operator}:{name}", op_type=operator)
-        model.graph.node.add(
-            name=name, output=[name], input=inputs, op_type=f"REF::{primitive.name}"
-        )
-        return name, primitive
-
-    def operand(kind: str, content: Any) -> str:
-        if kind == "tuple":
-            return str(apply("MakeTuple", [operand(*item) for item in content])[0])
-        if kind == "tensor":
-            name = f"input{len(shapes)}"
-            shapes.append(content)
-            model.graph.input.add(name=name).tensor.add(
-                dims=content, data_type=mind_ir_pb2.TensorProto.FLOAT
-            )
-            return name
-        name = f"node{len(model.graph.node)}"
-        value = model.graph.node.add(name=name, output=[name], op_type="Constant").attribute.add()
-        value.name = "value"
-        if kind == "number":
-            _set_number(value, content)
-        else:
-            value.type = _Attribute.TUPLE
-            for number in content:
-                value.values.add(type=_Attribute.INT64, ints=[number])
-        return name
-
-    result, primitive = apply("ShapeCalc", [operand(*item) for item in operands])
-    primitive.attribute.add().ParseFromString(functor)
-    flags = primitive.attribute.add(name="only_depend_shape", type=_Attribute.TUPLE)
+def _calculated(
+    functor: bytes, shapes_only: tuple[bool, ...], operands: tuple[Any, ...], count: int | None
+) -> Any:
+    """One shape, or a tuple of `count`."""
+    graph = _Graph()
+    result = graph.apply("ShapeCalc", *(graph.operand(*item) for item in operands))
+    attributes = graph.model.primitives[-1].attribute
+    attributes.add().ParseFromString(functor)
+    flags = attributes.add(name="only_depend_shape", type=_Attribute.TUPLE)
     for flag in shapes_only:
         flags.values.add(type=_Attribute.BOOL, ints=[int(flag)])
-    model.graph.output.add(name=result)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "shapes.mindir")
-        path.write_bytes(model.SerializeToString())
-        graph = nn.GraphCell(ms.load(str(path)))
-    ms.set_context(mode=ms.GRAPH_MODE)
-    try:
-        return _numbers(graph(*(ms.Tensor(np.zeros(shape, np.float32)) for shape in shapes)))
-    finally:
-        ms.set_context(mode=ms.PYNATIVE_MODE)
+    shapes = [result]
+    if count is not None:
+        indices = [graph.operand("number", index) for index in range(count)]
+        shapes = [graph.apply("TupleGetItem", result, index) for index in indices]
+    # A graph can't return an empty tuple, so each shape gets a number in front.
+    padded = [graph.apply("SequenceAdd", graph.operand("numbers", (0,)), item) for item in shapes]
+    found = tuple(
+        tuple(map(int, shape[1:])) for shape in graph.run(graph.apply("MakeTuple", *padded))
+    )
+    return found[0] if count is None else found
 
 
-def _set_number(attribute: Any, number: int | None) -> None:
-    if number is None:
-        attribute.type = _Attribute.NONE
-    else:
-        attribute.type, attribute.i = _Attribute.INT64, number
+class _Graph:
+    def __init__(self) -> None:
+        self.model = mind_ir_pb2.ModelProto(
+            ir_version="1.1",
+            producer_name="MindSpore",
+            model_version=ms.__version__,
+            little_endian=True,
+            mind_ir_version=3,
+        )
+        self.model.graph.name = "shapes"
+        self._inputs: list[Any] = []
 
+    def apply(self, operator: str, *inputs: str) -> str:
+        primitive = f"{operator}:{len(self.model.primitives)}"
+        self.model.primitives.add(name=primitive, op_type=operator)
+        return str(self._node(f"REF::{primitive}", inputs).name)
 
-def _numbers(value: Any) -> Any:
-    if isinstance(value, ms.Tensor):
-        value = value.asnumpy().tolist()
-    return tuple(map(_numbers, value)) if isinstance(value, tuple | list) else value
+    def operand(self, kind: str, content: Any) -> str:
+        if kind == "tuple":
+            return self.apply("MakeTuple", *(self.operand(*item) for item in content))
+        if kind == "tensor":
+            given = self.model.graph.input.add(name=f"input{len(self._inputs)}")
+            given.tensor.add(dims=content, data_type=mind_ir_pb2.TensorProto.FLOAT)
+            self._inputs.append(ms.Tensor(np.zeros(content, np.float32)))
+            return str(given.name)
+        node = self._node("Constant", ())
+        if kind == "numbers":
+            items = node.attribute.add(name="value", type=_Attribute.TUPLE).values
+            for number in content:
+                items.add(type=_Attribute.INT64, ints=[int(number)])
+        elif content is None:
+            node.attribute.add(name="value", type=_Attribute.NONE)
+        else:
+            node.attribute.add(name="value", type=_Attribute.INT64, i=int(content))
+        return str(node.name)
+
+    def run(self, output: str) -> Any:
+        self.model.graph.output.add(name=output)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "shapes.mindir")
+            path.write_bytes(self.model.SerializeToString())
+            cell = nn.GraphCell(ms.load(str(path)))
+        ms.set_context(mode=ms.GRAPH_MODE)
+        try:
+            return cell(*self._inputs)
+        finally:
+            ms.set_context(mode=ms.PYNATIVE_MODE)
+
+    def _node(self, operator: str, inputs: Sequence[str]) -> Any:
+        name = f"node{len(self.model.graph.node)}"
+        return self.model.graph.node.add(name=name, output=[name], input=inputs, op_type=operator)

@@ -17,6 +17,7 @@ from shardcase.protocol.numerics import Mismatch
 from shardcase.protocol.program import refs
 
 Computed = list[tuple[Node, Array]]
+_MOVING = ("redistribution", "parallel_optimizer")
 
 
 def first_divergence(
@@ -25,7 +26,6 @@ def first_divergence(
     rounding: Rounding,
     target: Callable[[Key, Array], Target],
 ) -> Mismatch | None:
-    """A layer holds partial results and moved operands too; one of its values must be right."""
     whole: dict[str, Computed] = {}
     parts: dict[str, dict[int, Computed]] = defaultdict(lambda: defaultdict(list))
 
@@ -71,11 +71,16 @@ def _main_tensor(value: Any) -> Array | None:
 
 
 def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piece]:
+    """The layer's last value that could be a slice; there is one for each micro-batch."""
     whole = target.values
+    fitting = [
+        (node.op, values)
+        for node, values in computed
+        if tiles(values.shape, whole.shape) and not node.instance_name.startswith(_MOVING)
+    ]
     planned = member.output_slice(target.key[1], whole.shape)
-    for node, values in computed:
-        moved = node.instance_name.startswith(("redistribution", "parallel_optimizer"))
-        if not moved and tiles(values.shape, whole.shape):
+    for operator, values in fitting:
+        if (operator, values.shape) == (fitting[-1][0], fitting[-1][1].shape):
             part = planned if planned and planned.shape == values.shape else closest(values, whole)
             yield Piece((member.number,), values, part)
 
@@ -83,7 +88,7 @@ def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piec
 def last_user(ranks: Ranks, mismatches: Sequence[Mismatch]) -> str | None:
     """Of the layers that read a tensor with a wrong gradient, the one nearest to the output."""
     wrong = {mismatch.name for mismatch in mismatches}
-    wrong |= {mismatch.name.partition(".")[2] for mismatch in mismatches}  # an optimizer's state
+    wrong |= {name.partition(".")[2] for name in wrong}  # an optimizer's state
     users = []
     for path, built in ranks.members[0].compiled.net.parts.layers.items():
         prefix = path.rpartition(".")[0]

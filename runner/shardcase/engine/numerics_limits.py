@@ -10,8 +10,8 @@ from shardcase.evaluate.values import Obstacle, leaves
 from shardcase.protocol.program import Program
 
 MOST_RANKS = 256
-MOST_NODES = 250_000
-"""Of all ranks together."""
+MOST_NODES = 60_000
+"""Of all ranks together. That many take a few minutes to compile."""
 MOST_HELD = 64_000_000
 """Elements of the inputs and parameters of all ranks together."""
 MOST_COMPUTED = 1_000_000_000
@@ -43,6 +43,12 @@ def check_program(program: Program) -> None:
         )
     if program.dataset_sink:
         raise Obstacle("the inputs come from a device's queue", "remove `dataset_sink`")
+    if own_batches(program) > 1 and program.parallel.get("enable_parallel_optimizer"):
+        raise Obstacle(
+            "in this mode the parallel optimizer gives each rank its collectives in another order, "
+            "which only the back end puts right",
+            "use `semi_auto_parallel`",
+        )
     several_turns = own_batches(program) > 1 or micro_batches(program)
     if program.step == "grad" and program.grad in ("params", "all") and several_turns:
         reason = "only a training step adds up the parameters' gradients over several batches"

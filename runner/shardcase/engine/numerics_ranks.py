@@ -1,7 +1,6 @@
 """All ranks of a program: what each is handed, and what it holds after the step."""
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,14 +21,12 @@ from shardcase.engine.numerics_step import (
     parameter_gradients,
 )
 from shardcase.evaluate.compare import Key, Piece
-from shardcase.evaluate.graph import Model, Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
+from shardcase.evaluate.pipelines import stale_parameters, with_first_tags
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
 from shardcase.protocol.program import Program, Ref, Shape
-
-_PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 
 
 @dataclass(frozen=True)
@@ -76,31 +73,8 @@ class Member:
 def member(program: Program, rank: int) -> Member:
     compiled = compile_rank(program, rank)
     if program.stages > 1:
-        compiled = replace(compiled, model=_with_first_tags(compiled.model))
+        compiled = replace(compiled, model=with_first_tags(compiled.model))
     return Member(rank, compiled, replace(devices.cluster, groups=dict(devices.cluster.groups)))
-
-
-def _with_first_tags(model: Model) -> Model:
-    """The compiler's count of a pipeline's tags goes on from one compile to the next.
-
-    A real rank has a process to itself, and so starts at 0 for each peer.
-    """
-
-    def channel(node: Node) -> tuple[str, int, bool]:
-        return node.op, node.attrs[_PEERS[node.op]], node.backward
-
-    first: dict[tuple[str, int, bool], int] = {}
-    for node in model.nodes.values():
-        if node.op in _PEERS:
-            first[channel(node)] = min(node.attrs["sr_tag"], first.get(channel(node), sys.maxsize))
-
-    def renumbered(node: Node) -> Node:
-        if node.op not in _PEERS:
-            return node
-        attrs = {**node.attrs, "sr_tag": node.attrs["sr_tag"] - first[channel(node)]}
-        return replace(node, primitive=replace(node.primitive, attrs=attrs))
-
-    return model.with_nodes(renumbered)
 
 
 def _merged(part: Shape, view: Sequence[int], whole: Shape) -> Shape:
@@ -280,9 +254,10 @@ class Ranks:
         for member, state in zip(self.members, finished, strict=True):
             model = member.compiled.model
             used = {name for node in model.nodes.values() for name in node.inputs}
+            stale = stale_parameters(model)
             for name in (held.name for key, held in model.parameters.items() if key in used):
                 weight = self._weights.get(name)
-                if weight is None or not weight.compared:
+                if weight is None or not weight.compared or weight.owner in stale:
                     continue
                 before, after = state.before[name], state.variables[name].value
                 part = Slice(before.shape)
@@ -294,14 +269,21 @@ class Ranks:
 
 def loss_replicas(program: Program, member: Member) -> int:
     """On how many ranks of a stage each element of the output is computed."""
-    ref: Ref = program.main.outputs[0]
-    plan = member.compiled.plan.layers.get(ref.name)
-    whole = plan.outputs[0].shape if plan and plan.outputs else None
-    part = None if whole is None else member.output_slice(str(ref), whole)
-    if part is None or len(program.main.outputs) > 1:
+    ref, cell, prefix = program.main.outputs[0], program.main, ""
+    while layer := cell.layers.get(ref.name):
+        path = prefix + ref.name + (f".{layer.repeat - 1}" if layer.repeat else "")
+        plan = member.compiled.plan.layers.get(path)
+        if layer.kind != "cell":
+            whole = plan.outputs[ref.index[0] if ref.index else 0].shape if plan else ()
+            part = member.output_slice(str(Ref(path, ref.index)), whole)
+            break
+        cell, prefix = program.cells[layer.target], f"{path}."
+        ref = cell.outputs[ref.index[0] if ref.index else 0]
+    if layer is None or part is None or len(program.main.outputs) > 1:
         raise Obstacle(
-            "`loss_repeated_mean: false` scales the gradients by the number of replicas of the "
-            "loss, which the compiler tells only for one `op` layer"
+            "`loss_repeated_mean: false` scales the gradients by the number of the loss's "
+            "replicas, which the compiler does not tell for this layer",
+            "let one `op` layer make the loss",
         )
     slices = math.prod(math.prod(cut.parts) for cut in part.cuts)
     return program.device_num // program.stages // slices

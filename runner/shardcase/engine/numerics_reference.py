@@ -45,6 +45,8 @@ class Weight:
     """A parameter of the net, or of its optimizer, before the step."""
 
     path: str
+    owner: str
+    """MindSpore's name for it; for an optimizer's state, for the parameter that it belongs to."""
     values: Array
     dtype: str
     trained: bool
@@ -109,6 +111,8 @@ class OneDevice:
 
     def _combined(self, name: str, gradients: Sequence[Array]) -> Array:
         step = self.step
+        if not isinstance(gradients[0], np.ndarray):
+            raise Obstacle(f"the gradient of `{self.weights[name].path}` is sparse")
         factor = step.loss_factor / step.divisors.get(name, 1)
         if step.program.sens is None and not step.program.loss_scale:  # with either, they add up
             factor /= step.micro_batches
@@ -252,13 +256,13 @@ def _weights(net: BuiltNet) -> Iterator[tuple[str, Weight]]:
         if path := paths.get(name):
             if path not in net.parts.tensors and not _initialised_by_case(net, path):
                 values = roughened(values, path, dtype)
-            yield name, Weight(path, values, dtype, name in trained, compared=True)
+            yield name, Weight(path, name, values, dtype, name in trained, compared=True)
             continue
         # The state shows what a change can hide: Adam's first step ignores a gradient's size.
         state, _, owner = name.partition(".")
         is_state = owner in trained
         path = f"{state}.{paths[owner]}" if is_state else name
-        yield name, Weight(path, values, dtype, is_state, compared=is_state)
+        yield name, Weight(path, owner, values, dtype, is_state, compared=is_state)
 
 
 def _initialised_by_case(net: BuiltNet, path: str) -> bool:

@@ -129,6 +129,8 @@ def unsharded(program: Program, inputs: Inputs) -> Program:
         micro_batches=None,
         loss_scale=None,
         search={},
+        speed_up={},
+        repeat_dim_direct=None,
     )
 
 

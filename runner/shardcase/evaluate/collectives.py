@@ -96,7 +96,7 @@ AGREED_ATTRS = ("op", "split_dim", "concat_dim", "root_rank")
 
 
 def _send(node: Node, group: Group, values: Array, *_others: Any) -> Steps:
-    yield Post(_member(group, node.attrs["dest_rank"]), node.attrs["sr_tag"], values)
+    yield Post(_member(group, node.attrs["dest_rank"]), _tag(node), values)
     # The result only orders what follows; the compiler gives it one shape or another.
     shape = node.type.shape if isinstance(node.type, TensorType) else ()
     return values if shape == values.shape or min(shape, default=0) < 0 else np.zeros(shape)
@@ -105,7 +105,11 @@ def _send(node: Node, group: Group, values: Array, *_others: Any) -> Steps:
 def _receive(node: Node, group: Group, *_others: Any) -> Steps:
     assert isinstance(node.type, TensorType)
     source = _member(group, node.attrs["src_rank"])
-    return (yield Collect(source, node.attrs["sr_tag"], node.type.shape, node.type.dtype))
+    return (yield Collect(source, _tag(node), node.type.shape, node.type.dtype))
+
+
+def _tag(node: Node) -> Hashable:
+    return node.attrs["group"], node.attrs["sr_tag"]
 
 
 def _member(group: Group, index: int) -> int:
