@@ -35,6 +35,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Compile MindSpore parallel tests on virtual devices. Nothing is executed on them.",
     )
     group.addoption(
+        "--virtual-devices-soc",
+        default="ascend910b",
+        metavar="SOC",
+        help="The chip whose rules the compiler applies (default: ascend910b).",
+    )
+    group.addoption(
         "--virtual-devices-timeout",
         type=float,
         default=300,
@@ -53,12 +59,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A conftest.py may select the Ascend target as it is imported.
     if early_config.known_args_namespace.virtual_devices:
-        _attach_devices(early_config)
+        _attach_devices(early_config, early_config.known_args_namespace.virtual_devices_soc)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.virtual_devices:
-        _attach_devices(config)
+        _attach_devices(config, config.option.virtual_devices_soc)
         _isolate_test_files(config)
     if config.option.shardcase:
         from shardcase.pytest_cases import CasePlugin
@@ -77,7 +83,7 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
 
 
-def _attach_devices(config: pytest.Config) -> None:
+def _attach_devices(config: pytest.Config, soc: str) -> None:
     if _VIRTUAL in config.stash:
         return
     from shardcase.engine.support import UnsupportedError, check_installation
@@ -86,19 +92,21 @@ def _attach_devices(config: pytest.Config) -> None:
         check_installation()
         from shardcase.engine import harness
 
-        config.stash[_VIRTUAL] = harness.attach()
+        config.stash[_VIRTUAL] = harness.attach(soc.lower())
     except UnsupportedError as error:
         raise pytest.UsageError(f"--virtual-devices: {error}") from None
 
 
 def _isolate_test_files(config: pytest.Config) -> None:
     from shardcase.engine.isolation import Isolation
+    from shardcase.engine.missing_results import MissingResults
 
     option = config.option
     if not option.virtual_devices_timeout > 0:
         raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
     if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
         return
+    config.pluginmanager.register(MissingResults())
     option.continue_on_collection_errors = True
     debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)
     if not (option.virtual_devices_no_fork or debugging):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardcase.case import dump, load_text
-from shardcase.convert.comparison import difference, error_pattern
+from shardcase.convert.comparison import difference, error_pattern, with_paths
 from shardcase.convert.grouping import file_data
 from shardcase.convert.spelling import case_data
 from shardcase.protocol.answers import Refusal
@@ -43,6 +43,12 @@ def test_refusals_are_compared_by_their_reasons_and_not_by_node_names():
     assert difference(original, refusal("6 is not divisible by 4", number=7)) is None
     assert "refusals differ" in difference(original, refusal("6 is not divisible by 8"))
     assert "refuses the test, but not the case" in difference(original, COMPILED)
+
+
+def test_a_parameter_may_have_another_name_in_the_case():
+    original = with_paths(refusal("The parameter: w1 has several users"), {"w1": "up.weight"})
+    assert difference(original, refusal("The parameter: up.weight has several users")) is None
+    assert difference(original, refusal("The parameter: down.weight has several users"))
 
 
 def test_the_error_pattern_is_the_reason():

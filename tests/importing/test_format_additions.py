@@ -36,6 +36,14 @@ expect: {strategies: {y: [[1, 8]]}}
     + "step: grad\ngrad: all\nsens: input\nexpect: {collectives: {AllReduce: 1}}",
     "interleave": SUMS + "interleave: 2\nexpect: {collectives: [{op: AllReduce, count: 2}]}",
     "dataset sink": SUMS + "dataset_sink: true\nexpect: {collectives: {AllReduce: 1}}",
+    # Rank 0 shares its half of the batch with ranks 1 to 3, and so gets the other half from 4.
+    "repeat_dim_direct": """
+parallel: {parallel_mode: semi_auto_parallel, device_num: 8, dataset_strategy: [[2, 1]]}
+repeat_dim_direct: right
+inputs: {x: [16, 32]}
+layers: {y: {op: ReLU, args: [x], strategy: [[1, 1]]}}
+expect: {collectives: [{op: AllGather, ranks: [0, 4]}]}
+""",
     "a mesh for each operand": SEMI
     + """
 inputs: {x: [16, 32]}

@@ -69,6 +69,9 @@ def test_refusal():
 def test_a_run_has_no_result():
     assert Net()(X) is None
 
+def test_reads_a_result():
+    Net()(X).asnumpy()
+
 def test_cluster_follows_the_context():
     ms.set_auto_parallel_context(device_num=16, global_rank=5)
     init()
@@ -144,6 +147,7 @@ def test_passes_unchanged(suite, test):
         ("test_b_error_on_import", "No module named 'no_such_module'"),
         ("test_segfault", "the test crashed with SIGSEGV"),
         ("test_exit", "the test ended its process with status 0"),
+        ("test_reads_a_result", "the virtual devices compile and do not execute"),
         ("test_wrong", "At index 1 diff: 2 != 3"),
     ],
 )
@@ -170,6 +174,20 @@ def test_a_hang_costs_only_itself(tmp_path):
         "test_hang": "the test timed out after 2 s",
         "test_after": "",
     }
+
+
+def test_the_chip_decides_which_groups_are_legal(tmp_path):
+    test = """
+def test_three_ranks():
+    ms.set_auto_parallel_context(device_num=24)
+    net = Net(((8, 3), (3, 1)))
+    net.w = ms.Parameter(np.ones((48, 64), np.float32), "w")
+    net.compile(ms.Tensor(np.ones((16, 48), np.float32)))
+"""
+    files = {"test_soc.py": NET + test}
+    assert run_pytest(tmp_path, files, "--virtual-devices").returncode == 0
+    old = run_pytest(tmp_path, files, "--virtual-devices", "--virtual-devices-soc=ascend910")
+    assert "init failed" in old.stdout
 
 
 def test_inert_until_asked_for(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import click
@@ -87,7 +88,7 @@ def command(
     click.get_current_context().exit(Status.GOOD if complete else Status.NOT_GOOD)
 
 
-def _check(files: dict[Path, object], out: Path) -> None:
+def _check(files: Collection[Path], out: Path) -> None:
     for file in files:
         if file.suffix != ".py":
             raise click.UsageError(f"{safe(str(file))} is no Python file.")
@@ -95,7 +96,7 @@ def _check(files: dict[Path, object], out: Path) -> None:
         raise click.UsageError("no test file found: their names are test_*.py or *_test.py.")
     nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise click.UsageError(f"can't write into {safe(str(nearest))}. Choose another --out.")
+        raise click.UsageError(f"can't write into {safe(str(_short(nearest)))}. Choose another --out.")
 
 
 def _show(imported: ImportedFile, out: Path, tally: Counter[str]) -> None:

@@ -44,6 +44,19 @@ def difference(original: Fingerprint | Refusal, ours: Fingerprint | Refusal) -> 
     return None
 
 
+def with_paths(original: Fingerprint | Refusal, paths: Mapping[str, str]) -> Fingerprint | Refusal:
+    """With each parameter that a refusal names called as the case calls it."""
+    if not isinstance(original, Refusal) or not paths:
+        return original
+    names = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+    named = re.compile(rf"(?i:(param\w*:? (?:name:? )?['\"]?))({names})(?![\w.]\w)\b")
+    exception, *log = (
+        named.sub(lambda found: found[1] + paths[found[2]], text)
+        for text in (original.exception, *original.log)
+    )
+    return replace(original, exception=exception, log=tuple(log))
+
+
 def error_pattern(refusal: Refusal) -> str:
     """The longest part of the compiler's reason that it says word for word, and without names."""
     parts = _NAMES.split(reasons(_without_stacks(refusal))[0])

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from shardcase.case import Case, InvalidCase, dump, load_text
 from shardcase.convert import grouping
-from shardcase.convert.comparison import difference, error_pattern
+from shardcase.convert.comparison import difference, error_pattern, with_paths
 from shardcase.convert.spelling import Data, case_data, expectations
 from shardcase.engine.support import UnsupportedError
 from shardcase.protocol.answers import Crash, Mistakes, Refusal, Reply, Timeout
@@ -147,7 +147,7 @@ def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
         case Fingerprinted(fingerprint=fingerprint) if fingerprint:
             return difference(caught.outcome, fingerprint)
         case Refusal() as refusal:
-            return difference(caught.outcome, refusal)
+            return difference(with_paths(caught.outcome, caught.paths), refusal)
         case Mistakes(remarks):
             return f"the format can't say it: {remarks[0].message}"
     return f"its case could not be compiled: {_loss(reply.answer)}"

@@ -56,6 +56,7 @@ def case_data(program: Program, rank: int) -> Data:
         loss_scale=scale and (dict(vars(scale)) if scale.dynamic else scale.value),
         micro_batches=program.micro_batches,
         interleave=program.interleave,
+        repeat_dim_direct=program.repeat_dim_direct,
         dataset_sink=program.dataset_sink or None,
         cells={
             key: {**_given(inputs=list(cell.inputs)), **_net(cell, mesh)}

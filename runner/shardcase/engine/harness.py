@@ -25,11 +25,12 @@ TARGETS = ("Ascend", "GPU")
 _DUMP_FOLDER = "MS_DEV_SAVE_GRAPHS_PATH"
 
 
-def attach() -> bool:
+def attach(soc: str) -> bool:
     """Set up a process that has no virtual devices yet. False if it has real ones."""
     if devices.plugin_loaded():
         return False
     devices.attach(TARGETS)
+    devices.use_virtual_devices(soc)
     install()
     return True
 

@@ -223,6 +223,8 @@ class Program(Message):
     dataset_sink: bool = False
     speed_up: dict[str, Value] = field(default_factory=dict)
     """The switches of MindSpore's `parallel_speed_up.json`."""
+    repeat_dim_direct: Literal["left", "right"] | None = None
+    """On which side of the dataset's device matrix the devices with equal slices lie."""
 
     @property
     def device_num(self) -> int:

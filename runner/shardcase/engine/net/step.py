@@ -5,7 +5,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
-from mindspore.nn.wrap.cell_wrapper import _TrainGradAccuStepCell
+from mindspore.nn.wrap.cell_wrapper import _TrainGradAccuStepCell, _VirtualDatasetCell
 from mindspore.nn.wrap.loss_scale import _TrainGradAccuWithLossScaleCell
 from mindspore.train.dataset_helper import _DataWrapper
 
@@ -102,6 +102,9 @@ def _step(net: Any, program: Program) -> Any:
         net = nn.MicroBatchInterleaved(net, program.interleave)
     if count := micro_batches(program):
         net = (nn.PipelineCell if program.stages > 1 else nn.GradAccumulationCell)(net, count)
+    if program.repeat_dim_direct:
+        net = _VirtualDatasetCell(net)
+        net._virtual_dataset.add_prim_attr("repeat_dim_direct", program.repeat_dim_direct)
     if program.step == "grad":
         return Gradients(net, program.grad, program.sens == "input")
     if program.step == "forward":

@@ -13,10 +13,11 @@ from mindspore.train.dataset_helper import _DataWrapper
 from shardcase.engine.net import catalog, dataset_splits
 from shardcase.engine.trace import context, literals, recording
 from shardcase.engine.trace.graph import Symbol, TensorType, UntraceableError, leaves, symbols
-from shardcase.engine.trace.layers import operator_layer, snake_case
+from shardcase.engine.trace.layers import snake_case
 from shardcase.engine.trace.outline import Outline
 from shardcase.engine.trace.probe import type_of_value
-from shardcase.engine.trace.tracer import ReopenError, Tracer
+from shardcase.engine.trace.recorder import ReopenError
+from shardcase.engine.trace.tracer import Tracer
 from shardcase.protocol.program import (
     Cell,
     Dynamic,
@@ -126,7 +127,9 @@ class _StepTracer(Tracer):
             return self.call(cell.network, *args)
         if kind is AutoParallel:
             return self.call(cell.network, *args, **kwargs)
-        if kind is cell_wrapper._VirtualDatasetCell and not _needs_its_dataset(cell):
+        if kind is cell_wrapper._VirtualDatasetCell:  # the compiler adds a plain one itself
+            if direction := cell._virtual_dataset.attrs.get("repeat_dim_direct"):
+                self._settings["repeat_dim_direct"] = direction
             return self.call(cell._backbone, *args)
         return super().call_cell(cell, args, kwargs)
 
@@ -236,12 +239,6 @@ class _StepTracer(Tracer):
         sizes = Counter(scope for node in layers for scope in node.scope.lineage())
         cells = [s.cell for s in self.scopes if 2 * sizes[s] > len(layers) and s.cell is not None]
         return snake_case(type(cells[-1]).__name__) if cells else "net"
-
-
-def _needs_its_dataset(cell: Any) -> bool:
-    """The compiler adds a plain one itself, and a case has no layer outside its micro-batches."""
-    special = operator_layer(cell._virtual_dataset) != Layer("op", "_VirtualDataset")
-    return special and not isinstance(cell._backbone, _MICRO_BATCHES)
 
 
 def _queued(sink: Any) -> list[Tensor]:
