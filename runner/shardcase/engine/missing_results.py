@@ -17,14 +17,14 @@ class MissingResults:
     def __init__(self) -> None:
         self._got_none = False
         executor = type(devices.executor())
-        run = executor.run
+        run = executor.__call__
 
         def noting_run(*args: Any, **kwargs: Any) -> Any:
             result = run(*args, **kwargs)
             self._got_none |= result is None
             return result
 
-        executor.run = noting_run
+        executor.__call__ = noting_run
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
