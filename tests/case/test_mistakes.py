@@ -70,6 +70,11 @@ MISTAKES = [
     (HEAD + "layers: {<map>: {op: ¦1}}", "`op` must be text"),
     (layer('{op: ReLU, args: [x], layout: (("dp", "mp"¦),)}'), "tears this Python tuple apart"),
     (layer("{cell: a}", "cells: {a: ¦$none}\n"), "unknown var `$none`"),
+    (
+        layer("{cell: block, args: [x], ¦parameter_plan: {w: [2, 1]}}", BLOCK),
+        "without a `strategy`",
+    ),
+    (NET + "vars: {n: 1}\nskip: {reason: r, if: ¦n > 1}", "uses no `$var`; write `$n`"),
     (NET + "¦micro_batches: 2\n", "no effect without `pipeline_stages`"),
     (NET + "¦grad: params\n", "no effect without `step: grad`"),
     (NET + "step: train\nloss_scale: {value: 8, ¦window: 5}\n", "add `dynamic: true`"),

@@ -133,8 +133,12 @@ def test_a_mindformers_section_loses_its_files_with_a_warning():
     assert [warning.place.line for warning in case.warnings] == [7, 9, 10]
 
 
-def test_mindformers_data_parallel_mode_drops_full_batch():
-    case = one(MINDFORMERS.replace("mode: 1", "mode: 0") + TENSORS + LAYERS)
+@pytest.mark.parametrize(
+    ("written", "mode"), [(0, "data_parallel"), ("MANUAL_PARALLEL", "stand_alone")]
+)
+def test_the_other_modes_of_mindformers_drop_full_batch(written, mode):
+    case = one(MINDFORMERS.replace("mode: 1", f"mode: {written}") + TENSORS + LAYERS)
+    assert case.program.parallel["parallel_mode"] == mode
     assert "full_batch" not in case.program.parallel
     assert "`full_batch` has no effect" in case.warnings[0].message
 

@@ -22,7 +22,7 @@ class CaseFile:
     def __init__(self, text: Text) -> None:
         self.text = text
         self.documents = read_documents(text)
-        self.has_vars = "$" in text.content
+        self.has_vars = "$" in text.content or "if:" in text.content
         self._outlines: dict[str, list[Node]] = {}
 
     def root(self, document: Document) -> Node:

@@ -79,6 +79,10 @@ def build_layer(
     kind, target = _KINDS[kinds[0]], getattr(model, kinds[0])
     if idle := sorted(set(given) - _EFFECTIVE[kind]):
         _report_idle(idle, kind, keys, findings)
+    if kind == "cell" and model.strategy is None and model.layout is None and findings.intact(keys):
+        for key in sorted({"out_strategy", "out_layout", "parameter_plan"}.intersection(given)):
+            message = f"`{key}` has no effect on a `cell` layer without a `strategy` or `layout`"
+            findings.error((*keys, key), message, "add one, or remove it", at_key=True)
     if kind == "expr":
         args = (parse_expr(target, (*keys, kind), findings, names.sections, names.ref),)
     else:

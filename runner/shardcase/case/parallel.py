@@ -46,8 +46,8 @@ def build_parallel(
     if model.parallel_mode in AUTO_PARALLEL_MODES:
         if model.full_batch is None:
             settings.setdefault("dataset_strategy", "full_batch")
-    elif model.full_batch and isinstance(written.get("parallel_mode"), int):
-        del settings["full_batch"]  # as MindFormers does; MindSpore itself would refuse it
+    elif model.full_batch and written.get("parallel_mode") not in (None, model.parallel_mode):
+        del settings["full_batch"]  # the mode is spelt as in MindFormers, whose files set it anyway
         message = f"`full_batch` has no effect in `{model.parallel_mode}` mode"
         findings.warn(("parallel", "full_batch"), message, "remove it")
     _warn_of_idle_settings(model, findings)

@@ -8,12 +8,13 @@ from shardcase.case.model_base import Count, Index, Model, key, lower_case
 
 MINDFORMERS_MODES = ("data_parallel", "semi_auto_parallel", "auto_parallel", "hybrid_parallel")
 """By the number that a MindFormers file gives them."""
+MINDFORMERS_MANUAL = "manual_parallel"
 
 
 def _mode_name(value: Any) -> Any:
     if type(value) is int and 0 <= value < len(MINDFORMERS_MODES):
         return MINDFORMERS_MODES[value]
-    return lower_case(value)
+    return "stand_alone" if lower_case(value) == MINDFORMERS_MANUAL else lower_case(value)
 
 
 Mode = Literal[

@@ -4,7 +4,7 @@ from typing import Any
 
 from shardcase.case.model_base import key
 from shardcase.case.models import CaseModel, CellModel
-from shardcase.case.parallel_models import MINDFORMERS_MODES
+from shardcase.case.parallel_models import MINDFORMERS_MANUAL, MINDFORMERS_MODES
 from shardcase.case.values import DTYPE_ALIASES, DTYPE_BYTES
 from shardcase.protocol.plan import COLLECTIVES
 
@@ -53,8 +53,8 @@ def json_schema() -> Schema:
     }
     mode = models["Parallel"]["properties"]["parallel_mode"]["anyOf"]
     mode += [{"const": index, "description": name} for index, name in enumerate(MINDFORMERS_MODES)]
-    for forms in (mode, root["properties"]["soc"]["anyOf"]):
-        forms.append({"type": "string", "pattern": _in_any_case(forms[0]["enum"])})
+    for forms, others in ((mode, [MINDFORMERS_MANUAL]), (root["properties"]["soc"]["anyOf"], [])):
+        forms.append({"type": "string", "pattern": _in_any_case(forms[0]["enum"] + others)})
     for name in ("Plan", "Expect", "When"):
         counts = models[name]["properties"]["collectives"]["anyOf"][0]
         counts["properties"] = dict.fromkeys(COLLECTIVES, counts["additionalProperties"])
