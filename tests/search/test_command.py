@@ -21,9 +21,8 @@ CHAIN = """
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs: {x: [4]}
 layers:
-  a: {op: Tanh, args: [x]}
-  b: {op: Tanh, args: [a]}
-"""
+  y0: {op: Tanh, args: [x]}
+""" + "".join(f"  y{n + 1}: {{op: Tanh, args: [y{n}]}}\n" for n in range(11))
 
 
 @pytest.fixture(autouse=True)

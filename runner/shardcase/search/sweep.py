@@ -37,6 +37,7 @@ _SURVEY_SHARE = 0.6
 _ROUNDS, _SMALLEST_ROUND = 30, 12
 _SEARCH_MODE_SECONDS = 60.0
 _MOST_EXPLORED = 6
+_FEW_LAYERS = 10
 
 
 class Sweep:
@@ -53,7 +54,7 @@ class Sweep:
         self._coverage: Coverage = "searched"
         self._finished = False
         self.candidates = math.prod(space.size for space in start.spaces)
-        if budget < min(self.candidates, len(start.slots) + 1):
+        if len(start.slots) > max(budget, _FEW_LAYERS):
             raise SweepError(
                 f"the sweep is too large: a budget of {budget:,} can't even try one other strategy "
                 f"for each of {counted(len(start.slots), 'layer')}; choose some with --layer, "
