@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -67,7 +67,8 @@ def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) 
     spread = {}
     for path, value in found.items():
         owner = next((prefix for prefix in prefixes(path) if prefix in lazy), None)
-        for copy in (owner and by_cell[lazy[owner]]) or [None]:
+        uses: Sequence[str | None] = by_cell[lazy[owner]] if owner else []
+        for copy in uses or [None]:
             spread[scopes.in_copy(path, copy)] = value
     return _with_aliases(spread, scopes)
 

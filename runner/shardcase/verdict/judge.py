@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from shardcase.case.case import Case, InvalidCase, Mark
+from shardcase.case.case import Case, InvalidCase, Keys, Mark
 from shardcase.case.problem import Problem
 from shardcase.protocol.answers import (
     Answer,
@@ -161,7 +161,12 @@ def _call_problems(case: Case, answer: Called) -> list[Problem]:
             f"call {miss.call} to `{case.program.cells[case.program.calls[miss.call].cell].name}`"
         )
         subject = call if miss.result is None else f"result {miss.result} of {call}"
-        keys = ("calls", miss.call, "expect", *(() if miss.result is None else (miss.result,)))
+        keys: Keys = (
+            "calls",
+            miss.call,
+            "expect",
+            *(() if miss.result is None else (miss.result,)),
+        )
         problems.append(Problem(f"{subject} {miss.message}", case.source.place(keys)))
     return problems
 
