@@ -92,6 +92,7 @@ def test_a_lost_worker_changes_no_result(dask):
     project.wait_until(lambda: running.poll() or len(victim.children(recursive=True)) > 1)
     victim.kill()  # in the middle of a case
     spread = project.finish(running)
+    assert (spread.status, spread.err) == (1, "")
     local = project.run(*flags, ONLY_HERE="1")
 
     assert list(local.outcomes.values()).count("passed") == 10
@@ -99,7 +100,6 @@ def test_a_lost_worker_changes_no_result(dask):
         for case in cases.values():
             del case["seconds"]
     assert spread.cases == local.cases
-    assert (spread.status, spread.err) == (1, "")
     assert not survivor.children()
     project.wait_until(lambda: not scratch_folders(project))
 

@@ -10,7 +10,8 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import Future
+from concurrent.futures import TimeoutError as FutureTimeoutError
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -26,6 +27,7 @@ from shardcase.run.worker import Request
 
 _RELEASE_SECONDS = 10
 _POLL_SECONDS = 0.25
+_ATTEMPTS = 3
 _WORKERLESS_SECONDS = 600  # a batch system may take minutes to grant the first one
 _IDLE_SECONDS = 60
 _TASKS_PER_THREAD = 2  # one runs while the next is on its way
@@ -57,6 +59,8 @@ class Cluster:
                 f"can't reach a Dask scheduler at {address}: {error}. Give the address that "
                 "`dask scheduler` printed, such as tcp://127.0.0.1:8786."
             ) from None
+        # Not Dask's own futures: a wait for one that times out cancels the fetches of the others.
+        self._executor = self._client.get_executor(pure=False)
         try:
             self.capacity = max(_TASKS_PER_THREAD * self._check_workers(), _LEAST_TASKS)
         except BaseException:
@@ -64,21 +68,25 @@ class Cluster:
             raise
 
     def ask(self, request: Request) -> Reply:
-        try:
-            future = self._client.submit(_answer, self._run, encode(request), pure=False)
-            reply: Reply = decode(self._result_of(future))
-        except self._dask.KilledWorker:
-            return Reply(Crash("was lost with its Dask worker, several times in a row"))
-        except UnsupportedError:
-            raise
-        except (Exception, CancelledError) as error:
+        trouble: BaseException | None = None
+        for _ in range(_ATTEMPTS):
+            try:
+                task = self._executor.submit(_answer, self._run, encode(request))
+                reply: Reply = decode(self._result_of(task))
+            except self._dask.KilledWorker:
+                return Reply(Crash("was lost with its Dask worker, several times in a row"))
+            except UnsupportedError:
+                raise
+            except Exception as error:  # Dask's own, as when a worker is lost with a reply
+                trouble = error
+            else:
+                return reply
             if self._stopped:
-                raise Stopped from None
-            raise UnsupportedError(
-                f"the Dask cluster at {self._address} failed: {type(error).__name__}: {error}. "
-                "The scheduler and its workers must be running, with shardcase installed."
-            ) from None
-        return reply
+                raise Stopped
+        raise UnsupportedError(
+            f"the Dask cluster at {self._address} failed: {type(trouble).__name__}: {trouble}. "
+            "The scheduler and its workers must be running, with shardcase installed."
+        )
 
     def stop(self) -> None:
         self._stopped = True
@@ -99,15 +107,18 @@ class Cluster:
                 raise UnsupportedError(f"the Dask worker {worker} is refused: {found}")
         return int(sum(self._client.nthreads().values()))
 
-    def _result_of(self, future: Any) -> str:
+    def _result_of(self, task: Future[str]) -> str:
         polls = 0
         while not self._stopped:
-            with contextlib.suppress(TimeoutError, self._dask.TimeoutError):
-                return str(future.result(_POLL_SECONDS))
+            with contextlib.suppress(FutureTimeoutError):
+                task.exception(_POLL_SECONDS)  # waits without raising the task's own time-outs
+                break
             polls += 1
             if polls % 20 == 0:
                 self._wait_for_a_worker()
-        raise Stopped
+        if not task.done():
+            raise Stopped
+        return task.result()
 
     def _wait_for_a_worker(self) -> None:
         deadline = time.monotonic() + _WORKERLESS_SECONDS
