@@ -3,27 +3,30 @@
     python benchmarks/upstream_suite.py SUITE --python ENV --results DIR
 
 SUITE is a copy of mindspore-ai/mindspore_test at a05ce588; only its `tests` folder is needed, and
-the tests write into it. ENV has MindSpore 2.7.0 and pytest. Files are taken in a seeded random
-order, so a run that is cut short is a fair sample, and a second run goes on where it ended.
+the tests write into it. ENV has MindSpore 2.7.0 and pytest. Files are imported in a seeded random
+order, and a second run goes on where the first ended. `--sample N` imports N of the passing tests,
+one at a time: files differ so much that this estimates the share better than a few whole files.
 """
 
 import argparse
 import ast
+import hashlib
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path, PurePath
 from xml.etree import ElementTree
 
 import shardcase
 from shardcase.convert.destination import save, sources
-from shardcase.convert.importing import ImportedFile, import_file
+from shardcase.convert.importing import import_file
 from shardcase.run import Options, Session
 from shardcase.run.interpreter import find_installation
 
@@ -33,6 +36,7 @@ SECONDS = 600
 QUICK_FILES = 5
 
 TestId = tuple[str, str]
+"""A file, and a test in it or "" for all."""
 
 
 def main() -> None:
@@ -40,8 +44,9 @@ def main() -> None:
     parser.add_argument("suite", type=Path)
     parser.add_argument("--python", help="the environment that runs the tests")
     parser.add_argument("--results", type=Path, help="keep the reports and the cases here")
-    parser.add_argument("--only", choices=["pytest", "import", "report"])
+    parser.add_argument("--only", choices=["pytest", "import", "report"], help="skip the rest")
     parser.add_argument("--jobs", type=int, default=1, help="files to import at a time")
+    parser.add_argument("--sample", type=int, metavar="N", help="import only N random tests")
     parser.add_argument("--quick", action="store_true", help=f"only {QUICK_FILES} files")
     args = parser.parse_args()
     if not (args.suite / PARALLEL).is_dir():
@@ -57,12 +62,22 @@ def main() -> None:
         files = files[:QUICK_FILES] if args.quick else files
         if args.only in (None, "pytest") and not (results / "pytest.xml").exists():
             run_pytest(python, sorted(files), results / "pytest.xml")
+        outcomes = read_pytest(results / "pytest.xml", files)
+        passing = shuffled(test for test, (outcome, _) in outcomes.items() if outcome == "passed")
+        whole = [(str(file), "") for file in files]
         if args.only in (None, "import"):
             with suppress(KeyboardInterrupt):
-                run_import(python, {file: stems[file] for file in files}, results, args.jobs)
-        outcomes = read_pytest(results / "pytest.xml", files)
+                wanted = passing[: args.sample] if args.sample else whole
+                run_import(python, wanted, stems, results, args.jobs)
+        records = read_import(results)
         report_pytest(outcomes)
-        report_import(outcomes, read_import(results), files)
+        report_sample(passing, records)
+        report_files(passing, [records[key] for key in takewhile(records.__contains__, whole)])
+
+
+def shuffled(tests: Iterable[TestId]) -> list[TestId]:
+    """By a hash, so that a test's place does not depend on which others pass."""
+    return sorted(tests, key=lambda test: hashlib.sha256("::".join(test).encode()).digest())
 
 
 def run_pytest(python: str, files: list[Path], report: Path) -> None:
@@ -109,64 +124,67 @@ def report_pytest(outcomes: dict[TestId, tuple[str, str]]) -> None:
             print(f"  {Path(file).name}::{name}: {' '.join(message.split())[:160]}")
 
 
-def run_import(python: str, stems: dict[Path, PurePath], results: Path, jobs: int) -> None:
+def run_import(python: str, wanted: list[TestId], stems: dict, results: Path, jobs: int) -> None:
     done = read_import(results)
-    waiting = [file for file in stems if str(file) not in done]
+    waiting = [item for item in wanted if item not in done]
     options = Options(jobs=jobs, timeout=SECONDS, cache=None, python=python)
     with Session(options) as session, (results / "import.jsonl").open("a") as log:
-        for imported in session.map(lambda file: import_file(session, file, stems[file]), waiting):
-            saved = save(imported, results / "cases", overwrite=True)
-            print(json.dumps(record(saved)), file=log, flush=True)
+        for record in session.map(lambda item: convert(session, item, stems, results), waiting):
+            print(json.dumps(record), file=log, flush=True)
 
 
-def record(imported: ImportedFile) -> dict:
+def convert(session: Session, item: TestId, stems: dict[Path, PurePath], results: Path) -> dict:
+    file, only = item
+    imported = import_file(session, Path(file), stems[Path(file)], only=only)
+    if not only:
+        imported = save(imported, results / "cases", overwrite=True)
     lines = [line for text in imported.texts.values() for line in text.splitlines()]
     return {
-        "file": str(imported.source),
+        "file": file,
+        "only": only,
         "problem": imported.problem,
         "tests": {test.name: [test.outcome, test.reason] for test in imported.tests},
         "yaml_lines": sum(not line.lstrip().startswith(("#", "description:")) for line in lines),
     }
 
 
-def read_import(results: Path) -> dict[str, dict]:
+def read_import(results: Path) -> dict[TestId, dict]:
     log = results / "import.jsonl"
     records = map(json.loads, log.read_text().splitlines() if log.exists() else ())
-    return {item["file"]: item for item in records}
+    return {(record["file"], record["only"]): record for record in records}
 
 
-def report_import(outcomes: dict, records: dict[str, dict], files: list[Path]) -> None:
-    """Only up to the first file that is missing: the slow files must not drop out of a sample."""
-    count = next((i for i, file in enumerate(files) if str(file) not in records), len(files))
-    sample = {str(file): records[str(file)] for file in files[:count]}
-    if not sample:
+def report_sample(passing: list[TestId], records: dict[TestId, dict]) -> None:
+    """Only up to the first that is missing: the slow ones must not drop out of a sample."""
+    if sample := list(takewhile(records.__contains__, passing)):
+        print(f"shardcase import, on a random {len(sample)} of the {len(passing)} passing tests:")
+        report_reasons([reason_for(name, records[file, name]) for file, name in sample])
+
+
+def report_files(passing: list[TestId], records: list[dict]) -> None:
+    if not records:
         return
-    passing = [test for test, (outcome, _) in outcomes.items() if outcome == "passed"] or [
-        (file, name)
-        for file, item in sample.items()
-        for name, (outcome, _) in item["tests"].items()
-        if outcome == "passed"
-    ]
-    reasons = [
-        sample[file]["tests"].get(name, ["", sample[file]["problem"] or "it was not collected"])[1]
-        for file, name in passing
-        if file in sample
-    ]
-    print(f"shardcase import, on {len(sample)} of {len(files)} files:")
-    print(f"  {share(reasons.count(''), len(reasons))} of the passing tests convert")
-    kinds = Counter(re.sub(r"`.*?`", "...", reason.split(": ")[0]) for reason in reasons if reason)
-    for kind, number in kinds.most_common():
-        print(f"  {number:5} {kind}")
-    whole = [
-        item
-        for item in sample.values()
-        if item["tests"] and not any(reason for _, reason in item["tests"].values())
-    ]
-    python = sum(lines_of_code(Path(item["file"])) for item in whole)
-    yaml = sum(item["yaml_lines"] for item in whole)
-    tests = sum(len(item["tests"]) for item in whole)
+    by_file = {record["file"]: record for record in records}
+    print(f"shardcase import, on {len(records)} whole files:")
+    report_reasons([reason_for(name, by_file[file]) for file, name in passing if file in by_file])
+    whole = [r for r in records if r["tests"] and not any(why for _, why in r["tests"].values())]
+    python = sum(lines_of_code(Path(record["file"])) for record in whole)
+    yaml = sum(record["yaml_lines"] for record in whole)
+    tests = sum(len(record["tests"]) for record in whole)
     print(f"  {len(whole)} files convert whole, with {tests} tests:")
     print(f"  {yaml} lines of YAML for {python} of Python ({yaml / max(python, 1):.2f})")
+
+
+def reason_for(name: str, record: dict) -> str:
+    """Empty if the test was converted."""
+    return record["tests"].get(name, ["", record["problem"] or "it was not collected"])[1]
+
+
+def report_reasons(reasons: list[str]) -> None:
+    print(f"  {share(reasons.count(''), len(reasons))} of the passing tests convert")
+    kinds = Counter(reason.split(": ")[0] for reason in reasons if reason)
+    for kind, number in kinds.most_common():
+        print(f"  {number:5} {kind}")
 
 
 def lines_of_code(file: Path) -> int:

@@ -67,11 +67,13 @@ class _Draft:
     reply: Reply
 
 
-def import_file(session: Session, source: Path, stem: PurePath, keyword: str = "") -> ImportedFile:
+def import_file(
+    session: Session, source: Path, stem: PurePath, keyword: str = "", only: str = ""
+) -> ImportedFile:
     """Runs the file, and writes nothing. One net goes to `stem.yaml`, several into `stem/`."""
     folders = (*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), ".")
     paths = tuple(str(Path(folder).absolute()) for folder in folders)
-    job = TraceJob(str(source.absolute()), paths, session.options.timeout, keyword)
+    job = TraceJob(str(source.absolute()), paths, session.options.timeout, keyword, only)
     traced = session.ask(job, _NO_LIMIT).answer
     if not isinstance(traced, Traced):
         return ImportedFile(source, problem=_loss(traced))

@@ -78,6 +78,8 @@ class TraceJob(Job):
     seconds: float
     """For the import, and for each test."""
     keyword: str = ""
+    test: str = ""
+    """A pytest id after the file, to run only that."""
 
 
 @dataclass(frozen=True)

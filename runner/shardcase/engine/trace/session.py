@@ -39,7 +39,8 @@ def run(job: TraceJob) -> Traced:
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "addopts=", "-k", job.keyword]
     plugins = [Isolation(job.seconds, one_file=True), catcher, collector]
     signal.alarm(math.ceil(3 * job.seconds))  # for a conftest.py that hangs
-    status = pytest.main([*options, "--continue-on-collection-errors", job.file], plugins)
+    target = f"{job.file}::{job.test}" if job.test else job.file
+    status = pytest.main([*options, "--continue-on-collection-errors", target], plugins)
     problem = collector.problem
     if status not in (0, 1, 5) and not problem:
         problem = "pytest could not start; `pytest --virtual-devices` on the file shows why"
