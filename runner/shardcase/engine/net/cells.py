@@ -248,7 +248,8 @@ class Builder:
         )
 
     def _foreign_cell(self, layer: Layer, path: str) -> Any:
-        ms.set_seed(zlib.crc32(path.encode(errors="replace")) >> 1)
+        if self._with_data:  # a seed also reaches Dropout, whose sharding then differs
+            ms.set_seed(zlib.crc32(path.encode(errors="replace")) >> 1)
         cell = layers.foreign_cell(layer, path, self._program)
         if self._with_data:
             cell.init_parameters_data()

@@ -30,7 +30,7 @@ def primitive(layer: Layer) -> Any:
         operator.add_prim_attr(name, data.literal(value))
     operator.shard(inputs, outputs)
     if layer.recompute:
-        operator.recompute()
+        operator.add_prim_attr("recompute", True)
     return operator
 
 

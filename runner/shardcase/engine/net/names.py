@@ -95,7 +95,8 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
         fix = "for example `{op: Reshard, args: [x], layout: [[dp, mp]]}`"
         yield Remark("`Reshard` takes one `layout`, and no `attrs`", keys=here, fix=fix)
     for name in layer.prim_attrs:
-        if name in ("name", "attrs", "instance_name") or hasattr(ms.ops.Primitive, name):
+        is_member = hasattr(ms.ops.Primitive, name) and name != "recompute"  # that one is both
+        if is_member or name in ("name", "attrs", "instance_name"):
             message = f"`{name}` is a part of every primitive, and no attribute to add"
             yield Remark(message, keys=(*keys, "prim_attrs", name))
 

@@ -116,7 +116,7 @@ class _Catcher:
         recording.note_shapes(net)
         if kwargs.keys() - {"phase", "do_convert", "jit_config_dict"}:
             return CaughtCompile(None, obstacle="passes inputs by keyword")
-        fork = Fork(lambda _: encode(_traced(net, args)))
+        fork = Fork(lambda _: _traced(net, args))
         try:
             caught: CaughtCompile = decode(fork.ask(None, self._job.seconds / 2))
         except LostError as lost:
@@ -129,19 +129,19 @@ def _kind(arg: Any) -> str:
     return f"{arg.dtype}{arg.shape}" if hasattr(arg, "shape") else repr(arg)
 
 
-def _traced(net: Any, args: tuple[Any, ...]) -> CaughtCompile:
+def _traced(net: Any, args: tuple[Any, ...]) -> str:
     with tempfile.TemporaryFile() as quiet:
         os.dup2(quiet.fileno(), 1)
         os.dup2(quiet.fileno(), 2)
     try:
-        return steps.trace(net, args)
+        return encode(steps.trace(net, args))
     except UntraceableError as error:
-        return CaughtCompile(None, obstacle=str(error))
+        return encode(CaughtCompile(None, obstacle=str(error)))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{os.path.basename(frame.filename)}:{frame.lineno}"  # noqa: PTH119
         cause = f"{type(error).__name__} at {where}: {_first_line(str(error))}"
-        return CaughtCompile(None, obstacle=f"could not be traced: {cause}")
+        return encode(CaughtCompile(None, obstacle=f"could not be traced: {cause}"))
 
 
 def _compiled(caught: CaughtCompile, net: Any, phase: str) -> CaughtCompile:

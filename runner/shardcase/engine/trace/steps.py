@@ -117,7 +117,7 @@ class _StepTracer(Tracer):
             if kind in _SCALED_TRAINERS:
                 self._settings["loss_scale"] = _loss_scale(cell)
             elif cell.sense_flag:
-                self._settings["sens"] = cell.sens
+                self._settings["sens"] = _number(cell.sens)
             self._train(cell.optimizer)
         if kind in _MICRO_BATCHES:
             self._cut_batch("micro_batches", cell.micro_size)
@@ -275,11 +275,13 @@ def _number(value: Any) -> Any:
 
 def _loss_scale(trainer: Any) -> LossScale:
     manager = trainer.loss_scaling_manager
-    if isinstance(manager, nn.DynamicLossScaleUpdateCell):
-        given = recording.arguments_of(manager) or {}
-        return LossScale(
-            manager.loss_scale_value, True, given["scale_factor"], manager.scale_window
-        )
     if manager is None:
         return LossScale(float(trainer.scale_sense.asnumpy().flat[0]))
-    return LossScale(manager.loss_scale_value)
+    given = {
+        name: _number(value) for name, value in (recording.arguments_of(manager) or {}).items()
+    }
+    if isinstance(manager, nn.DynamicLossScaleUpdateCell):
+        return LossScale(
+            given["loss_scale_value"], True, given["scale_factor"], given["scale_window"]
+        )
+    return LossScale(given["loss_scale_value"])

@@ -260,6 +260,11 @@ class Tracer(Recorder):
         cell = inner if isinstance(inner, nn.Cell) else None
         name = self._name_of(function, getattr(inner, "__name__", type(inner).__name__))
         scope = Scope(cell, name, self.scope, layers.shard_settings(function))
+        # Each argument has its own entry in the strategy, so one that is passed twice stays two.
+        args = list(self.symbolic(args))
+        for position, arg in enumerate(args):
+            if isinstance(arg, Symbol) and arg in args[:position]:
+                args[position] = self.named("again", self._expression(arg.ref, "{}", (arg,)))
         return self.call_in(scope, cell.construct if cell is not None else inner, args, {})
 
     def _function(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
