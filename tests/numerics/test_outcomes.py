@@ -186,3 +186,21 @@ def test_written_exchanges_that_nobody_answers(judge):
     (problem,) = result.problems
     assert result.outcome is Outcome.FAILED
     assert "rank 0: at NeighborExchange of `swap`, waiting for rank 1" in problem.details
+
+
+def test_ring_attention_has_no_counterpart_on_one_device(judge):
+    result = judge("""
+        parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
+        inputs: {x: {shape: [1, 16, 16], dtype: float16}}
+        layers:
+          attend:
+            op: FlashAttentionScore
+            args: [x, x, x, null, null, null, null]
+            attrs: {head_num: 2}
+            prim_attrs: {enable_ring_attention: true, enable_ra_send_recv: true}
+            strategy: [[1, 2, 1], [1, 2, 1], [1, 2, 1]]
+        outputs: [attend.3]
+        expect: {numerics: true}
+    """)
+    assert result.outcome is Outcome.UNVERIFIED
+    assert "ring attention" in result.problems[0].message

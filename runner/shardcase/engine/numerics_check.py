@@ -152,7 +152,9 @@ class Check:
             doubted = [mismatch.name for mismatch in mismatches]
             mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
             if half:
-                self._notes.append(f"the values are those of float32 in place of {self._precision}")
+                self._notes.append(
+                    f"compared again in float32, without rounding to {self._precision}"
+                )
             if not mismatches:
                 self._notes.append(f"rounding alone explains the difference in {_listed(doubted)}")
                 return self._agreed(findings)

@@ -32,6 +32,7 @@ _RANDOM = (
     "TruncatedNormal",
     "Uniform",
 )
+_RING = ("RING_ATTENTION_INDEX", "FLASH_INDEX")
 _NOT_RANDOM = ("DropoutDoMask", "DropoutGrad", "DropoutGradExt")
 
 
@@ -62,6 +63,9 @@ def check_graph(program: Program, member: Member) -> None:
         if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
             fix = "end the net with a real loss, such as ReduceMean"
             raise Obstacle("VirtualLoss has no value", fix, member.compiled.layer_of(node))
+        if node.op == "FlashAttentionScore" and any(mark in node.primal_attrs for mark in _RING):
+            reason = "ring attention adds a causal mask and an order of its own, unlike one device"
+            raise Obstacle(reason, layer=member.compiled.layer_of(node))
         if _random(node, model):
             fix = "`training: false` turns dropout off" if "Dropout" in node.op else ""
             reason = f"{node.op} is random, and each rank draws other numbers than one device"
