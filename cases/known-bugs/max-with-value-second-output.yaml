@@ -12,5 +12,6 @@ cases:
   bug:
     outputs: [y.0, y.1]
     xfail: Only one of the two outputs gets an AllReduce.
+    skip: {reason: AllReduce does not take the int64 index yet, mindspore: "<2.9"}
   value-only:
     outputs: [y.1]

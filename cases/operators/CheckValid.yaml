@@ -8,6 +8,7 @@ layers:
   y: {op: CheckValid, args: [boxes, image], strategy: [[4, 1], [1]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[4, 1], [1]]}
       collectives: {AllGather: 1}

@@ -8,6 +8,7 @@ layers:
   y: {op: Equal, args: [x, w], strategy: [[2, 2], [2, 1]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[2, 2], [2, 1]]}
       collectives: {AllGather: 2}

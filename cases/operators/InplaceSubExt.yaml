@@ -9,6 +9,7 @@ layers:
   y: {op: InplaceSubExt, args: [w, x], strategy: [[2, 2], [2, 2]]}
 cases:
   forward:
+    skip: {reason: It has no sharding rule yet, mindspore: "<2.8"}
     expect:
       strategies: {y: [[2, 2], [2, 2]]}
       slices: {w: [2, 4]}
@@ -17,5 +18,6 @@ cases:
   # No backward case: it updates a parameter in place.
   # The operands split a shared axis differently. MindSpore says no more than this.
   refused:
+    skip: {reason: It has no sharding rule yet, mindspore: "<2.8"}
     layers: {y: {strategy: [[2, 2], [4, 1]]}}
     expect: {error: 'InplaceSubExtInfo\d+ : Invalid strategy'}

@@ -7,6 +7,7 @@ layers:
   y: {op: Invert, args: [x], strategy: [[4, 1]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take int16 yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[4, 1]]}
       collectives: {AllGather: 1}

@@ -8,6 +8,7 @@ layers:
   y: {op: IsClose, attrs: {rtol: 0.0, atol: 1.0}, args: [x, w], strategy: [[2, 2], [2]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[2, 2], [2]]}
       collectives: {AllGather: 2}

@@ -8,6 +8,7 @@ layers:
   y: {op: LessEqual, args: [x, w], strategy: [[2, 2], [2]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[2, 2], [2]]}
       collectives: {AllGather: 2}

@@ -7,6 +7,7 @@ layers:
   y: {op: LogicalNot, args: [x], strategy: [[1, 4]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[1, 4]]}
       collectives: {AllGather: 1}

@@ -9,6 +9,7 @@ layers:
   y: {op: NotEqual, args: [x, w], strategy: [[2, 1, 2], [1, 2]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[2, 1, 2], [1, 2]]}
       collectives: {AllGather: 2}

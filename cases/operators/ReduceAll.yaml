@@ -7,6 +7,7 @@ layers:
   y: {op: ReduceAll, args: [x, 1], strategy: [[2, 2]]}
 cases:
   forward:
+    xfail: {reason: AllGather does not take bool yet, mindspore: "<2.9"}
     expect:
       strategies: {y: [[2, 2]]}
       collectives:

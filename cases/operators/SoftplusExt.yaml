@@ -7,6 +7,7 @@ layers:
   y: {op: SoftplusExt, args: [x, 2, 20], strategy: [[2, 1, 2]]}
 cases:
   forward:
+    skip: {reason: It has no CPU kernel yet, mindspore: "<2.10"}
     expect:
       strategies: {y: [[2, 1, 2]]}
       collectives: {AllGather: 2}
