@@ -77,7 +77,8 @@ def import_file(
     traced = session.ask(job, _NO_LIMIT).answer
     if not isinstance(traced, Traced):
         return ImportedFile(source, problem=_loss(traced))
-    tests, drafts = [], []
+    tests: list[ImportedTest] = []
+    drafts: list[_Draft] = []
     for test in traced.tests:
         try:
             own = list(_drafts(session, test, {draft.name for draft in drafts}))

@@ -96,7 +96,8 @@ def _common_mesh(program: Program) -> dict[str, int]:
         return dict(strategy["mesh"])
     cells = (program.main, *program.cells.values())
     meshes = [tuple(layer.mesh.items()) for cell in cells for layer in cell.layers.values()]
-    return dict(max(filter(None, meshes), key=meshes.count, default=()))
+    counts = Counter(filter(None, meshes))
+    return dict(counts.most_common(1)[0][0]) if counts else {}
 
 
 def _optimizer(optimizer: Optimizer | None) -> Data | None:

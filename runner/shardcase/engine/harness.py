@@ -4,6 +4,7 @@ Only calls that would reach hardware are answered here. A run still has no resul
 """
 
 import gc
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -29,8 +30,12 @@ def attach(soc: str) -> bool:
     """Set up a process that has no virtual devices yet. False if it has real ones."""
     if devices.plugin_loaded():
         return False
-    devices.attach(TARGETS)
-    devices.use_virtual_devices(soc)
+    logging.disable(logging.WARNING)  # about deprecated calls that are ours, not the user's
+    try:
+        devices.attach(TARGETS)
+        devices.use_virtual_devices(soc)
+    finally:
+        logging.disable(logging.NOTSET)
     install()
     return True
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 from _pytest.runner import pytest_make_collect_report, runtestprotocol
@@ -217,7 +217,7 @@ def _reports_of_loss(item: pytest.Item, message: str, started: float) -> list[py
         out, err = capture.read_global_capture()
         streams = {"Captured stdout call": out, "Captured stderr call": err}
         sections = [(title, text) for title, text in streams.items() if text]
-    keywords = dict.fromkeys(item.keywords, 1)
+    keywords: dict[str, Literal[1]] = dict.fromkeys(item.keywords, 1)
     where = (item.nodeid, item.location, keywords)
     return [
         pytest.TestReport(*where, "passed", None, "setup"),

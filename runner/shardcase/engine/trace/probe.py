@@ -3,7 +3,7 @@
 import importlib.util
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
@@ -50,12 +50,12 @@ def type_of_value(value: Any) -> Type:
     return tuple(map(type_of_value, value)) if isinstance(value, tuple | list) else Known(value)
 
 
-class _Spy(ops.PrimitiveWithInfer):  # type: ignore[misc]
+class _Spy(ops.PrimitiveWithInfer):
     """Notes what the compiler knows of its operand. Its result is constant, so no graph is left."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(f"Spy{next(_numbers)}")
-        self.note = lambda found: setattr(node, "type", found)
+        self.note: Callable[[Type], None] = lambda found: setattr(node, "type", found)
 
     def __infer__(self, operand: dict[str, Any]) -> dict[str, Any]:
         self.note(_type(operand["shape"], operand["dtype"], operand["value"]))

@@ -318,7 +318,7 @@ class Tracer(Recorder):
         on_container = isinstance(getattr(function, "__self__", None), list | dict)
         if on_container or function is dict or getattr(function, "__name__", "") == "<lambda>":
             return function(*args, **kwargs)
-        name = getattr(function, "__name__", None) or getattr(function, "name", "a function")
+        name = getattr(function, "__name__", None) or type(function).__name__
         raise UntraceableError(f"calls `{name}` on a tensor")
 
 
