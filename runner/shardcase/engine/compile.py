@@ -14,7 +14,7 @@ from mindspore.nn.utils import no_init_parameters
 from shardcase.engine import devices
 from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.blame import blamed_layer, failed_operator, without_generated_code
-from shardcase.engine.errors import Refused, refusals
+from shardcase.engine.errors import Refused, Unreadable, refusals
 from shardcase.engine.mindir import read_model
 from shardcase.engine.net import BuiltNet, arguments, build, context_keywords
 from shardcase.engine.net.names import check_names, stand_ins
@@ -67,13 +67,20 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
         except Refused as refused:
             raise _located(refused, Scopes(net.parts), dumps) from refused
         native, scopes = executor._graph_executor, Scopes(net.parts)
-        model = read_model(native.get_func_graph_proto(phase, "mind_ir", False))
+        model = read_model(_final_graph(native, phase))
         layouts = dict(net.step.parameter_layout_dict)
         strategies, layers = sharded_layers(
             dumps, scopes, native.get_strategy(phase), layouts, pipeline=program.stages > 1
         )
     plan = read_plan(program, rank, model, scopes, strategies, layers)
     return CompiledRank(model, plan, net, layouts, args, scopes, phase)
+
+
+def _final_graph(executor: Any, phase: str) -> Any:
+    try:
+        return executor.get_func_graph_proto(phase, "mind_ir", False)
+    except RuntimeError as error:
+        raise Unreadable(str(error).split("\n")[0]) from error
 
 
 def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:

@@ -24,6 +24,10 @@ class ProgramError(Exception):
         self.remarks = remarks
 
 
+class Unreadable(Exception):
+    """The program compiled, but MindSpore can't hand out the result. That is no refusal."""
+
+
 @contextmanager
 def refusals(rank: int = 0, layer: str | None = None) -> Iterator[None]:
     """Turn what MindSpore raises into Refused. Anything else must never satisfy `error`."""

@@ -3,7 +3,7 @@
 import importlib
 import traceback
 
-from shardcase.engine.errors import ProgramError, Refused, out_of_memory
+from shardcase.engine.errors import ProgramError, Refused, Unreadable, out_of_memory
 from shardcase.protocol.answers import Answer, Crash, Mistakes
 from shardcase.protocol.jobs import Job
 
@@ -25,6 +25,8 @@ def answer(job: Job) -> Answer:
         return refused.refusal
     except ProgramError as error:
         return Mistakes(error.remarks)
+    except Unreadable as error:
+        return Crash(f"compiled the case, but MindSpore can't export its final graph: {error}")
     except Exception as error:
         if out_of_memory(error):
             return Crash("ran out of memory")
