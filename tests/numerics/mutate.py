@@ -8,8 +8,8 @@ import numpy as np
 
 from shardcase.case import load
 from shardcase.engine import devices, speed
-from shardcase.engine.numerics import evaluate
-from shardcase.engine.numerics_ranks import member
+from shardcase.engine.numerics.job import evaluate
+from shardcase.engine.numerics.ranks import member
 from shardcase.evaluate import plumbing
 from shardcase.evaluate.graph import Primitive
 from shardcase.protocol import encode

@@ -11,7 +11,7 @@ from shardcase.protocol.jobs import Job
 MODULES = {
     "CallJob": "shardcase.engine.calls",
     "CompileJob": "shardcase.engine.compile",
-    "EvaluateJob": "shardcase.engine.numerics",
+    "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.trace.fingerprint",
     "LookupJob": "shardcase.engine.lookup",
     "TraceJob": "shardcase.engine.trace",

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from shardcase.engine.errors import Refused
-from shardcase.engine.kernels import CpuKernels
 from shardcase.engine.net.names import stand_ins
-from shardcase.engine.numerics_check import Check
-from shardcase.engine.numerics_limits import check_graph, check_program
-from shardcase.engine.numerics_ranks import Member, member
+from shardcase.engine.numerics.check import Check
+from shardcase.engine.numerics.kernels import CpuKernels
+from shardcase.engine.numerics.limits import check_graph, check_program
+from shardcase.engine.numerics.ranks import Member, member
 from shardcase.evaluate.values import Obstacle
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import EvaluateJob

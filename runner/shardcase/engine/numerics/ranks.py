@@ -10,10 +10,10 @@ import numpy as np
 
 from shardcase.engine import devices
 from shardcase.engine.compile import CompiledRank, compile_rank
-from shardcase.engine.kernels import CpuKernels, on_cpu, to_numpy
 from shardcase.engine.net import dataset_splits
-from shardcase.engine.numerics_reference import Observer, Weight, change, observer
-from shardcase.engine.numerics_step import (
+from shardcase.engine.numerics.kernels import CpuKernels, on_cpu, to_numpy
+from shardcase.engine.numerics.reference import Observer, Weight, change, observer
+from shardcase.engine.numerics.step import (
     Step,
     input_gradients,
     layer_at,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shardcase.engine.numerics_ranks import Member, Ranks
-from shardcase.engine.numerics_reference import OneDevice
+from shardcase.engine.numerics.ranks import Member, Ranks
+from shardcase.engine.numerics.reference import OneDevice
 from shardcase.evaluate.compare import Key, Piece, Target, compare_pieces, gap
 from shardcase.evaluate.graph import Node
 from shardcase.evaluate.interpreter import Rank

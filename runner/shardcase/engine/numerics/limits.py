@@ -3,8 +3,8 @@
 import math
 
 from shardcase.engine.net import micro_batches
-from shardcase.engine.numerics_ranks import Member
-from shardcase.engine.numerics_step import dynamic_sizes, own_batches
+from shardcase.engine.numerics.ranks import Member
+from shardcase.engine.numerics.step import dynamic_sizes, own_batches
 from shardcase.evaluate.graph import Model, Node, TensorType
 from shardcase.evaluate.values import Obstacle, leaves
 from shardcase.protocol.program import Program

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardcase.engine.kernels import CpuKernels
-from shardcase.engine.numerics_divergence import first_divergence, last_user
-from shardcase.engine.numerics_ranks import Member, Ranks, loss_replicas, parameter_replicas
-from shardcase.engine.numerics_reference import OneDevice
-from shardcase.engine.numerics_step import Step, dynamic_sizes, input_values, own_batches
+from shardcase.engine.numerics.divergence import first_divergence, last_user
+from shardcase.engine.numerics.kernels import CpuKernels
+from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
+from shardcase.engine.numerics.reference import OneDevice
+from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values, own_batches
 from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.graph import TensorType
 from shardcase.evaluate.lockstep import Stalled

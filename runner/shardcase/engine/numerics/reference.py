@@ -13,10 +13,10 @@ from mindspore import nn, ops
 from shardcase.engine import data, devices
 from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.errors import Refused, out_of_memory, refusals
-from shardcase.engine.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
 from shardcase.engine.mindir import read_model
 from shardcase.engine.net import BuiltNet, arguments, build
-from shardcase.engine.numerics_step import (
+from shardcase.engine.numerics.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
+from shardcase.engine.numerics.step import (
     Inputs,
     Step,
     input_gradients,

@@ -13,7 +13,7 @@ from mindspore.ops.primitive import _run_op
 
 from shardcase.engine import data, devices
 from shardcase.engine.errors import out_of_memory
-from shardcase.engine.kernels_shapes import shape_calc
+from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.evaluate.graph import ElementType, Node, Opaque, Primitive
 from shardcase.evaluate.stand_ins import STAND_INS, stand_in
 from shardcase.evaluate.values import Obstacle, Variable, leaves, read, widened

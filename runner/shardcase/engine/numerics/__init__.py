@@ -1,0 +1,1 @@
+"""The comparison with one device: compiles every rank, and hands `evaluate` its CPU kernels."""
