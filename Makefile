@@ -24,7 +24,7 @@ lint: $(VENV)/.installed-dev
 
 ## library: every case under cases/
 library: $(VENV)/.installed
-	$(BIN)/shardcase run cases --allow-import --no-cache
+	$(BIN)/shardcase run cases --allow-import --no-cache $(FLAGS)
 
 ## schema: generate schema/case.schema.json from the models
 schema: $(VENV)/.installed

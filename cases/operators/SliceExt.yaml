@@ -10,13 +10,13 @@ cases:
     expect:
       strategies: {y: [[2, 1, 2]]}
       collectives: {AllGather: 2}
-      # No numerics: MindSpore has no CPU kernel for SliceExt.
+      numerics: true
   backward:
     step: grad
     layers: {loss: {op: Sin, args: [y], strategy: [[2, 1, 2]]}}
     expect:
       collectives: {}
-      # No numerics: as above.
+      # No numerics: on the CPU, one device's gradient is zero, which would prove nothing.
   refused:
     layers: {y: {strategy: [[2, 2, 1]]}}
     expect: {error: 'not fully fetched, the dimension can not be split'}

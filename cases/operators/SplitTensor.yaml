@@ -12,14 +12,14 @@ cases:
     expect:
       strategies: {y: [[4, 1]]}
       collectives: {AllGather: 2}
-      # No numerics: MindSpore has no CPU kernel for SplitTensor.
+      numerics: true
   backward:
     step: grad
     layers: {loss: {op: Sin, args: [y.1], strategy: [[4, 1]]}}
     outputs: [loss]
     expect:
       collectives: {}
-      # No numerics: as above.
+      numerics: true
   refused:
     layers: {y: {strategy: [[2, 2]]}}
     expect: {error: axis can not be split}
