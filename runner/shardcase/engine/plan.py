@@ -68,8 +68,8 @@ def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) 
     for path, value in found.items():
         owner = next((prefix for prefix in prefixes(path) if prefix in lazy), None)
         uses: Sequence[str | None] = by_cell[lazy[owner]] if owner else []
-        for copy in uses or [None]:
-            spread[scopes.in_copy(path, copy)] = value
+        for use in uses or [None]:
+            spread[scopes.in_copy(path, use)] = value
     return _with_aliases(spread, scopes)
 
 

@@ -50,11 +50,15 @@ def _shape(node: Node, values: Any) -> Any:
     return np.shape(values) if not isinstance(node.type, TensorType) else np.array(np.shape(values))
 
 
+def _as_tuple(_node: Node, *items: Any) -> Any:
+    return items
+
+
 ROUTING: dict[str, Rule] = {
     "Depend": _first,
     "UpdateState": lambda _node, *_operands: Monad(),
     "Load": lambda _node, value, *_state: read(value),
-    **dict.fromkeys(("MakeTuple", "MakeList", "make_list"), lambda _node, *items: items),
+    **dict.fromkeys(("MakeTuple", "MakeList", "make_list"), _as_tuple),
     **dict.fromkeys(
         ("TupleGetItem", "RealTupleGetItem", "ListGetItem", "list_getitem"),
         _plain(lambda items, index: items[_index(read(index))]),

@@ -53,7 +53,8 @@ def _swiglu_grad(slope: Array, values: Array, axis: int) -> Array:
 def _quarter_turn(values: Array, interleaved: int) -> Array:
     """Of each pair of features: neighbours if `interleaved`, else one from each half."""
     if interleaved:
-        return np.stack([-values[..., 1::2], values[..., ::2]], -1).reshape(values.shape)
+        pairs: Array = np.stack([-values[..., 1::2], values[..., ::2]], -1)
+        return pairs.reshape(values.shape)
     first, second = np.split(values, 2, -1)
     return np.concatenate([-second, first], -1)
 
@@ -65,7 +66,7 @@ def _rotary(values: Array, cos: Array, sin: Array, mode: int) -> Array:
 def _rotary_grad(
     slope: Array, cos: Array, sin: Array, values: Array | None, mode: int
 ) -> tuple[Array | None, ...]:
-    d_values = slope * cos - _quarter_turn(slope * sin, mode)
+    d_values: Array = slope * cos - _quarter_turn(slope * sin, mode)
     if values is None:
         return d_values, None, None
     turned = _quarter_turn(values, mode)

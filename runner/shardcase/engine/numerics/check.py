@@ -68,7 +68,7 @@ class Check:
         self._ranks = Ranks(step, self._members, self._one_device.weights, self._kernels)
 
     def _scalings(self) -> tuple[float, dict[str, int]]:
-        program, divisors = self._program, {}
+        program, divisors = self._program, dict[str, int]()
         factor = 1 if program.sens in (None, "input") else float(program.sens or 0)
         self._notes = []
         if program.step == "forward":
