@@ -3,7 +3,7 @@
 A pair is an operator and one strategy for it, on 4 or 8 devices, forward or with gradients. Each
 sweep is appended to LOG when it ends, and a second run goes on where the first stopped.
 
-Usage: python benchmarks/hunt.py LOG [--quick] [--cap N] [--only NAME]... [--report] [-j N]
+Usage: python benchmarks/hunt.py LOG [--quick] [--cap N] [--only NAME]... [--report]
 """
 
 import argparse
@@ -103,6 +103,8 @@ def report(records: list[dict[str, Any]]) -> None:
     print("|---" + "|--:" * (len(COLUMNS) + 3) + "|")
     rows = {key: [r for r in swept if (r["step"], r["devices"]) == key] for key in PASSES}
     for (step, devices), rows_of_pass in (rows | {("all", ""): swept}).items():
+        if not rows_of_pass:
+            continue
         sums = [sum(row[key] for row in rows_of_pass) for key in ("enumerated", *COLUMNS)]
         cells = " | ".join(f"{number:,}" for number in (len(rows_of_pass), *sums))
         print(f"| {step} | {devices} | {cells} |")

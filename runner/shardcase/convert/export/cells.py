@@ -215,7 +215,7 @@ class Classes:
         if strategies := shard_arguments(layer, body.mesh):
             made = call(f"{made}.shard", *strategies)
         body.init.append(f"{member} = {made}")
-        body.init += [f"{member}.recompute()"] * layer.recompute
+        body.init += [f'{member}.add_prim_attr("recompute", True)'] * layer.recompute
         if mask:
             sharded = f".shard({source((*layer.strategy, ()))})" if layer.strategy else ""
             body.init.append(f"{mask} = ops.Greater(){sharded}")
