@@ -13,3 +13,7 @@ def test_all_finite_is_true_on_an_overflow():
     fine, spoilt = np.float32([1, 2]), np.float32([1, np.inf])
     assert STAND_INS["AllFinite"]((fine, spoilt))
     assert not STAND_INS["AllFinite"]((fine, fine))
+
+
+def test_square_sum_all_keeps_its_operands_apart():
+    assert STAND_INS["SquareSumAll"](np.array([1.0, -2.0]), np.array([3.0, 4.0])) == (5, 25)

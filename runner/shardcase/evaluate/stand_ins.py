@@ -103,6 +103,11 @@ def _any_not_finite(tensors: Any) -> Array:
     return np.asarray(not all(np.isfinite(values).all() for values in leaves(tensors)))
 
 
+def _square_sums(first: Array, second: Array) -> tuple[Array, Array]:
+    """There is a CPU kernel, but on several threads it mixes up its two operands."""
+    return np.asarray(np.square(first).sum()), np.asarray(np.square(second).sum())
+
+
 STAND_INS: dict[str, Callable[..., Any]] = {
     "RmsNorm": _rms_norm,
     "RmsNormGrad": _rms_norm_grad,
@@ -113,6 +118,7 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "FlashAttentionScore": flash_attention,
     "FlashAttentionScoreGrad": flash_attention_grad,
     "AllFinite": _any_not_finite,
+    "SquareSumAll": _square_sums,
     "ParallelResizeBilinear": _resize,
     "ParallelResizeBilinearGrad": _resize_grad,
 }
