@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import socket
@@ -59,3 +60,7 @@ def _serve(connection: socket.socket) -> None:
         sys.stderr.flush()
         _libc.fflush(None)
         connection.sendall(text.encode() + b"\n")
+        # Each compile calls gc.collect(). Spare it what earlier jobs left for good, such as the
+        # parser's syntax trees.
+        gc.collect()
+        gc.freeze()
