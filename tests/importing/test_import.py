@@ -207,6 +207,21 @@ def test_a_hang_costs_only_its_own_test(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("conftest.py", "import absent_helper", "No module named 'absent_helper'"),
+        ("pytest.ini", "[pytest]\nrequired_plugins = absent-plugin", "absent-plugin"),
+    ],
+)
+def test_what_keeps_pytest_from_starting_is_named(tmp_path, file, text, cause):
+    (tmp_path / file).write_text(text)
+    (tmp_path / "test_x.py").write_text("def test_x(): pass")
+    run = shardcase(tmp_path, "import", "test_x.py", "--out", "cases")
+    assert run.returncode == 1
+    assert cause in run.stdout
+
+
+@pytest.mark.parametrize(
     ("args", "message"),
     [
         (["nowhere.py", "--out", "cases"], "does not exist"),

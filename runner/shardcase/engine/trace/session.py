@@ -197,6 +197,14 @@ class _Collector:
         self.tests: dict[str, TracedTest] = {}
         self.problem = ""
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_parse(self) -> Generator[None, pytest.Config, pytest.Config]:
+        try:
+            return (yield)
+        except Exception as error:  # a conftest.py, a plugin or a settings file
+            self.problem = f"pytest could not start: {_first_line(str(error))}"
+            raise
+
     def pytest_collection_finish(self) -> None:
         signal.alarm(0)
 
