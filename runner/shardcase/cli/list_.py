@@ -4,7 +4,7 @@ import click
 
 from shardcase import case as cases
 from shardcase.cli import Status
-from shardcase.cli.options import parse_partition
+from shardcase.cli.options import selection_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
 from shardcase.report.text import problem_text
@@ -12,12 +12,7 @@ from shardcase.run.partition import Partition
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'.")
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable.")
-@click.option(
-    "--partition", type=parse_partition, metavar="I/N", help="List part I of N, counted from 1."
-)
+@selection_options
 @click.option("--allow-import", is_flag=True, hidden=True, expose_value=False)
 def command(
     paths: tuple[str, ...], keyword: str | None, tags: tuple[str, ...], partition: Partition | None

@@ -1,4 +1,4 @@
-"""The options of every command that needs workers."""
+"""The options that several commands share."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,15 @@ python_option = click.option(
     "--python", metavar="EXE", help="Use the MindSpore of this Python, or of this environment."
 )
 
+_SELECTION_OPTIONS = (
+    click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
+    click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'."),
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable."),
+    click.option(
+        "--partition", type=parse_partition, metavar="I/N", help="Only part I of N, counted from 1."
+    ),
+)
+
 _SESSION_OPTIONS = (
     click.option(
         "-j",
@@ -112,8 +121,13 @@ _SESSION_OPTIONS = (
 )
 
 
+def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `paths`, `keyword`, `tags` and `partition`."""
+    return _decorated(command, _SELECTION_OPTIONS)
+
+
 def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options above, and hand the command one `options: Options` in their place."""
+    """Add the workers' options, and hand the command one `options: Options` in their place."""
 
     @functools.wraps(command)
     def with_options(*args: Any, no_cache: bool, **values: Any) -> Any:
@@ -123,7 +137,12 @@ def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
             given["cache"] = None
         return command(*args, options=Options(**given), **values)
 
-    decorated: Callable[..., Any] = with_options
-    for option in reversed(_SESSION_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _decorated(with_options, _SESSION_OPTIONS)
+
+
+def _decorated(
+    command: Callable[..., Any], options: Sequence[Callable[..., Any]]
+) -> Callable[..., Any]:
+    for option in reversed(options):
+        command = option(command)
+    return command

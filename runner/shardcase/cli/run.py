@@ -22,7 +22,7 @@ from shardcase.api import (
     Session,
 )
 from shardcase.cli import Status
-from shardcase.cli.options import OutputPath, parse_partition, session_options
+from shardcase.cli.options import OutputPath, selection_options, session_options
 from shardcase.report.model import ReportError, Run, fingerprint
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
@@ -43,12 +43,7 @@ class _ReportPath(OutputPath):
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'.")
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable.")
-@click.option(
-    "--partition", type=parse_partition, metavar="I/N", help="Run part I of N, counted from 1."
-)
+@selection_options
 @click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first case that is not good.")
 @click.option("--numerics", is_flag=True, help="Compare every case's numbers with one device's.")
 @click.option("--strict", is_flag=True, help="Turn warnings into failures.")
@@ -70,9 +65,8 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
     try:
         if watch:
             invocation.watch(options)
-        with Session(
-            options
-        ) as session:  # first, so that MindSpore and the cases load side by side
+        # The session comes first, so that MindSpore and the cases load side by side.
+        with Session(options) as session:
             good = invocation.run(session, invocation.load(*paths))
     except ReportError as error:
         echo(f"Error: {error}", err=True)
