@@ -158,3 +158,42 @@ def test_a_scheduler_that_is_not_there_is_named(project):
         ran = project.run("one.yaml", "--scheduler", address, **quickly)
     assert ran.status == 3
     assert address in ran.err and "Traceback" not in ran.err
+
+
+def test_a_sweep_ranks_as_a_local_one_does(dask):
+    project = dask.project
+    project.mlp("swept")
+    sweep = ("sweep", "swept.yaml", "--layer", "down", "--no-cache", "--json")
+    spread = project.command(*sweep, "spread.json", "--scheduler", dask.address)
+    local = project.command(*sweep, "local.json")
+    assert (spread.status, local.status) == (0, 0), spread.err
+    spread, local = (
+        json.loads((project.folder / name).read_text())["ranking"]
+        for name in ("spread.json", "local.json")
+    )
+    assert spread == local != []
+
+
+def test_a_worker_that_joins_late_is_checked_too(project, tmp_path):
+    dask = Dask(project)
+    project.mlp("one")
+    running = project.start_run("one.yaml", "--scheduler", dask.address)
+    assert "Waiting for a worker" in running.stderr.readline()
+    (tmp_path / "other/mindspore").mkdir(parents=True)
+    (tmp_path / "other/mindspore/__init__.py").write_text("__version__ = '2.8.99'")
+    dask.start_worker(PYTHONPATH=f"{tmp_path / 'other'}:{dask.home}")
+    ran = project.finish(running)
+    assert (ran.status, ran.cases) == (3, {})
+    assert "it has MindSpore 2.8.99" in ran.err
+
+
+def test_a_lost_scheduler_ends_the_run(project):
+    dask = Dask(project)
+    project.mlp("one")
+    quickly = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+    running = project.start_run("one.yaml", "--scheduler", dask.address, **quickly)
+    assert "Waiting for a worker" in running.stderr.readline()
+    dask.started[0].kill()
+    ran = project.finish(running)
+    assert (ran.status, ran.cases) == (3, {})
+    assert dask.address in ran.err and "Traceback" not in ran.err
