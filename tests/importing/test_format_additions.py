@@ -73,6 +73,27 @@ layers:
   y: {op: ReLU, args: [placed]}
 expect: {strategies: {y: [[2, 4]]}}
 """,
+    # Each of the two micro-batches leaves stage 0 once in each segment.
+    "a folded pipeline": """
+parallel:
+  {parallel_mode: semi_auto_parallel, device_num: 2, pipeline_stages: 2, pipeline_segments: 2}
+inputs: {x: [16, 32]}
+params: {w0: [32, 32], w1: [32, 32], w2: [32, 32], w3: [32, 32]}
+layers:
+  a: {op: MatMul, args: [x, w0], stage: 0, segment: 0}
+  b: {op: MatMul, args: [a, w1], stage: 1, segment: 0}
+  c: {op: MatMul, args: [b, w2], stage: 0, segment: 1}
+  d: {op: MatMul, args: [c, w3], stage: 1, segment: 1}
+  loss: {op: ReduceMean, args: [d]}
+step: train
+micro_batches: 2
+expect:
+  numerics: true
+  ranks:
+    0:
+      slices: {w1: null, w2: [32, 32]}
+      collectives: [{op: Send, direction: forward, count: 4}]
+""",
     # Without the setting, the search refuses a strategy that leaves devices idle.
     "search": ROWS.replace(
         "semi_auto_parallel", "auto_parallel, search_mode: dynamic_programming"

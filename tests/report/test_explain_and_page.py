@@ -218,6 +218,24 @@ def test_ir_keeps_the_dumps(explain, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["case.yaml", "dumps"]
 
 
+def test_settings_that_no_plan_shows_reach_the_final_graph(explain, tmp_path):
+    text = """
+parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
+inputs: {x: [16, 32]}
+params: {w: {shape: [32, 32], comm_fusion: 7}, gain: []}
+layers:
+  y: {op: MatMul, args: [x, w], strategy: [[8, 1], [1, 1]]}
+  sum: {op: ReduceSum, args: [y]}
+  loss: {op: Mul, args: [sum, gain]}
+step: train
+sens: 777
+"""
+    explain(text, "--ir", "dumps")
+    (final,) = tmp_path.glob("dumps/rank_0/*_validate_*.ir")
+    assert "fusion: I64(7)" in final.read_text()
+    assert "value=777" in final.read_text()
+
+
 def test_long_and_hostile_names_stay_in_bounds(explain):
     name = "层" * 60
     text = UNEVEN.replace("project", name).replace("[32, 6]", "[32, 8]")

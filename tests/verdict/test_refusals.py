@@ -153,6 +153,13 @@ REFUSALS = {
         "give a layer `stage: 2`, or use fewer stages",
         "not equal to stage used",
     ),
+    "unused segments": (
+        pipeline(2, 0, 1).replace("stages: 2", "stages: 2, pipeline_segments: 3"),
+        "3}",
+        "`pipeline_segments` is 3, but the layers use 1",
+        "give layers each `segment` from 0 to 2, and no other",
+        "not equal to segment used",
+    ),
     "stages in the wrong order": (
         pipeline(2, 1, 0),
         "0}",

@@ -46,6 +46,13 @@ def _unused_stages(case: Case, _: re.Match[str]) -> Diagnosis | None:
     return Diagnosis(message, _STAGES, f"give a layer `stage: {unused[0]}`, or use fewer stages")
 
 
+def _unused_segments(_: Case, match: re.Match[str]) -> Diagnosis:
+    count, used = int(match[1]), int(match[2])
+    message = f"`pipeline_segments` is {count}, but the layers use {used}"
+    fix = f"give layers each `segment` from 0 to {count - 1}, and no other"
+    return Diagnosis(message, ("parallel", "pipeline_segments"), fix)
+
+
 def _stage_without_parameter(case: Case, match: re.Match[str]) -> Diagnosis:
     message = f"no layer in stage {match[1]} uses a parameter, and a stage that trains needs one"
     return _unused_stages(case, match) or Diagnosis(message, _STAGES)
@@ -107,6 +114,7 @@ def _setting(case: Case, match: re.Match[str]) -> Diagnosis | None:
 
 _RULES: dict[str, Rule] = {
     r"Stage num is \d+ is not equal to stage used": _unused_stages,
+    r"Segment num is (\d+) is not equal to segment used: (\d+)": _unused_segments,
     r"Stage (\d+) should has at least 1 parameter": _stage_without_parameter,
     r"PreNode's stage: ?(\d+) is larger than NextNode's stage: ?(\d+)": _stage_order,
     r"input\((\d+)\) must be divided by micro size\((\d+)\)": _micro_batches,
