@@ -117,6 +117,12 @@ def test_error_takes_a_matching_refusal(judge, text, pattern, outcome):
     assert judge(f"{text}expect: {{error: '{pattern}'}}").outcome == outcome
 
 
+def test_a_pattern_that_backtracks_without_end_is_a_mistake(judge):
+    result = judge(UNEVEN + r"expect: {error: '(.|..|...)+\1\1\1\1\1\d\D\d\d\d\d\d\d\d\d\d\d'}")
+    assert result.outcome == "invalid"
+    assert "timed out" in result.problems[0].message
+
+
 @pytest.mark.parametrize(
     ("text", "outcome"),
     [

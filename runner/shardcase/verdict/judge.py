@@ -1,6 +1,5 @@
 """From a case to its result: which jobs to ask for, and what their answers mean."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,10 +18,11 @@ from shardcase.protocol.answers import (
 )
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
 from shardcase.protocol.numerics import Numerics, Tolerance
+from shardcase.verdict.errors import error_misses
 from shardcase.verdict.expectations import misses
 from shardcase.verdict.numerics import judge_numerics
 from shardcase.verdict.refusal import explain_refusal
-from shardcase.verdict.refusal.reason import log_messages, reasons
+from shardcase.verdict.refusal.reason import log_messages
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
@@ -105,18 +105,10 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
         problem = explain_refusal(case, refusal, answer_to)
         return Result(case, Outcome.FAILED, (problem,), refusal=problem)
     problem = explain_refusal(case, refusal)
-    texts = (refusal.exception, *refusal.log, *reasons(refusal))  # users copy what we show
-    others = tuple(
-        Problem(
-            f"MindSpore refused the case, but nothing that it said matches `{error.pattern}`",
-            case.source.place(error.keys),
-        )
-        for error in case.expect.errors
-        if not any(re.search(error.pattern, text) for text in texts)
-    )
-    if others:
-        return Result(case, Outcome.FAILED, (*others, problem), refusal=problem)
-    return Result(case, Outcome.PASSED, refusal=problem)
+    found = list(error_misses(case, refusal))
+    if found:
+        found.append((Outcome.FAILED, problem))
+    return replace(_gravest(case, found, ()), refusal=problem)
 
 
 def _accepted(case: Case, answer: Compiled | Called) -> Result:
