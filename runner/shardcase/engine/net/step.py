@@ -87,7 +87,13 @@ def _fed_from_a_queue(step: Any, program: Program) -> Any:
     shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
     if any(-1 in shape for shape in shapes):
         step.set_inputs(*arguments(replace(program, dataset_sink=False)))
-    return _DataWrapper(step, types, shapes, "queue").add_flags(sink_mode=True)
+    plain = [[size if size >= 0 else {"divisor": 1} for size in shape] for shape in shapes]
+    sink = _DataWrapper(step, types, shapes, "queue").add_flags(sink_mode=True)
+    if symbols := sink.get_next.attrs.get("symbols"):
+        # An input without a divisor has None here, with which the final graph can't be exported.
+        filled = [given or default for given, default in zip(symbols, plain, strict=True)]
+        sink.get_next.add_prim_attr("symbols", filled)
+    return sink
 
 
 def _step(net: Any, program: Program) -> Any:
