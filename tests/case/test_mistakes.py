@@ -74,6 +74,17 @@ MISTAKES = [
         layer("{cell: block, args: [x], ¦parameter_plan: {w: [2, 1]}}", BLOCK),
         "without a `strategy`",
     ),
+    (
+        layer(
+            "{cell: block, args: [x], layout: [[a]], mesh: [{a: 2}], ¦parameter_plan: {w: [a]}}",
+            BLOCK,
+        ),
+        "axes of the layer's one `mesh`",
+    ),
+    (
+        layer("{cell: block, args: [x], strategy: [[2]], parameter_plan: {w: [¦np]}}", BLOCK),
+        "unknown mesh axis `np`",
+    ),
     (NET + "vars: {n: 1}\nskip: {reason: r, if: ¦n > 1}", "uses no `$var`; write `$n`"),
     (NET + "¦micro_batches: 2\n", "no effect without `pipeline_stages`"),
     (NET + "¦grad: params\n", "no effect without `step: grad`"),

@@ -77,6 +77,11 @@ cases:
     layers:
       moved: {op: Reshard, args: [y], layout: [[dp, mp]]}
       block: {cell: block, args: [moved, x], strategy: [[2, 1], [2, 1]], parameter_plan: {w: [1, 4]}}
+  planned-by-axes:
+    parallel: {parallel_mode: auto_parallel, search_mode: sharding_propagation}
+    mesh: {dp: 2, mp: 4}
+    layers:
+      block: {cell: block, args: [y, x], strategy: [[2, 1], [2, 1]], parameter_plan: {w: [null, mp]}}
   cells:
     step: grad
     grad: all

@@ -36,6 +36,17 @@ expect: {strategies: {y: [[1, 8]]}}
     + "step: grad\ngrad: all\nsens: input\nexpect: {collectives: {AllReduce: 1}}",
     "interleave": SUMS + "interleave: 2\nexpect: {collectives: [{op: AllReduce, count: 2}]}",
     "dataset sink": SUMS + "dataset_sink: true\nexpect: {collectives: {AllReduce: 1}}",
+    "dataset sink, some inputs dynamic": """
+parallel: {parallel_mode: semi_auto_parallel, device_num: 8, dataset_strategy: data_parallel}
+dataset_sink: true
+step: train
+inputs: {x: [null, 32], even: [{divisor: 16}, 32], fixed: [16, 32]}
+params: {w: [32, 64]}
+layers:
+  rows: {op: Add, args: [x, even], strategy: [[8, 1], [8, 1]]}
+  y: {op: MatMul, args: [rows, w], strategy: [[8, 1], [1, 1]]}
+expect: {collectives: {AllReduce: 1}}
+""",
     # Rank 0 shares its half of the batch with ranks 1 to 3, and so gets the other half from 4.
     "repeat_dim_direct": """
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8, dataset_strategy: [[2, 1]]}
@@ -62,6 +73,19 @@ cells:
     layers: {y: {op: MatMul, args: [x, w]}}
 layers:
   out: {cell: project, args: [x], strategy: [[2, 1]], parameter_plan: {w: [1, 4]}}
+expect: {slices: {out.w: [32, 16]}}
+""",
+    "a parameter plan by named axes": """
+parallel: {parallel_mode: auto_parallel, search_mode: sharding_propagation, device_num: 8}
+mesh: {dp: 2, mp: 4}
+inputs: {x: [16, 32]}
+cells:
+  project:
+    inputs: [x]
+    params: {w: [32, 64]}
+    layers: {y: {op: MatMul, args: [x, w]}}
+layers:
+  out: {cell: project, args: [x], layout: [[dp, null]], parameter_plan: {w: [null, mp]}}
 expect: {slices: {out.w: [32, 16]}}
 """,
     "reshard": """

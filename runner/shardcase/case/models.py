@@ -133,8 +133,10 @@ class LayerModel(Model):
         "Device axes for this layer alone; as a list, for each operand and then each output.",
         {"dp": 2, "mp": 4},
     )
-    parameter_plan: dict[str, list[int]] | None = key(
-        "For a `cell` with a `strategy` or `layout`: how its parameters are split.", {"w": [4, 1]}
+    parameter_plan: dict[str, list[Any]] | None = key(
+        "For a `cell` with a `strategy` or `layout`: how its parameters are split, by numbers of"
+        " slices or by axes of the mesh.",
+        {"w": [4, 1], "b": ["mp"]},
     )
     stage: Index | list[Index] | None = key(
         "The pipeline stage; with `repeat` also one for each copy. Default: the latest stage of"

@@ -33,10 +33,15 @@ def sharding(
             findings.error((*keys, "strategy"), message, SHARD_INSIDE)
     if model.out_strategy is not None:
         fields["out_strategy"] = strategy(model.out_strategy)
-    if model.parameter_plan is not None:
-        fields["parameter_plan"] = {name: tuple(s) for name, s in model.parameter_plan.items()}
-    if model.layout is not None or model.out_layout is not None:
+    plan = model.parameter_plan or {}
+    splits = {name: tuple(s) for name, s in plan.items() if all(type(n) is int for n in s)}
+    by_axes = {name: axes for name, axes in plan.items() if name not in splits}
+    fields["parameter_plan"] = splits
+    if model.layout is not None or model.out_layout is not None or by_axes:
         fields |= _layouts(model, keys, mesh, findings)
+        fields["parameter_layouts"] = _parameter_layouts(
+            by_axes, fields.get("mesh"), (*keys, "parameter_plan"), findings
+        )
     elif model.mesh is not None and findings.intact(keys):
         message = "`mesh` has no effect on a layer without a `layout`"
         findings.error((*keys, "mesh"), message, "remove it, or add a `layout`", at_key=True)
@@ -78,6 +83,21 @@ def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> d
                 message = f"layer `{keys[-1]}` has both `{rival}` and `{name}`"
                 findings.error((*keys, name), message, "keep one of them", at_key=True)
     return fields
+
+
+def _parameter_layouts(
+    plan: dict[str, list[Any]], mesh: Mesh | None, keys: Keys, findings: Findings
+) -> dict[str, tuple[Axes, ...]]:
+    if not (plan and findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))):
+        return {}
+    if not mesh:
+        message = "a `parameter_plan` has numbers of slices, or axes of the layer's one `mesh`"
+        findings.error(keys, message, "write `{w: [4, 1]}`, or give one `mesh`", at_key=True)
+        return {}
+    return {
+        name: tuple(_axes(entry, mesh, (*keys, name, i), findings) for i, entry in enumerate(axes))
+        for name, axes in plan.items()
+    }
 
 
 def _axes(entry: Any, mesh: Mesh, keys: Keys, findings: Findings) -> Axes:

@@ -155,7 +155,7 @@ def _layer(layer: Layer, mesh: dict[str, int]) -> Data:
         mesh=list(layer.meshes) or own_mesh,
         layout=layer.layout,
         out_layout=layer.out_layout,
-        parameter_plan=layer.parameter_plan,
+        parameter_plan=layer.parameter_plan | layer.parameter_layouts,
         stage=layer.stage,
         segment=layer.segment,
         to_float=layer.to_float,

@@ -19,7 +19,13 @@ from shardcase.convert.export.python import (
     source,
     tuple_of,
 )
-from shardcase.convert.export.sharding import Mesh, mesh_source, reshard_arguments, shard_arguments
+from shardcase.convert.export.sharding import (
+    Mesh,
+    mesh_source,
+    parameter_plan,
+    reshard_arguments,
+    shard_arguments,
+)
 from shardcase.convert.export.stages import CELL_KINDS, Placed, Stages, Use, continued
 from shardcase.convert.export.tensors import parameter_source, value_source
 from shardcase.protocol.lookup import Lookup
@@ -274,13 +280,10 @@ class Classes:
         lines += [f"{cell}.to_float({dtype(layer.to_float)})"] if layer.to_float else []
         lines += [f"{cell}.recompute()"] * layer.recompute
         if layer.kind == "cell" and (layer.strategy or layer.layout):
-            plan = ", ".join(
-                f"{self._inside(cell, layer, path)}.name: {source(splits)}"
-                for path, splits in layer.parameter_plan.items()
-            )
-            arguments = shard_arguments(layer, body.mesh) + [f"parameter_plan={{{plan}}}"] * bool(
-                plan
-            )
+            arguments = shard_arguments(layer, body.mesh)
+            if plan := parameter_plan(layer, body.mesh).items():
+                items = (f"{self._inside(cell, layer, path)}.name: {text}" for path, text in plan)
+                arguments.append(f"parameter_plan={{{', '.join(items)}}}")
             lines.append(call(f"{cell}.shard", *arguments))
         return lines
 

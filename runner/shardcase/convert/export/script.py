@@ -24,7 +24,7 @@ _EXPORTED = {
     "import_paths grad sens search interleave dataset_sink speed_up repeat_dim_direct",
     Cell: "params consts shared lazy_inline name",
     Layer: "args attrs prim_attrs strategy out_strategy inner_strategies layout out_layout mesh "
-    "stage recompute repeat to_float meshes parameter_plan segment",
+    "stage recompute repeat to_float meshes parameter_plan parameter_layouts segment",
     Parameter: "name requires_grad parallel_optimizer comm_fusion",
     Tensor: "dtype init",
     Call: "grad sens",

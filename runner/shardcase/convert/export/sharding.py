@@ -34,6 +34,14 @@ def shard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
     return both
 
 
+def parameter_plan(layer: Layer, name_of: Callable[[Mesh], str]) -> dict[str, str]:
+    """By the path of each parameter."""
+    return {path: source(splits) for path, splits in layer.parameter_plan.items()} | {
+        path: layout_source(name_of(layer.mesh), axes)
+        for path, axes in layer.parameter_layouts.items()
+    }
+
+
 def reshard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
     """The primitive behind `mindspore.reshard` also wants its layout as a strategy."""
     layout, *_ = shard_arguments(layer, name_of)

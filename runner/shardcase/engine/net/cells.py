@@ -235,11 +235,14 @@ class Builder:
             for name, parameter in self.parts.parameters.items()
             if name.startswith(f"{path}.") and parameter.requires_grad
         }
-        for name in layer.parameter_plan.keys() - inside.keys():
+        plan: dict[str, Any] = dict(layer.parameter_plan)
+        for name, axes in layer.parameter_layouts.items():
+            (plan[name],) = layers.layouts(layer.mesh, (axes,))
+        for name in plan.keys() - inside.keys():
             message = f"the cell has no trainable parameter `{name}`"
             fix = did_you_mean(name, inside)
             raise ProgramError(Remark(message, path, ("parameter_plan", name), fix))
-        return {inside[name]: splits for name, splits in layer.parameter_plan.items()}
+        return {inside[name]: splits for name, splits in plan.items()}
 
     def _has_stages(self, key: str) -> bool:
         return any(
