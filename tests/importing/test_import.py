@@ -136,8 +136,30 @@ def test_a_layer_that_is_called_twice_keeps_one_weight(case):
     assert data["params"] == {"weight": [32, 32], "bias": [32]}
 
 
+def test_an_input_that_is_none_takes_its_branch(case):
+    assert case("features/an_input_that_is_none")["layers"] == {
+        "relu": {"op": "ReLU", "args": ["x"]}
+    }
+
+
+def test_a_schedule_becomes_a_list(case):
+    optimizer = case("features/block")["cases"]["schedule"]["optimizer"]
+    assert optimizer == {"name": "SGD", "learning_rate": [0.5, 0.25]}
+
+
+def test_the_seeds_that_the_compiler_counts_are_no_difference(case):
+    assert list(case("features/drop")["cases"]) == ["dropout_twice_1", "dropout_twice_2"]
+
+
+def test_a_parameter_plan_keeps_its_axes(case):
+    data = case("features/parameter_plan_by_layout")
+    assert data["layers"]["sharded"]["parameter_plan"] == {"weight": ["mp", None]}
+    assert data["expect"]["slices"] == {"sharded.weight": [16, 32]}
+
+
 def test_speed_up_switches(case):
-    assert case("features/speed_up")["speed_up"] == {"allreduce_and_biasadd_swap": True}
+    switches = case("features/block")["cases"]["speed_up"]["speed_up"]
+    assert switches == {"allreduce_and_biasadd_swap": True}
 
 
 def test_only_the_assertions_that_did_not_carry_over_are_listed(run):
@@ -170,7 +192,7 @@ def test_losses_cost_only_their_own_tests(run, case):
     assert case("obstacles")["layers"] == {
         "relu": {"op": "ReLU", "args": ["x"], "strategy": [[8, 1]]}
     }
-    assert "11 of 16 tests converted" in run.stdout
+    assert "15 of 20 tests converted" in run.stdout
     assert (run.returncode, run.stderr) == (1, "")
 
 
@@ -184,7 +206,7 @@ def test_every_case_passes(folder, run):
     outcomes = [
         case["outcome"] for case in json.loads((folder / "report.json").read_text())["cases"]
     ]
-    assert outcomes == ["passed"] * 12, again.stdout
+    assert outcomes == ["passed"] * 17, again.stdout
 
 
 def test_a_file_is_overwritten_only_when_asked(folder, tmp_path):

@@ -103,6 +103,51 @@ def test_tied_weights_and_their_gradients():
     ByWeights(Tied()).set_train().compile(ones(16, 32))
 
 
+def test_an_input_that_is_none():
+    class Masked(nn.Cell):
+        def construct(self, x, mask):
+            return ops.relu(x) if mask is None else x * mask
+
+    Masked().compile(ones(16, 32), None)
+
+
+def test_schedule():
+    net = Block()
+    optimizer = nn.SGD(net.trainable_params(), ms.Tensor([0.5, 0.25], ms.float32))
+    nn.TrainOneStepCell(net, optimizer).set_train().compile(ones(16, 32))
+
+
+def test_dropout_twice():
+    """The compiler gives the two compiles different seeds."""
+
+    class Drop(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.dropout = ops.Dropout(0.5).shard(((2, 1),))
+
+        def construct(self, x):
+            return self.dropout(x)[0]
+
+    Drop().compile(ones(16, 32))
+    Drop().compile(ones(16, 32))
+
+
+def test_parameter_plan_by_layout():
+    class Planned(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            mesh = ms.Layout((2, 4), ("dp", "mp"))
+            self.dense = nn.Dense(32, 64, has_bias=False)
+            plan = {"self.dense.weight": mesh("mp", "None")}
+            self.sharded = ms.shard(self.dense, (mesh("dp", "None"),), parameter_plan=plan)
+
+        def construct(self, x):
+            return self.sharded(x)
+
+    ms.set_auto_parallel_context(parallel_mode="auto_parallel", search_mode="sharding_propagation")
+    Planned().compile(ones(16, 32))
+
+
 def test_speed_up(tmp_path):
     file = tmp_path / "switches.json"
     file.write_text(json.dumps({"allreduce_and_biasadd_swap": True}))

@@ -31,7 +31,7 @@ def fingerprint(
     model = model or read_model(native.get_func_graph_proto(phase, "mind_ir", False))
     operators = Counter(_operator(node, model) for graph in model.graphs for node in graph.nodes)
     strategies = Counter(
-        f"{re.sub(r'^.*/|-op[0-9]+$', '', scope)} {strategy}"
+        f"{_operator_of(scope)} {strategy}"
         for scope, strategy in native.get_strategy(phase).items()
     )
     return Fingerprint(
@@ -42,8 +42,16 @@ def fingerprint(
     )
 
 
+def _operator_of(scope: str) -> str:
+    """A Reshard becomes an AShardIdentity, but keeps its name if a dump has shown it before."""
+    name = re.sub(r"^.*/|-op[0-9]+$", "", scope)
+    return "AShardIdentity" if name == "Reshard" else name
+
+
 def _operator(node: Node, model: Model) -> str:
-    operands = ", ".join(_operand(name, model) for name in node.inputs)
+    # The compiler numbers the seeds of a Dropout through all the compiles of a process.
+    inputs = node.inputs[:2] if node.op == "Dropout" else node.inputs
+    operands = ", ".join(_operand(name, model) for name in inputs)
     text = f"{node.op}({operands}) -> {_type(node.type)}"
     if node.op in COLLECTIVES:
         attrs = [f"{name}={node.attrs[name]}" for name in _OF_A_COLLECTIVE if name in node.attrs]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from inspect import Parameter
 from typing import Any
 
 from shardcase.engine.net import catalog
@@ -39,9 +40,13 @@ def operator_layer(primitive: Any) -> Layer:
     if name == "Reshard":
         return _with_layouts(Layer("op", name), {"in_layout": primitive.attrs["in_layout"]})
     parameters = constructor_of(found).parameters
+    # A constructor that calls its base's forgets `init_attrs`, and has only the attributes left.
+    required = {
+        key: getattr(primitive, key) for key in _required(parameters) if hasattr(primitive, key)
+    }
     given = {
         key: value
-        for key, value in primitive.init_attrs.items()
+        for key, value in (required | primitive.init_attrs).items()
         if key in parameters and not same(value, parameters[key].default)
     }
     plain = found(**given).attrs
@@ -60,6 +65,10 @@ def operator_layer(primitive: Any) -> Layer:
         out_strategy=added.pop("out_strategy", None) if layer.out_layout is None else None,
         prim_attrs={key: literal(value) for key, value in added.items()},
     )
+
+
+def _required(parameters: Mapping[str, Parameter]) -> list[str]:
+    return [key for key, item in list(parameters.items())[1:] if item.default is Parameter.empty]
 
 
 def _is_ours(kind: type) -> bool:
@@ -159,6 +168,21 @@ def shard_settings(function: Any) -> dict[str, Any]:
         return {"strategy": written}
     layer = _with_layouts(Layer("cell", ""), {"in_layout": written})
     return {"layout": layer.layout, "mesh": layer.mesh, "meshes": layer.meshes}
+
+
+def parameter_plan(parameters: Mapping[str, Any], mesh: Mapping[str, int] | None) -> dict[str, Any]:
+    """The fields that say what `shard` has noted on these parameters, by their paths."""
+    splits, layouts = {}, {}
+    for path, parameter in parameters.items():
+        info = parameter.param_info
+        if info.param_strategy:
+            splits[path] = tuple(info.param_strategy)
+        elif info.device_matrix:
+            keys = ("alias_name", "device_matrix", "tensor_map")
+            written = {key: tuple(getattr(info, key)) for key in keys}
+            mesh = mesh or mesh_of(written)
+            (layouts[path],) = layout_of([written])
+    return {"parameter_plan": splits, "parameter_layouts": layouts, "mesh": mesh or {}}
 
 
 def function_name(function: Any) -> str | None:

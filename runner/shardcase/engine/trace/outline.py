@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardcase.engine.trace.graph import Node, Scope, Symbol, UntraceableError, symbols
-from shardcase.engine.trace.layers import snake_case
+from shardcase.engine.trace.layers import parameter_plan, snake_case
 from shardcase.protocol import encode
 from shardcase.protocol.program import Cell, Layer, ListOf, Operation, Ref, Value
 
@@ -217,7 +217,7 @@ class Outline:
             if settings.get("to_float") == block.scope.settings.get("to_float"):
                 settings.pop("to_float", None)
             if settings.keys() & {"strategy", "layout"}:
-                settings["parameter_plan"] = self._parameter_plan(step, path)
+                settings |= parameter_plan(self._parameters_in(step, path), settings.get("mesh"))
             return Layer("cell", key, args, **settings)
 
         def resolve(ref: Ref) -> Value:
@@ -232,12 +232,12 @@ class Outline:
             self.paths.update({parameter.name: f"{path}.{name}" for name, parameter in inner})
         return replace(layer, args=tuple(_substituted(arg, resolve) for arg in layer.args))
 
-    def _parameter_plan(self, block: _Block, path: str) -> dict[str, Any]:
+    def _parameters_in(self, block: _Block, path: str) -> dict[str, Any]:
         parameters = block.scope.cell.get_parameters() if block.scope.cell is not None else ()
         return {
-            self.paths[parameter.name].removeprefix(f"{path}."): tuple(splits)
+            self.paths[parameter.name].removeprefix(f"{path}."): parameter
             for parameter in parameters
-            if (splits := parameter.param_info.param_strategy) and parameter.name in self.paths
+            if parameter.name in self.paths
         }
 
     def _key(self, cell: Cell, scope: Scope) -> str:

@@ -41,7 +41,10 @@ def search_settings() -> dict[str, Any]:
 
 def speed_ups() -> dict[str, Any]:
     """The switches that any `parallel_speed_up.json` has turned on so far, in any test."""
-    return {name: value for name, value in _speed_ups.items() if value}
+    # MindSpore's own tests set this one on the context, without a file.
+    name = "dataset_broadcast_opt_level"
+    level = ms.context._context().get_param(getattr(ms.context.ms_ctx_param, name))
+    return {name: value for name, value in (_speed_ups | {name: level}).items() if value}
 
 
 def note_shapes(net: Any) -> None:

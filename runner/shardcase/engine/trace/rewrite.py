@@ -134,6 +134,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        if isinstance(node.ops[0], ast.Is | ast.IsNot):
+            node.left = _hook("known", node.left, at=node)
         operator = _OPERATORS.get(type(node.ops[0]))
         if operator is None or len(node.ops) > 1:
             return node

@@ -8,6 +8,7 @@ import mindspore as ms
 from mindspore import nn, ops
 from mindspore.nn.wrap import cell_wrapper, loss_scale
 from mindspore.parallel.auto_parallel import AutoParallel
+from mindspore.parallel.nn import parallel_cell_wrapper
 from mindspore.train.dataset_helper import _DataWrapper
 
 from shardcase.engine.net import catalog, dataset_splits
@@ -37,6 +38,7 @@ _MICRO_BATCHES = (
     nn.PipelineCell,
     nn.GradAccumulationCell,
     ms.parallel.nn.Pipeline,
+    parallel_cell_wrapper.PipelineCell,
     ms.parallel.nn.GradAccumulation,
 )
 _INTERLEAVED = (nn.MicroBatchInterleaved, ms.parallel.nn.MicroBatchInterleaved)
@@ -173,7 +175,7 @@ class _StepTracer(Tracer):
         return self._inputs[-1]
 
     def _whole_net(self, net: Any, args: tuple[Any, ...], wrapper: str) -> Any:
-        if symbols(args) != self._inputs:
+        if [symbol for symbol in symbols(args) if symbol.node.role != "param"] != self._inputs:
             raise UntraceableError(f"has its {wrapper} around only a part of the net")
         return self.call(net, *args)
 
@@ -208,6 +210,8 @@ class _StepTracer(Tracer):
         kind, arguments = type(optimizer), recording.arguments_of(optimizer)
         if catalog.optimizers().get(kind.__name__) is not kind or arguments is None:
             raise UntraceableError(f"trains with `{kind.__name__}`, no optimizer of mindspore.nn")
+        if "params" not in arguments:
+            raise UntraceableError(f"trains with `{kind.__name__}`, which wraps another optimizer")
         del arguments["params"]
         attrs = {name: literals.literal(_number(value)) for name, value in arguments.items()}
         self._settings.pop("grad", None)
@@ -247,7 +251,9 @@ def _queued(sink: Any) -> list[Tensor]:
     return [
         Tensor(
             tuple(
-                size if size >= 0 else literals.tensor_like(given).shape[dimension]
+                size
+                if isinstance(size, int) and size >= 0
+                else literals.tensor_like(given).shape[dimension]
                 for dimension, size in enumerate(shape)
             ),
             literals.dtype_name(dtype),
@@ -269,8 +275,10 @@ def _micro_batch(whole: Any, count: int) -> Any:
 
 
 def _number(value: Any) -> Any:
-    is_scalar = isinstance(value, ms.Tensor) and not value.shape
-    return literals.constant_like(value).init if is_scalar else value
+    """Or the numbers of a schedule, which an optimizer also takes as a sequence."""
+    if not isinstance(value, ms.Tensor) or value.ndim > 1:
+        return value
+    return tuple(value.asnumpy().tolist()) if value.ndim else literals.constant_like(value).init
 
 
 def _loss_scale(trainer: Any) -> LossScale:

@@ -142,6 +142,11 @@ class Tracer(Recorder):
     def slice(self, *bounds: Any) -> slice:
         return slice(*bounds)
 
+    def known(self, value: Any) -> Any:
+        """For `is None`: an input that is no tensor is known when compiling."""
+        is_input = isinstance(value, Symbol) and value.node.role == "input" and not value.index
+        return value.node.type.value if is_input and isinstance(value.node.type, Known) else value
+
     def writable(self, value: Any) -> Any:
         if _is_traced(value):
             raise UntraceableError("assigns to a part of a tensor")
