@@ -3,7 +3,7 @@
 A pair is an operator and one strategy for it, on 4 or 8 devices, forward or with gradients. Each
 sweep is appended to LOG when it ends, and a second run goes on where the first stopped.
 
-Usage: python benchmarks/hunt.py LOG [--quick] [--cap N] [--only NAME]... [--report]
+Usage: python benchmarks/hunt.py LOG [--quick] [--cap N] [--step STEP] [--only NAME]... [--report]
 """
 
 import argparse
@@ -121,6 +121,7 @@ def main() -> None:
     parser.add_argument("log", type=Path, help="one line of JSON for each sweep")
     parser.add_argument("--quick", action="store_true", help="two operators, forward on 4 devices")
     parser.add_argument("--cap", type=int, default=40, help="candidates to try in one sweep")
+    parser.add_argument("--step", choices=["forward", "gradients"], help="only these passes")
     parser.add_argument("--only", action="append", default=[], metavar="NAME", help="an operator")
     parser.add_argument("--partition", default="1/1", metavar="I/N", help="every Nth sweep")
     parser.add_argument("--library", type=Path, default=LIBRARY)
@@ -132,6 +133,7 @@ def main() -> None:
         wanted = targets(args.library, [*QUICK] if args.quick else args.only)
         if args.quick:
             wanted = (target for target in wanted if target.key[1:] == PASSES[0])
+        wanted = (target for target in wanted if args.step in (None, target.step))
         part, parts = map(int, args.partition.split("/"))
         todo = [target for target in [*wanted][part - 1 :: parts] if target.key not in done]
         with Session(Options(jobs=args.jobs, numerics=True, cache=None)) as session:
