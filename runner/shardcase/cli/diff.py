@@ -16,7 +16,7 @@ _FILE = click.Path(path_type=Path, readable=False)
 @click.option("--outcomes", is_flag=True, help="Compare only the outcomes, not the plans.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 also where the reports differ.")
 def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
-    """Show the outcomes and plans that changed between two JSON reports.
+    """Show the outcomes and plans that differ in two JSON reports.
 
     OLD and NEW come from `shardcase run --json`, such as on two MindSpore versions.
 

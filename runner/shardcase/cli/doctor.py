@@ -21,7 +21,7 @@ _PROOFS = (
 @click.command()
 @python_option
 def command(python: str | None) -> None:
-    """Show the versions in use, and prove that the virtual devices work."""
+    """Show the versions, and prove that the virtual devices work."""
     echo(f"shardcase  {__version__}")
     echo(f"platform   {platform.platform()}")
     if python is None:

@@ -57,7 +57,7 @@ def _versions(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 def command(
     paths: tuple[str, ...], partitions: int | None, cases_per_job: int, versions: list[str]
 ) -> None:
-    """Print a GitHub Actions matrix of partitions times MindSpore versions.
+    """Print a GitHub Actions matrix of partitions times versions.
 
     The output is one line of JSON for `fromJSON`. Each job gets `matrix.partition`, which is
     for `shardcase run --partition`, `matrix.index` and `matrix.mindspore`.

@@ -68,7 +68,7 @@ def command(
     allow_import: bool,
     options: Options,
 ) -> None:
-    """Compile other strategies for a case's layers, and rank the legal ones.
+    """Compile other strategies for a case, and rank the legal ones.
 
     The ranking is by bytes sent, then by parameter bytes, for each rank. Bytes are counted, not
     timed. The case's max_comm_bytes and max_param_bytes limit what is legal.
