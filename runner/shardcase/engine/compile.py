@@ -67,7 +67,7 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
         except Refused as refused:
             raise _located(refused, Scopes(net.parts), dumps) from refused
         native, scopes = executor._graph_executor, Scopes(net.parts)
-        model = read_model(_final_graph(native, phase))
+        model = final_graph(phase)
         layouts = dict(net.step.parameter_layout_dict)
         strategies, layers = sharded_layers(
             dumps, scopes, native.get_strategy(phase), layouts, pipeline=program.stages > 1
@@ -76,11 +76,13 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
     return CompiledRank(model, plan, net, layouts, args, scopes, phase)
 
 
-def _final_graph(executor: Any, phase: str) -> Any:
+def final_graph(phase: str) -> Model:
+    """Raises Unreadable."""
     try:
-        return executor.get_func_graph_proto(phase, "mind_ir", False)
+        exported = devices.executor()._graph_executor.get_func_graph_proto(phase, "mind_ir", False)
     except RuntimeError as error:
         raise Unreadable(str(error).split("\n")[0]) from error
+    return read_model(exported)
 
 
 def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:

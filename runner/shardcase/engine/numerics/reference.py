@@ -12,8 +12,8 @@ from mindspore import nn, ops
 
 from shardcase.engine import data, devices
 from shardcase.engine.allocation import parameters_left_empty
-from shardcase.engine.errors import Refused, out_of_memory, refusals
-from shardcase.engine.mindir import read_model
+from shardcase.engine.compile import final_graph
+from shardcase.engine.errors import Refused, Unreadable, out_of_memory, refusals
 from shardcase.engine.net import BuiltNet, arguments, build
 from shardcase.engine.numerics.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
@@ -244,7 +244,7 @@ def _compiled(cell: Any, inputs: Sequence[Any]) -> Model:
     executor = devices.executor()
     with parameters_left_empty(cell), refusals():
         phase, _ = executor.compile(cell, *inputs)
-    return read_model(executor._graph_executor.get_func_graph_proto(phase, "mind_ir", False))
+    return final_graph(phase)
 
 
 def _weights(net: BuiltNet) -> Iterator[tuple[str, Weight]]:
@@ -286,5 +286,5 @@ def _excused() -> Iterator[None]:
     except Exception as error:
         if out_of_memory(error):
             raise
-        cause = error.__cause__ if isinstance(error, Refused) else error
+        cause = error.__cause__ if isinstance(error, Refused | Unreadable) else error
         raise kernel_obstacle(cause or error, "the unsharded net") from error

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardcase.engine import devices
-from shardcase.engine.compile import compile_rank
-from shardcase.engine.mindir import read_model
+from shardcase.engine.compile import compile_rank, final_graph
 from shardcase.engine.net.names import stand_ins
 from shardcase.evaluate.graph import ElementType, Model, Node, TensorType, Type
 from shardcase.protocol.plan import COLLECTIVES
@@ -28,7 +27,7 @@ def fingerprint(
     phase: str, layouts: Mapping[str, Any], paths: Mapping[str, str], model: Model | None = None
 ) -> Fingerprint:
     native = devices.executor()._graph_executor
-    model = model or read_model(native.get_func_graph_proto(phase, "mind_ir", False))
+    model = model or final_graph(phase)
     operators = Counter(_operator(node, model) for graph in model.graphs for node in graph.nodes)
     strategies = Counter(
         f"{_operator_of(scope)} {strategy}"
