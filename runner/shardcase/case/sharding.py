@@ -50,7 +50,7 @@ def sharding(
 
 def layout(operands: list[list[Any]], meshes: list[Mesh], keys: Keys, findings: Findings) -> Layout:
     """`meshes` has one mesh for each operand."""
-    is_known = findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))
+    is_known = _mesh_is_known(keys, findings)
     if not all(meshes):
         if is_known:
             fix = "name the device axes, such as `mesh: {dp: 2, mp: 4}`"
@@ -88,7 +88,7 @@ def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> d
 def _parameter_layouts(
     plan: dict[str, list[Any]], mesh: Mesh | None, keys: Keys, findings: Findings
 ) -> dict[str, tuple[Axes, ...]]:
-    if not (plan and findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))):
+    if not (plan and _mesh_is_known(keys, findings)):
         return {}
     if not mesh:
         message = "a `parameter_plan` has numbers of slices, or axes of the layer's one `mesh`"
@@ -98,6 +98,11 @@ def _parameter_layouts(
         name: tuple(_axes(entry, mesh, (*keys, name, i), findings) for i, entry in enumerate(axes))
         for name, axes in plan.items()
     }
+
+
+def _mesh_is_known(keys: Keys, findings: Findings) -> bool:
+    """Neither the case's mesh nor the one beside `keys` has a mistake that is reported already."""
+    return findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))
 
 
 def _axes(entry: Any, mesh: Mesh, keys: Keys, findings: Findings) -> Axes:
