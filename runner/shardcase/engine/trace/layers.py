@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from inspect import Parameter
 from typing import Any
 
 from shardcase.engine.net import catalog
@@ -42,7 +41,9 @@ def operator_layer(primitive: Any) -> Layer:
     parameters = constructor_of(found).parameters
     # A constructor that calls its base's forgets `init_attrs`, and has only the attributes left.
     required = {
-        key: getattr(primitive, key) for key in _required(parameters) if hasattr(primitive, key)
+        key: getattr(primitive, key)
+        for key, parameter in list(parameters.items())[1:]
+        if parameter.default is parameter.empty and hasattr(primitive, key)
     }
     given = {
         key: value
@@ -65,10 +66,6 @@ def operator_layer(primitive: Any) -> Layer:
         out_strategy=added.pop("out_strategy", None) if layer.out_layout is None else None,
         prim_attrs={key: literal(value) for key, value in added.items()},
     )
-
-
-def _required(parameters: Mapping[str, Parameter]) -> list[str]:
-    return [key for key, item in list(parameters.items())[1:] if item.default is Parameter.empty]
 
 
 def _is_ours(kind: type) -> bool:
