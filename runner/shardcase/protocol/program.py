@@ -143,8 +143,9 @@ class Layer(Message):
     meshes: tuple[dict[str, int], ...] = ()
     """In place of `mesh`: one for each entry of `layout`, then for each of `out_layout`."""
     parameter_plan: dict[str, Shape] = field(default_factory=dict)
-    parameter_layouts: dict[str, tuple[Axes, ...]] = field(default_factory=dict)
     """For `Cell.shard` on a `cell` layer: how its parameters are split, by path inside it."""
+    parameter_layouts: dict[str, tuple[Axes, ...]] = field(default_factory=dict)
+    """The entries of that plan that name axes of `mesh`."""
     segment: int | None = None
 
 

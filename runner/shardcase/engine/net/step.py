@@ -87,6 +87,7 @@ def _fed_from_a_queue(step: Any, program: Program) -> Any:
     shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
     if any(-1 in shape for shape in shapes):
         step.set_inputs(*arguments(replace(program, dataset_sink=False)))
+    # Taken first, since the wrapper writes into `shapes`.
     plain = [[size if size >= 0 else {"divisor": 1} for size in shape] for shape in shapes]
     sink = _DataWrapper(step, types, shapes, "queue").add_flags(sink_mode=True)
     if symbols := sink.get_next.attrs.get("symbols"):
