@@ -15,6 +15,15 @@ layers:
 """
 )
 SUMS = ROWS.replace("[[8, 1], [1, 1]]", "[[1, 8], [8, 1]]")
+PROJECT = """
+parallel: {parallel_mode: auto_parallel, search_mode: sharding_propagation, device_num: 8}
+inputs: {x: [16, 32]}
+cells:
+  project:
+    inputs: [x]
+    params: {w: [32, 64]}
+    layers: {y: {op: MatMul, args: [x, w]}}
+"""
 
 PASSING = {
     "functions": SEMI
@@ -63,27 +72,15 @@ layers:
   y: {op: Add, args: [x, w], mesh: [{a: 2, b: 4}, {c: 2, d: 4}], layout: [[a, b], [c, d]]}
 expect: {slices: {w: [8, 8]}}
 """,
-    "a sharded cell": """
-parallel: {parallel_mode: auto_parallel, search_mode: sharding_propagation, device_num: 8}
-inputs: {x: [16, 32]}
-cells:
-  project:
-    inputs: [x]
-    params: {w: [32, 64]}
-    layers: {y: {op: MatMul, args: [x, w]}}
+    "a sharded cell": PROJECT
+    + """
 layers:
   out: {cell: project, args: [x], strategy: [[2, 1]], parameter_plan: {w: [1, 4]}}
 expect: {slices: {out.w: [32, 16]}}
 """,
-    "a parameter plan by named axes": """
-parallel: {parallel_mode: auto_parallel, search_mode: sharding_propagation, device_num: 8}
+    "a parameter plan by named axes": PROJECT
+    + """
 mesh: {dp: 2, mp: 4}
-inputs: {x: [16, 32]}
-cells:
-  project:
-    inputs: [x]
-    params: {w: [32, 64]}
-    layers: {y: {op: MatMul, args: [x, w]}}
 layers:
   out: {cell: project, args: [x], layout: [[dp, null]], parameter_plan: {w: [null, mp]}}
 expect: {slices: {out.w: [32, 16]}}
