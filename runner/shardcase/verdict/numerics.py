@@ -26,6 +26,8 @@ class NumericsVerdict:
     problems: tuple[Problem, ...] = ()
     """The sharded program is wrong."""
     unverified: Problem | None = None
+    warnings: tuple[Problem, ...] = ()
+    """The sharded program is right, but the step may not compute what its author means."""
     notes: tuple[str, ...] = ()
     """No warnings: they hold for a case that is in order, too."""
 
