@@ -1,5 +1,6 @@
 """The way in from pytest. Every pytest run loads this file, so it is inert until asked for."""
 
+import argparse
 import sys
 
 import pytest
@@ -35,6 +36,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Compile MindSpore parallel tests on virtual devices. Nothing is executed on them.",
     )
     group.addoption(
+        "--virtual-devices-count",
+        type=int,
+        metavar="N",
+        help="The number of devices, for tests that set no `device_num` (default: RANK_SIZE).",
+    )
+    group.addoption(
         "--virtual-devices-soc",
         default="ascend910b",
         metavar="SOC",
@@ -59,13 +66,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A conftest.py may select the Ascend target as it is imported.
     if early_config.known_args_namespace.virtual_devices:
-        _attach_devices(early_config, early_config.known_args_namespace.virtual_devices_soc)
+        _attach_devices(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.virtual_devices:
-        _attach_devices(config, config.option.virtual_devices_soc)
+        _attach_devices(config, config.option)
         _isolate_test_files(config)
+    elif config.option.virtual_devices_count is not None:
+        raise pytest.UsageError("--virtual-devices-count needs --virtual-devices")
     if config.option.shardcase:
         from shardcase.pytest_cases import CasePlugin
 
@@ -78,21 +87,34 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     version = sys.modules["mindspore"].__version__
     if config.stash[_VIRTUAL]:
         return (
-            f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute"
+            f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute\n"
+            f"shardcase: {_device_count(config)}"
         )
     return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
 
 
-def _attach_devices(config: pytest.Config, soc: str) -> None:
+def _device_count(config: pytest.Config) -> str:
+    from shardcase.engine.device_count import Assumed, launch
+
+    if isinstance(launch.size, Assumed):
+        return "device count: not given, so a sharded test must set `device_num`"
+    source = "--virtual-devices-count" if config.option.virtual_devices_count else "RANK_SIZE"
+    return f"device count: {launch.size} (from {source}), unless a test sets `device_num`"
+
+
+def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
     if _VIRTUAL in config.stash:
         return
+    count = option.virtual_devices_count
+    if count is not None and count < 1:
+        raise pytest.UsageError("--virtual-devices-count needs a number of devices above 0")
     from shardcase.engine.support import UnsupportedError, check_installation
 
     try:
         check_installation()
         from shardcase.engine import harness
 
-        config.stash[_VIRTUAL] = harness.attach(soc.lower())
+        config.stash[_VIRTUAL] = harness.attach(option.virtual_devices_soc.lower(), count)
     except UnsupportedError as error:
         raise pytest.UsageError(f"--virtual-devices: {error}") from None
 
@@ -107,6 +129,7 @@ def _isolate_test_files(config: pytest.Config) -> None:
     if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
         return
     config.pluginmanager.register(MissingResults())
+    config.pluginmanager.import_plugin("shardcase.pytest_reasons")
     option.continue_on_collection_errors = True
     debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)
     if not (option.virtual_devices_no_fork or debugging):

@@ -1,11 +1,8 @@
 """`pytest --virtual-devices`, run as a user runs it, on small suites that are written here."""
 
-import os
-import subprocess
-import sys
-from xml.etree import ElementTree
-
 import pytest
+
+from virtual_devices.pytest_runs import problems_by_test, run_pytest
 
 NET = """
 import numpy as np, pytest
@@ -98,19 +95,6 @@ def test_data_sink():
     assert net.w.shape == (16, 16)
 """,
 }
-
-
-def run_pytest(folder, files, *options):
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest", "--junitxml=report.xml", *options]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-
-
-def problems_by_test(folder):
-    cases = ElementTree.parse(folder / "report.xml").iter("testcase")
-    return {case.get("name"): "".join(case.itertext()) for case in cases}
 
 
 @pytest.fixture(scope="module")

@@ -13,20 +13,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import mindspore as ms
-from mindspore._c_expression import ms_ctx_param
+from mindspore._c_expression import GraphExecutor_, JitExecutor_, ms_ctx_param
 from mindspore.communication import _comm_helper, management
 from mindspore.dataset.engine.datasets import TransferDataset, _ToDevice
 from mindspore.parallel import _auto_parallel_context
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 
-from shardcase.engine import devices
+from shardcase.engine import device_count, devices
+from shardcase.engine.compile_errors import keeping_the_log
 from shardcase.engine.devices import DEVICES_PER_HOST, cluster
+from shardcase.engine.strategy_search import note_dropped_shard
 
 TARGETS = ("Ascend", "GPU")
 _DUMP_FOLDER = "MS_DEV_SAVE_GRAPHS_PATH"
 
 
-def attach(soc: str) -> bool:
+def attach(soc: str, count: int | None) -> bool:
     """Set up a process that has no virtual devices yet. False if it has real ones."""
     if devices.plugin_loaded():
         return False
@@ -36,6 +38,8 @@ def attach(soc: str) -> bool:
         devices.use_virtual_devices(soc)
     finally:
         logging.disable(logging.NOTSET)
+    if count:
+        device_count.launch_with(count)
     install()
     return True
 
@@ -43,6 +47,7 @@ def attach(soc: str) -> bool:
 def install() -> None:
     """Call once in a process, after `devices.attach`."""
     _follow_the_context()
+    _watch_compiles()
     _dump_by_rank()
     _skip_communication_setup()
     _skip_data_sink()
@@ -55,10 +60,18 @@ def executor_module() -> Any:
 
 def _follow_the_context() -> None:
     """The cluster is as large as `device_num` says, and this process is its `global_rank`."""
+    context = type(auto_parallel_context())
+    set_device_num = context.set_device_num
+
+    def set_and_note(self: Any, device_num: int) -> None:
+        set_device_num(self, device_num)
+        device_count.note_device_num(device_num)
+
+    context.set_device_num = set_and_note
     _on_change(_resize, "device_num", "global_rank")
     _comm_helper.hccl = SimpleNamespace(
         get_rank_id=lambda group=None: _members(group).index(cluster.rank),
-        get_rank_size=lambda group=None: len(_members(group)),
+        get_rank_size=_size,
         get_local_rank_id=lambda group=None: _members(None).index(cluster.rank) % DEVICES_PER_HOST,
         get_world_rank_from_group_rank=lambda group, rank: _members(group)[rank],
         get_group_rank_from_world_rank=lambda rank, group: _members(group).index(rank),
@@ -92,28 +105,33 @@ def _members(group: str | None) -> Any:
     return cluster.members(group)
 
 
+def _size(group: str | None = None) -> int:
+    members = _members(group)
+    if group in cluster.groups:
+        return len(members)
+    if isinstance(cluster.size, device_count.Assumed):
+        note_dropped_shard()
+    return cluster.size
+
+
 def _resize() -> None:
-    context = auto_parallel_context()
-    size, rank = _launched_as()
-    cluster.rank = context.get_global_rank() if context.get_global_rank_is_set() else rank
-    if context.get_device_num_is_set():
-        size = context.get_device_num()
-    cluster.size = max(size, cluster.rank + 1)
+    cluster.size, cluster.rank = device_count.size_and_rank()
 
 
-def _launched_as() -> tuple[int, int]:
-    """Size and rank where the context has none: from MindSpore's own test hook, or a launcher."""
-    if hook := sys.modules.get("hccl_test.manage.api"):
-        return hook.Hccl().rank_size, hook.Hccl().rank_id
-    return _LAUNCH
+def _watch_compiles() -> None:
+    """Cells and `jit` functions all end here, after an AutoParallel has set the context."""
 
+    def watched(compile_: Callable[..., Any]) -> Callable[..., Any]:
+        def call(executor: Any, net: Any, /, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            _resize()
+            with device_count.required_for(net), keeping_the_log():
+                return compile_(executor, net, *args, **kwargs)
 
-def _number(variable: str, default: int) -> int:
-    text = os.environ.get(variable, "")
-    return int(text) if text.isdecimal() else default
+        return call
 
-
-_LAUNCH = _number("RANK_SIZE", 1), _number("RANK_ID", 0)  # read now: init() overwrites them
+    for executor in (GraphExecutor_, JitExecutor_):
+        executor.compile = watched(executor.compile)
 
 
 def _dump_by_rank() -> None:
@@ -126,7 +144,7 @@ def _dump_by_rank() -> None:
             os.environ.pop(_DUMP_FOLDER, None)
         else:
             path = ms.context._context().get_param(ms_ctx_param.save_graphs_path)
-            os.environ[_DUMP_FOLDER] = f"{path or '.'}/rank_{_LAUNCH[1]}"
+            os.environ[_DUMP_FOLDER] = f"{path or '.'}/rank_{device_count.launch.rank}"
 
     _on_change(choose_folder, "parallel_mode")
     setters = ms.context._context().setters

@@ -1,0 +1,38 @@
+"""Keeps with an exception of the compiler what it logged, where its reason usually is."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from shardcase.protocol.answers import Refusal
+
+_ATTRIBUTE = "_shardcase_refusal"
+_STDERR = 2
+
+
+@contextmanager
+def keeping_the_log() -> Iterator[None]:
+    """The log is read back from the file that pytest captures into. With `-s` there is none."""
+    __tracebackhide__ = True
+    start = os.fstat(_STDERR).st_size
+    try:
+        yield
+    except Exception as error:
+        log = b""
+        with suppress(OSError, ValueError):
+            log = os.pread(_STDERR, os.fstat(_STDERR).st_size - start, start)
+        lines = tuple(log.decode(errors="replace").splitlines())
+        setattr(error, _ATTRIBUTE, Refusal(f"{type(error).__name__}: {error}", lines, 0))
+        raise
+
+
+def refusal_behind(error: BaseException | None) -> Refusal | None:
+    """Also where the test raised another error because of it, as `pytest.raises(match=)` does."""
+    seen = []
+    while error is not None and error not in seen:
+        if refusal := getattr(error, _ATTRIBUTE, None):
+            assert isinstance(refusal, Refusal)
+            return refusal
+        seen.append(error)
+        error = error.__cause__ or error.__context__
+    return None
