@@ -1,12 +1,17 @@
 """The editing of `expect`, on given plans. One test at the end takes them from the compiler."""
 
 import codecs
+import json
+import os
+import resource
 from pathlib import Path
 
 import pytest
+import yaml
 
 from case.texts import BLOCK, NET, PARALLEL, TENSORS, said
 from shardcase.case import Case, load, update_expectations
+from shardcase.case.budgets import MARK, budgets_of, without_measured_budgets
 from shardcase.protocol.plan import Collective, Plan
 
 
@@ -34,6 +39,7 @@ def update(tmp_path, monkeypatch):
 
 PINNED = (
     "strategies: {y: [[1, 1], [1, 8]]}\n{0}slices: {w: [32, 8]}\n{0}collectives: {AllReduce: 1}"
+    "\n{0}max_comm_bytes: 0  # measured by --update"
 )
 
 
@@ -156,6 +162,7 @@ def test_a_matrix_gets_a_when_for_what_differs(update):
         "expect:\n"
         "  strategies: {y: [[1, 1], [1, 8]]}\n"
         "  collectives: {AllReduce: 1}\n"
+        "  max_comm_bytes: 0  # measured by --update\n"
         "  when:\n"
         "    - {if: $n == 1, slices: {w: [32, 8]}}\n"
         "    - {if: $n == 2, slices: {w: [4, 64]}}\n"
@@ -202,6 +209,7 @@ def test_ranks_and_copies(update):
         "expect:\n"
         "  strategies: {b.*.up: [[1]]}\n"
         "  collectives: {AllReduce: 1}\n"
+        "  max_comm_bytes: 0  # measured by --update\n"
         "  ranks:\n"
         "    0: {slices: {b.0.w: [4], b.1.w: null}}\n"
         "    4: {slices: {b.0.w: null, b.1.w: [4]}}\n"
@@ -226,3 +234,117 @@ def test_what_the_compiler_made_holds_once_it_is_written(tmp_path, session):
     cases = list(load([path]))
     assert [case.expect.plans[-1].slices for case in cases] == [{"w": (16, 16)}, {"w": (4, 64)}]
     assert [str(session.judge(case).outcome) for case in cases] == ["passed", "passed"]
+
+
+def limits(case):
+    return {budget.keys[1:]: budget.limit for budget in budgets_of(case)}
+
+
+def test_a_wider_type_fails_until_it_is_recorded(tmp_path, session):
+    path = tmp_path / "f.yaml"
+
+    def run_and_update():
+        (result,) = map(session.judge, load([path]))
+        update_expectations([(result.case, result.plans)])
+        (case,) = load([path])
+        return str(result.outcome), list(limits(case).values())
+
+    path.write_text(
+        f"{PARALLEL}inputs: {{x: {{shape: [16, 32], dtype: float16}}}}\n"
+        "params: {w: {shape: [32, 64], dtype: float16}}\n"
+        "layers: {y: {op: MatMul, args: [x, w], strategy: [[1, 8], [8, 1]]}}\n"
+    )
+    # A ring AllReduce sends 2 * 7/8 of the [16, 64] result, and a rank holds [4, 64] of `w`.
+    assert run_and_update() == ("passed", [1792 * 2, 256 * 2])
+    path.write_text(path.read_text().replace("float16", "float32"))
+    assert run_and_update() == ("failed", [1792 * 4, 256 * 4])
+    assert run_and_update() == ("passed", [1792 * 4, 256 * 4])
+
+
+def test_a_measured_budget_follows_the_plan_and_the_users_stays(update):
+    text = NET + f"expect:\n  max_comm_bytes: 8  {MARK}\n  max_param_bytes: 8\n"
+    for size in (4, 16):
+        after, outcome = update(text, [plan(comm_bytes=size, param_bytes=size)])
+        assert after == text.replace("comm_bytes: 8", f"comm_bytes: {size}")
+    assert "yours to raise, and the plan needs 16" in said(outcome.skipped[0])
+    (case,) = load(["f.yaml"])
+    assert limits(without_measured_budgets(case)) == {("max_param_bytes",): 8}
+
+
+def test_bytes_that_cannot_be_counted_are_not_recorded(update):
+    update(NET, [plan(0, comm_bytes=8), plan(1, comm_bytes=None)])
+    assert [limits(case) for case in load(["f.yaml"])] == [{("ranks", 0, "max_comm_bytes"): 8}]
+    text = NET + f"expect:\n  max_comm_bytes: 8  {MARK}\n"
+    after, outcome = update(text, [plan(comm_bytes=None)])
+    assert after == text
+    assert "can't be counted" in said(outcome.skipped[0])
+
+
+@pytest.mark.parametrize("more", ["matrix: {n: [1, 2]}", "cases: {a: {step: grad}, b: {}} # c"])
+def test_each_case_keeps_budgets_of_its_own(update, more):
+    text = NET + more
+    for sizes in ([8, 16], [32, 4]):
+        text, outcome = update(text, *([plan(comm_bytes=size)] for size in sizes))
+        assert outcome.skipped == ()
+        assert [[*limits(case).values()] for case in load(["f.yaml"])] == [[n] for n in sizes]
+
+
+def test_a_copy_of_an_inherited_budget_is_still_measured(update):
+    text = NET + f"expect:\n  max_comm_bytes: 8  {MARK}\ncases:\n  a: {{}}\n  b: {{}}\n"
+    for size in (16, 32):
+        text, _ = update(text, [plan(comm_bytes=8)], [plan(comm_bytes=size)])
+        assert [[*limits(case).values()] for case in load(["f.yaml"])] == [[8], [size]]
+
+
+@pytest.mark.parametrize("indent", [None, 2, "\t"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"expect": {}},
+        {"expect": {"slices": {"w": [1]}, "collectives": {"Send": 0}}},
+        {"expect": {"collectives": [{"op": "Send"}]}},
+        {"cases": {"模式": None}},
+        {"matrix": {"n": [1, 2]}, "expect": {"when": [{"if": "$n == 3", "slices": {"w": [1]}}]}},
+    ],
+)
+def test_json_stays_json(update, indent, more):
+    data = yaml.safe_load(NET)
+    data["parallel"]["global_rank"] = [0, 1]
+    text = json.dumps(data | more, indent=indent, ensure_ascii=False)
+    plans = [[plan(0, comm_bytes=8), plan(1)], [plan(w=(4,))]][: 1 + ("matrix" in more)]
+    after, outcome = update(text, *plans)
+    assert outcome.changed and not outcome.skipped
+    assert json.loads(after)["layers"] == json.loads(text)["layers"]
+    assert update(after, *plans)[0] == after
+
+
+@pytest.mark.parametrize("links", [1, 2])
+def test_owner_mode_and_links_stay(tmp_path, links):
+    path, link = tmp_path / "f.yaml", tmp_path / "link.yaml"
+    path.write_text(NET)
+    path.chmod(0o640)
+    if os.getuid() == 0:
+        os.chown(path, 1234, 1234)
+    (link.hardlink_to if links == 2 else link.symlink_to)(path)
+    before = path.stat()
+    update_expectations((case, [plan()]) for case in load([link]))
+    assert path.read_text() == link.read_text() != NET
+    for field in ("st_uid", "st_gid", "st_mode", "st_nlink"):
+        assert getattr(path.stat(), field) == getattr(before, field)
+
+
+@pytest.mark.parametrize("links", [1, 2])
+def test_a_write_that_fails_half_way_leaves_the_file_whole(tmp_path, links):
+    path = tmp_path / "f.yaml"
+    path.write_text(NET)
+    if links == 2:
+        (tmp_path / "link.yaml").hardlink_to(path)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(NET) + 10, usual[1]))
+    try:
+        outcome = update_expectations((case, [plan()]) for case in load([path]))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (outcome.write_failed, outcome.changed, path.read_text()) == (True, (), NET)
+    assert len(list(tmp_path.iterdir())) == links

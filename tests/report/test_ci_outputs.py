@@ -138,11 +138,6 @@ def test_a_failed_write_keeps_the_old_report_and_spares_the_others(tmp_path, mon
     assert (tmp_path / "out.json").read_text() == "old"
 
 
-def test_two_reports_cannot_share_a_file(tmp_path):
-    with pytest.raises(ReportError, match="--json goes there already"):
-        Reporter(json=tmp_path / "out", junit=tmp_path / "." / "out")
-
-
 def test_matrix_is_partitions_times_versions():
     result = shardcase("matrix", "-n", 2, "--mindspore", "2.7.0,2.10", "--mindspore", "2.7.0")
     assert result.output.count("\n") == 1

@@ -187,13 +187,17 @@ def test_a_worker_that_joins_late_is_checked_too(project, tmp_path):
     assert "it has MindSpore 2.8.99" in ran.err
 
 
-def test_a_lost_scheduler_ends_the_run(project):
+def test_a_lost_scheduler_ends_the_run_and_what_had_finished_is_reported(project):
     dask = Dask(project)
-    project.mlp("one")
+    for name in "ac":
+        project.mlp(name, "skip: it needs no worker\n")
+    project.mlp("b")
     quickly = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
-    running = project.start_run("one.yaml", "--scheduler", dask.address, **quickly)
+    running = project.start_run(".", "--scheduler", dask.address, "--junit", "r.xml", **quickly)
     assert "Waiting for a worker" in running.stderr.readline()
     dask.started[0].kill()
     ran = project.finish(running)
-    assert (ran.status, ran.cases) == (3, {})
+    assert (ran.status, ran.outcomes) == (3, {"a": "skipped", "c": "skipped"})
     assert dask.address in ran.err and "Traceback" not in ran.err
+    assert json.loads(project.report.read_text())["interrupted"]
+    assert "1 case did not run" in (project.folder / "r.xml").read_text()

@@ -65,3 +65,44 @@ def test_a_case_is_not_blamed_for_a_killed_warm_parent(project):
     parent.kill()
     assert project.finish(process).outcomes == {"a": "passed", "b": "passed"}
     project.wait_until_nothing_is_left()
+
+
+INTERRUPTING = """\
+import os, signal, sys, time
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(100)
+
+def plainly():
+    interrupt()
+
+def as_another_error():
+    try:
+        interrupt()
+    except KeyboardInterrupt as error:
+        raise ImportError from error
+
+def in_a_finalizer():
+    type("Garbage", (), {{"__del__": lambda self: interrupt()}})()
+    time.sleep(100)
+
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "{module}" and {how}())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "how"),
+    [
+        ("shardcase.cli.process", "plainly"),
+        ("click", "plainly"),
+        ("click", "in_a_finalizer"),
+        ("pydantic", "as_another_error"),
+    ],
+)
+def test_ctrl_c_during_an_import_shows_no_traceback(project, module, how):
+    project.mlp("a")
+    (project.signs / "sitecustomize.py").write_text(INTERRUPTING.format(module=module, how=how))
+    ran = project.command("check", ".", PYTHONPATH=str(project.signs))
+    assert ran.status == 130
+    assert ran.err in ("", "Interrupted.\n")

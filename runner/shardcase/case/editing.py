@@ -1,5 +1,6 @@
 """Changing single values in YAML text. Every other character stays as it is."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Editor:
         self._text = text
         line_end = re.search("\r\n|\r|\n", text.content)
         self._newline = line_end[0] if line_end else "\n"
+        self.is_json = _is_json(text.content)
 
     def apply(self, edits: list[Edit]) -> str:
         """Of two insertions at one place, the one given first comes first."""
@@ -57,7 +59,7 @@ class Editor:
 
     def replace(self, key: Node | None, node: Node, value: Any) -> Edit:
         start, end = self._span(node)
-        text = flow(value)
+        text = self._flow(value)
         if key is not None and (start == end or node.is_block):
             start, text = self._span(key)[1], f": {text}"
         if _COMMENT.search(self._text.content[start:end]):
@@ -73,9 +75,8 @@ class Editor:
         if node.is_block:
             return [self._lines_after(node.end, block(entries, node.indent))]
         if node.children:
-            inner = flow(entries)[1:-1]
-            end = self._text.offset(*node.last_value_end)
-            return [Edit(end, end, f", {inner}")]
+            parts = [self._flow({key: value})[1:-1] for key, value in entries.items()]
+            return [self._after_last(node, parts)]
         assert parent is not None
         key = parent.keys[name]
         if parent.flow or node.anchor:
@@ -91,8 +92,25 @@ class Editor:
         if node.is_block:
             margin = " " * node.start[1]
             return self._lines_after(node.end, [f"{margin}- {flow(item)}" for item in items])
-        end = self._text.offset(*node.last_value_end) if node.children else self._span(node)[1] - 1
-        return Edit(end, end, ", " * bool(node.children) + flow(items)[1:-1])
+        if node.children:
+            return self._after_last(node, [self._flow(item) for item in items])
+        end = self._span(node)[1] - 1
+        return Edit(end, end, self._flow(items)[1:-1])
+
+    def comment(self, line: int, text: str) -> Edit:
+        end = self._end_of_line(line)
+        return Edit(end, end, f"  {text}")
+
+    def _flow(self, value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False) if self.is_json else flow(value)
+
+    def _after_last(self, node: Node, parts: list[str]) -> Edit:
+        """More parts for a collection in brackets. In indented JSON, each gets its own line."""
+        line, column = [*(node.keys or node.children).values()][-1].start
+        margin = self._text.line(line)[:column]
+        gap = self._newline + margin if self.is_json and not margin.strip() else " "
+        end = self._text.offset(*node.last_value_end)
+        return Edit(end, end, "".join(f",{gap}{part}" for part in parts))
 
     def _change_counts(
         self, key: Node | None, node: Node, old: dict[str, int], new: dict[str, int]
@@ -129,6 +147,14 @@ class Editor:
 
     def _written(self, node: Node) -> str:
         return self._text.content[slice(*self._span(node))]
+
+
+def _is_json(content: str) -> bool:
+    try:
+        json.loads(content)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _same_shape(old: Any, new: Any) -> bool:

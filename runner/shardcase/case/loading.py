@@ -12,9 +12,10 @@ from shardcase.case.build import build_case
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.casefile import CaseFile, Includes, display_path
 from shardcase.case.findings import Unreadable, closest
-from shardcase.case.problem import CaseNotFound, Problem
+from shardcase.case.problem import CaseNotFound, Place, Problem
 from shardcase.case.text import Text, decode, read_text
 from shardcase.case.variants import Variant, variants
+from shardcase.files import files_under
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -40,7 +41,7 @@ def load(
     return (
         case
         for file, ids in wanted.items()
-        for case in _cases(file, read_text, ids, includes, allow_import)
+        for case in _cases(file, _read, ids, includes, allow_import)
     )
 
 
@@ -60,36 +61,47 @@ def included_files(file: str | os.PathLike[str]) -> set[Path]:
     return includes.paths
 
 
+def files_of(paths: Iterable[str]) -> list[str]:
+    """The case files that `load` reads for these paths."""
+    return [file for path in paths for file, _ in _targets(path)]
+
+
 def case_files(folder: str) -> list[str]:
-    """Hidden folders and virtual environments hold other tools' YAML, and are left out."""
-    found: list[str] = []
+    """A folder that can't be read is listed too, so that it gets a result of its own."""
+    errors: list[OSError] = []
+    found = [
+        file
+        for file in files_under(folder, errors.append)
+        if file.lower().endswith(SUFFIXES) and not file.rpartition("/")[2].startswith(".")
+    ]
+    found += [error.filename for error in errors]
+    return sorted((name.removeprefix("./") for name in found), key=lambda name: name.split("/"))
 
-    def keep(error: OSError) -> None:  # so that it is reported as a file that can't be read
-        found.append(error.filename)
 
-    visited: set[str] = set()
-    for parent, folders, names in os.walk(folder, onerror=keep, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").is_file()
-        ]
-        prefix = "" if parent == "." else parent.removeprefix("./").rstrip("/") + "/"
-        found += [
-            prefix + n for n in names if n.lower().endswith(SUFFIXES) and not n.startswith(".")
-        ]
-    return sorted(found, key=lambda name: name.split("/"))
+def _read(file: str) -> Text:
+    try:
+        return read_text(file)
+    except Unreadable:
+        if os.path.isdir(file) and not os.access(file, os.R_OK):  # noqa: PTH112
+            message = "the folder can't be read, so its cases are left out"
+            fix = "give this user permission to read it"
+            raise Unreadable(Problem(message, Place(file, 1, 1), fix)) from None
+        raise
+
+
+def _is_behind_a_locked_folder(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _targets(path: str) -> list[tuple[str, str | None]]:
     # os.path, because Path raises on a name that is too long, as an id can be.
     if os.path.isdir(path):  # noqa: PTH112
         return [(file, None) for file in case_files(display_path(path))]
-    if os.path.lexists(path):
+    if os.path.lexists(path) or _is_behind_a_locked_folder(path):
         return [(display_path(path), None)]
     for end in range(len(path)):
         if path.startswith(("::", "["), end) and os.path.isfile(path[:end]):  # noqa: PTH113

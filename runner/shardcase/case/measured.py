@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shardcase.case.budgets import BUDGETS, Budget, budgets_in, is_measured
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
 from shardcase.case.paths import lies_in, matches, paths_of
 from shardcase.protocol.plan import Collective, Plan
@@ -39,11 +40,22 @@ def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
                 obstacle = "the plan has nothing by that name"
             measured = found[0] if found and not obstacle else written
             yield Reading((*block.keys, *keys), written, measured, obstacle)
-        for name in ("comm_bytes", "param_bytes"):
-            budget = getattr(block, f"max_{name}")
-            if budget is not None and any((getattr(plan, name) or 0) > budget for plan in chosen):
-                obstacle = "a budget is yours to raise, not a measured value"
-                yield Reading((*block.keys, f"max_{name}"), budget, budget, obstacle)
+        yield from (_budget_reading(case, budget, chosen) for budget in budgets_in(block))
+
+
+def _budget_reading(case: Case, budget: Budget, plans: Sequence[Plan]) -> Reading:
+    """A budget that `--update` wrote follows the plan. One that the user wrote is never changed."""
+    costs = [getattr(plan, budget.cost) for plan in plans]
+    most = max((cost for cost in costs if cost is not None), default=budget.limit)
+    measured, obstacle = budget.limit, ""
+    if not is_measured(case, budget):
+        if most > budget.limit:
+            obstacle = f"a budget is yours to raise, and the plan needs {most}"
+    elif None in costs:
+        obstacle = "the bytes can't be counted; remove the budget"
+    else:
+        measured = most
+    return Reading(budget.keys, budget.limit, measured, obstacle)
 
 
 def _values(
@@ -71,7 +83,7 @@ def fits(collective: Collective, pattern: CollectivePattern) -> bool:
     )
 
 
-def expectations_of(case: Case, plans: Sequence[Plan]) -> dict[str, Any]:
+def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False) -> dict[str, Any]:
     """The data of an `expect` that pins these plans. What differs by rank goes under `ranks`."""
     paths = paths_of(case.program)
     by_rank: dict[int, dict[str, Any]] = {}
@@ -86,6 +98,8 @@ def expectations_of(case: Case, plans: Sequence[Plan]) -> dict[str, Any]:
             "slices": _with_wildcards(plan.slices),
             "collectives": _counts(plan),
         }
+        if budgets:
+            by_rank[plan.rank] |= _budgets_of(plan)
     common = take_common(list(by_rank.values()))
     ranks = {str(rank): own for rank, own in by_rank.items() if own}
     return common | ({"ranks": ranks} if ranks else {})
@@ -107,11 +121,17 @@ def take_common(blocks: list[dict[str, Any]]) -> dict[str, Any]:
                 del block[section]
         if agreed:
             common[section] = agreed
-    for section in ("collectives", "ranks"):
+    for section in ("collectives", *BUDGETS, "ranks"):
         if all(section in block and block[section] == blocks[0][section] for block in blocks):
             for block in blocks:
                 common[section] = block.pop(section)
     return common
+
+
+def _budgets_of(plan: Plan) -> dict[str, int]:
+    """Counts and shapes stay the same when a type gets wider, and these do not."""
+    sent = {} if plan.comm_bytes is None else {"max_comm_bytes": plan.comm_bytes}
+    return sent | ({"max_param_bytes": plan.param_bytes} if plan.param_bytes else {})
 
 
 def _counts(plan: Plan) -> dict[str, int]:

@@ -8,6 +8,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
+from shardcase.case.budgets import MARK, budgets_of, is_measured
 from shardcase.case.case import Case, InvalidCase, Keys
 from shardcase.case.editing import Edit, Editor, NotEditable
 from shardcase.case.findings import Findings, Unreadable
@@ -19,7 +20,7 @@ from shardcase.case.source import CaseSource
 from shardcase.case.text import Text, read_text
 from shardcase.case.variants import Variant
 from shardcase.case.writer import flow
-from shardcase.files import write_atomically
+from shardcase.files import rewrite
 from shardcase.protocol.plan import Plan
 
 
@@ -29,12 +30,14 @@ class Update:
     """The ids of the cases whose `expect` was rewritten."""
     skipped: tuple[Problem, ...] = ()
     """What was left alone, and why."""
+    write_failed: bool = False
+    """A file could not be written, as on a full disk. `skipped` says which."""
 
 
 def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Update:
     """Mends the values that don't hold, and pins the plan of a case that expects nothing of it.
 
-    `error`, budgets and `xfail` cases say what should be, not what is, and are never touched.
+    `error`, the user's budgets and `xfail` cases say what should be, and are never touched.
     """
     by_file: dict[str, list[tuple[Case, Sequence[Plan]]]] = defaultdict(list)
     for case, plans in measured:
@@ -43,6 +46,7 @@ def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Upda
     return Update(
         tuple(case_id for update in updates for case_id in update.changed),
         tuple(dict.fromkeys(problem for update in updates for problem in update.skipped)),
+        any(update.write_failed for update in updates),
     )
 
 
@@ -82,9 +86,14 @@ class _FileUpdate:
         self._mend(cases)
         self._pin(cases)
         skipped = tuple(problem for problems in self._left.values() for problem in problems)
-        if self._edits and (obstacle := self._write(before)):
-            place = Place(self._text.file, 1, 1)
-            return Update((), (*skipped, Problem(f"the file was not updated: {obstacle}", place)))
+        write_failed = False
+        try:
+            obstacle = self._write(before) if self._edits else ""
+        except (OSError, Unreadable) as error:
+            obstacle, write_failed = str(getattr(error, "strerror", None) or error), True
+        if obstacle:
+            problem = Problem(f"the file was not updated: {obstacle}", Place(self._text.file, 1, 1))
+            return Update((), (*skipped, problem), write_failed)
         return Update(tuple(case.id for case in cases if case.id in self._changed), skipped)
 
     def _mend(self, cases: list[Case]) -> None:
@@ -164,7 +173,7 @@ class _FileUpdate:
             if not bare:
                 continue
             variant = _source(bare[0]).variant
-            blocks = [expectations_of(case, self._plans[case.id]) for case in bare]
+            blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in bare]
             is_whole = len(bare) == sum(1 for _ in variant.choices())
             try:
                 if not _owns_expect(variant) and any(case.id in self._changed for case in family):
@@ -204,6 +213,8 @@ class _FileUpdate:
     def _write(self, before: list[Case | InvalidCase]) -> str:
         """Returns what stood in the way."""
         content = self._editor.apply(self._edits)
+        if not self._editor.is_json:  # which has no comments
+            content = self._with_marks(content, before)
         after = self._load(content)
         if [case.id for case in after] != [case.id for case in before]:
             return "it would no longer hold the same cases"
@@ -212,15 +223,27 @@ class _FileUpdate:
                 return (
                     f"{old.id} would change in another way than was measured, as through an anchor"
                 )
-        try:
-            if read_text(self._text.file) != self._text:
-                return "it has changed since it was read"
-            if not os.access(self._text.file, os.W_OK):
-                return "it is read-only"
-            write_atomically(Path(self._text.file), self._text.encode(content))
-        except (OSError, Unreadable) as error:
-            return str(getattr(error, "strerror", None) or error)
+        if read_text(self._text.file) != self._text:
+            return "it has changed since it was read"
+        if not os.access(self._text.file, os.W_OK):
+            raise PermissionError("it is read-only")
+        rewrite(Path(self._text.file), self._text.encode(content))
         return ""
+
+    def _with_marks(self, content: str, before: list[Case | InvalidCase]) -> str:
+        """Marks the budgets that were just written, unless one of the user's shares their line."""
+        ours: set[int] = set()
+        users: set[int] = set()
+        for old, new in zip(before, self._load(content), strict=False):
+            if isinstance(old, Case) and isinstance(new, Case):
+                measured = all(is_measured(old, budget) for budget in budgets_of(old))
+                (ours if measured else users).update(
+                    new.source.place(budget.keys).line - 1
+                    for budget in budgets_of(new)
+                    if not is_measured(new, budget)
+                )
+        editor = Editor(replace(self._text, content=content))
+        return editor.apply([editor.comment(line, MARK) for line in ours - users])
 
     def _as_intended(self, old: Case, new: Case | InvalidCase) -> bool:
         if not isinstance(new, Case):

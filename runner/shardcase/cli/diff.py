@@ -24,15 +24,10 @@ def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
     """
     from shardcase.report.diff import change_text, changes, changes_summary
     from shardcase.report.escape import safe
-    from shardcase.report.model import ReportError
     from shardcase.report.reading import read_report
     from shardcase.report.terminal import echo, style_of
 
-    try:
-        before, after = read_report(old), read_report(new)
-    except ReportError as error:
-        echo(f"Error: {error}", err=True)
-        raise SystemExit(Status.USAGE) from None
+    before, after = read_report(old), read_report(new)
     for mark, path, run in (("---", old, before.run), ("+++", new, after.run)):
         remark = ", interrupted" if run.interrupted else ""
         echo(safe(f"{mark} {path} (MindSpore {run.mindspore or 'unknown'}{remark})"))

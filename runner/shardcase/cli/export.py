@@ -9,9 +9,9 @@ import click
 from shardcase.api import Options, Session
 from shardcase.case.case import Case
 from shardcase.cli import Status
+from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.options import OutputPath, session_options
-from shardcase.files import write_atomically
+from shardcase.cli.options import OUTPUT_FILE, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of, write_line
 from shardcase.report.text import result_text
@@ -21,7 +21,7 @@ from shardcase.verdict.result import Outcome, Result
 @click.command("export")
 @click.argument("case_id", metavar="CASE")
 @click.option(
-    "-o", "--out", type=OutputPath(), metavar="FILE", help="Write it here.  [default: print it]"
+    "-o", "--out", type=OUTPUT_FILE, metavar="FILE", help="Write it here.  [default: print it]"
 )
 @click.option("--force", is_flag=True, help="Let --out replace a file.")
 @click.option(
@@ -51,9 +51,7 @@ def command(
     case = load_one(case_id, allow_import=allow_import)
     if not isinstance(case, Case):
         _fail(Result(case, Outcome.INVALID, case.problems))
-    if out and out.is_file() and not force:
-        message = safe(f"{out} exists. Add --force to replace it.")
-        raise click.BadParameter(message, param_hint="--out")
+    check_outputs([Output("--out", out, Kind.PYTHON, force)], inputs_of(case))
     try:
         with Session(options) as session:
             script = export(session, case, standalone=standalone)
@@ -65,11 +63,7 @@ def command(
     if out is None:
         write_line(sys.stdout, script.removesuffix("\n"))
         return
-    try:
-        write_atomically(out, script)
-    except OSError as error:
-        echo(safe(f"Error: can't write {out}: {error.strerror}."), err=True)
-        raise SystemExit(Status.USAGE) from None
+    save(out, script)
     echo(safe(f"Wrote {out}."))
 
 

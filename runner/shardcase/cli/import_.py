@@ -1,16 +1,18 @@
 """`shardcase import`: Python tests to case files."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from pathlib import Path
 
 import click
 
 from shardcase.cli import Status
+from shardcase.cli.guard import Kind, Output, check_outputs
 from shardcase.cli.options import parse_seconds, parse_size, python_option
 from shardcase.convert.destination import save, sources
 from shardcase.convert.importing import ImportedFile, import_file
+from shardcase.files import files_under, is_file
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
 from shardcase.report.text import count, shorten
@@ -71,14 +73,19 @@ def command(
 
     Exit status: 0 every test that ran is converted; 1 one is not; 2 no test found.
     """
+    tally: Counter[str] = Counter()
+    for error in _unreadable_folders(paths):
+        _show_broken(error.filename, f"the folder can't be read: {error.strerror}", tally)
     files = sources(paths)
     _check(files, out)
     limit = memory_limit or DEFAULT_MEMORY_LIMIT
     options = Options(jobs=jobs, timeout=timeout, memory_limit=limit, cache=None, python=python)
-    tally: Counter[str] = Counter()
     with Session(options) as session:
         try:
             for found in session.map(lambda f: import_file(session, f, files[f], keyword), files):
+                if force:
+                    replaced = filter(is_file, (out / file for file in found.texts))
+                    check_outputs((Output("--out", file, Kind.CASE) for file in replaced), files)
                 _show(save(found, out, force), out, tally)
         finally:
             echo(_summary(tally))
@@ -101,11 +108,22 @@ def _check(files: Collection[Path], out: Path) -> None:
         )
 
 
+def _unreadable_folders(paths: Collection[Path]) -> list[OSError]:
+    errors: list[OSError] = []
+    for folder in filter(os.path.isdir, paths):
+        deque(files_under(folder, errors.append), maxlen=0)
+    return errors
+
+
+def _show_broken(source: object, reason: str, tally: Counter[str]) -> None:
+    tally["broken"] += 1
+    echo(safe(f"NOT CONVERTED {source}"))
+    echo(f"  {safe(reason)}")
+
+
 def _show(imported: ImportedFile, out: Path, tally: Counter[str]) -> None:
     if imported.problem:
-        tally["broken"] += 1
-        echo(safe(f"NOT CONVERTED {imported.source}"))
-        echo(f"  it can't be loaded: {safe(imported.problem)}")
+        _show_broken(imported.source, f"it can't be loaded: {imported.problem}", tally)
     tally["files"] += len(imported.texts)
     for test in imported.tests:
         name = f"{imported.source}::{test.name}".removesuffix("::")

@@ -1,20 +1,27 @@
 """`shardcase merge`"""
 
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from shardcase.cli import Status
-from shardcase.cli.options import OutputPath
-
-_FILE = OutputPath()
+from shardcase.cli.guard import check_outputs, identity, report_outputs
+from shardcase.cli.options import OUTPUT_FILE
+from shardcase.report.escape import safe
+from shardcase.report.model import Report, ReportError
+from shardcase.report.recognition import report_head
 
 
 @click.command("merge")
 @click.argument("reports", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
-@click.option("--json", "json_", type=_FILE, metavar="FILE", help="Write the joined JSON report.")
-@click.option("--junit", type=_FILE, metavar="FILE", help="Write JUnit XML.")
-@click.option("--html", type=_FILE, metavar="FILE", help="Write one self-contained page.")
+@click.option(
+    "--json", "json_", type=OUTPUT_FILE, metavar="FILE", help="Write the joined JSON report."
+)
+@click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write JUnit XML.")
+@click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write one self-contained page.")
 def command(
     reports: tuple[Path, ...], json_: Path | None, junit: Path | None, html: Path | None
 ) -> None:
@@ -27,33 +34,65 @@ def command(
     interrupted or from another run, and nothing was written.
     """
     from shardcase.report.merge import merge
-    from shardcase.report.model import ReportError
     from shardcase.report.reading import read_report
     from shardcase.report.reporter import Reporter
-    from shardcase.report.terminal import echo
 
-    try:
-        # The partitions' own jobs have annotated the case files.
-        reporter = Reporter(json=json_, junit=junit, html=html, quiet=True, annotate=False)
-        files = [file for path in reports for file in _files(path, json_)]
-        whole = merge([(str(file), read_report(file)) for file in files])
-        for entry in whole.cases:
-            reporter.add_entry(entry, whole.sources.get(entry.file))
-        reporter.finish(whole.run)
-    except ReportError as error:
-        echo(f"Error: {error}", err=True)
-        raise SystemExit(Status.USAGE) from None
+    files = [file for path in reports for file in _files(path, json_)]
+    check_outputs(report_outputs(json_, junit, html), files)
+    whole = merge([(str(file), read_report(file)) for file in files])
+    depth = 1 + max(map(_merge_depth, files))
+    if json_ and _is_left_out_part(json_, whole, depth, len(files)):
+        raise click.BadParameter(
+            safe(
+                f"{json_} is a report like those to be merged, and would be lost. Name the "
+                "joined report first, as in `--json all.json`, or delete that file."
+            ),
+            param_hint="--json",
+        )
+    # The partitions' own jobs have annotated the case files.
+    reporter = Reporter(json=json_, junit=junit, html=html, quiet=True, annotate=False)
+    for entry in whole.cases:
+        reporter.add_entry(entry, whole.sources.get(entry.file))
+    reporter.finish(replace(whole.run, merge_depth=depth))
     complete = whole.run.selected == len(whole.cases)
     raise SystemExit(Status.GOOD if reporter.good and complete else Status.NOT_GOOD)
 
 
 def _files(path: Path, output: Path | None) -> list[Path]:
-    from shardcase.report.escape import safe
-    from shardcase.report.model import ReportError
+    def refuse(error: OSError) -> NoReturn:  # without its reports, a red run could look green
+        raise ReportError(safe(f"can't read the folder {error.filename}: {error.strerror}."))
 
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir can raise
         return [path]
-    own = output.resolve() if output else None
-    if files := sorted(file for file in path.rglob("*.json") if file.resolve() != own):
+    own = output and identity(output)
+    found = (
+        Path(folder, name) for folder, _, names in os.walk(path, onerror=refuse) for name in names
+    )
+    if files := sorted(f for f in found if f.name.endswith(".json") and identity(f) != own):
         return files
     raise ReportError(safe(f"the folder {path} holds no .json report."))
+
+
+def _merge_depth(report: Path) -> int:
+    depth = (report_head(report) or {}).get("merge_depth")
+    return depth if isinstance(depth, int) else 0
+
+
+def _is_left_out_part(output: Path, whole: Report, depth: int, parts: int) -> bool:
+    """In `merge --json parts/*.json` the shell makes the first report the output.
+
+    What this command wrote before has been through more merges than its inputs.
+    """
+    from shardcase.report.reading import read_report
+
+    if report_head(output) is None or _merge_depth(output) >= depth:
+        return False
+    try:
+        old = read_report(output)
+    except ReportError:
+        return True
+    # Without `merge_depth`, a joined report is known by its cases: no part has them all.
+    if parts == 1:
+        return list(old.cases) != list(whole.cases)
+    same_cases = {case.id for case in old.cases} == {case.id for case in whole.cases}
+    return old.run.partition is not None or not same_cases

@@ -3,9 +3,7 @@
 import dataclasses
 import functools
 import math
-import os
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,23 +52,8 @@ def parse_partition(text: str) -> Partition:
     return Partition(int(parts[1]), int(parts[2]))
 
 
-class OutputPath(click.Path):
-    """A file that is written after long work, and so is checked before it."""
-
-    def __init__(self) -> None:
-        super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        path = Path(os.fsdecode(super().convert(value, param, ctx)))
-        try:
-            if path.is_file() or not path.exists():  # /dev/stdout needs no draft beside it
-                tempfile.TemporaryFile(dir=os.path.realpath(path.parent)).close()
-        except OSError as error:
-            missing = not os.path.isdir(path.parent)  # noqa: PTH112 - Path.is_dir can raise
-            reason = f"there is no folder {path.parent}" if missing else error.strerror
-            self.fail(f"can't write {path}: {reason}.", param, ctx)
-        return path
-
+OUTPUT_FILE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+"""The command must also pass it to `guard.check_outputs`."""
 
 python_option = click.option(
     "--python", metavar="EXE", help="Use the MindSpore of this Python, or of this environment."

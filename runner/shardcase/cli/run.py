@@ -20,9 +20,11 @@ from shardcase.api import (
     Partition,
     Result,
     Session,
+    UnsupportedError,
 )
 from shardcase.cli import Status
-from shardcase.cli.options import OutputPath, selection_options, session_options
+from shardcase.cli.guard import check_outputs, report_outputs
+from shardcase.cli.options import OUTPUT_FILE, selection_options, session_options
 from shardcase.report.model import ReportError, Run, fingerprint
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
@@ -35,13 +37,6 @@ if TYPE_CHECKING:
 _READ_AHEAD = 1000
 
 
-class _ReportPath(OutputPath):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if str(value).lower().endswith((".yaml", ".yml")):  # as in `run --json a.yaml b.yaml`
-            self.fail(f"{value} is the name of a case file. Name the report's file.", param, ctx)
-        return super().convert(value, param, ctx)
-
-
 @click.command()
 @selection_options
 @click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first case that is not good.")
@@ -50,9 +45,9 @@ class _ReportPath(OutputPath):
 @click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
 @click.option("--update", is_flag=True, help="Write the measured values into `expect`.")
 @click.option("--watch", is_flag=True, help="Run cases again whenever their files are saved.")
-@click.option("--json", type=_ReportPath(), metavar="FILE", help="Write a JSON report.")
-@click.option("--junit", type=_ReportPath(), metavar="FILE", help="Write a JUnit XML report.")
-@click.option("--html", type=_ReportPath(), metavar="FILE", help="Write a one-page HTML report.")
+@click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write a JSON report.")
+@click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write a JUnit XML report.")
+@click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write a one-page HTML report.")
 @click.option("-q", "--quiet", is_flag=True, help="Show only what needs a look.")
 @click.option("-v", "--log", is_flag=True, help="Show MindSpore's log for each case.")
 @session_options
@@ -62,16 +57,13 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
     A PATH is a case file, a folder of them, or a case id such as cases/mlp.yaml::column.
     """
     invocation = _Invocation(paths, **flags)
-    try:
-        if watch:
-            invocation.watch(options)
-        # The session comes first, so that MindSpore and the cases load side by side.
-        with Session(options) as session:
-            good = invocation.run(session, invocation.load(*paths))
-    except ReportError as error:
-        echo(f"Error: {error}", err=True)
-        raise SystemExit(Status.USAGE) from None
-    raise SystemExit(Status.GOOD if good else Status.NOT_GOOD)
+    invocation.check_outputs()
+    if watch:
+        invocation.watch(options)
+    # The session comes first, so that MindSpore and the cases load side by side.
+    with Session(options) as session:
+        status = invocation.run(session, invocation.load(*paths))
+    raise SystemExit(status)
 
 
 @dataclass(frozen=True)
@@ -89,6 +81,15 @@ class _Invocation:
     junit: Path | None
     html: Path | None
     quiet: bool
+
+    def check_outputs(self) -> None:
+        def inputs() -> Iterator[str]:
+            from shardcase.case.loading import files_of
+
+            # The guard knows included and imported files by what they hold, and by their names.
+            yield from files_of(self.paths)
+
+        check_outputs(report_outputs(self.json, self.junit, self.html), inputs())
 
     def load(self, *paths: str) -> Iterator[Case | InvalidCase]:
         return api.load(
@@ -113,18 +114,19 @@ class _Invocation:
                 echo("\nWatching for changes. Ctrl-C ends it.\n")
                 changed = watcher.wait()
 
-    def run(self, session: Session, cases: Iterable[Case | InvalidCase]) -> bool:
-        """Whether all was good. An interrupted run reports what finished, and then exits."""
+    def run(self, session: Session, cases: Iterable[Case | InvalidCase]) -> Status:
+        """A run that is interrupted, or loses its workers, reports what finished and then exits."""
         started = time.monotonic()
         reporter = Reporter(json=self.json, junit=self.junit, html=self.html, quiet=self.quiet)
         selection = _Selection(cases, self.partition)
-        interrupted = False
+        updates: list[Update] = []
+        ending: BaseException | None = None
         try:
             selection.read_ahead()
             with (
                 _stopping_on_signals(session.stop),
                 reporter.running(selection.total),
-                closing(self._results(session, selection)) as results,
+                closing(self._results(session, selection, updates)) as results,
             ):
                 for result in results:
                     reporter.add(result)
@@ -132,38 +134,46 @@ class _Invocation:
                         break
             selection.count_the_rest()
         except KeyboardInterrupt:
-            interrupted = True
-        reporter.finish(
-            Run(
-                mindspore=session.mindspore,
-                selected=selection.total,
-                partition=self.partition,
-                selection=None if selection.total is None else fingerprint(selection.ids),
-                numerics=session.options.numerics,
-                strict=session.options.strict,
-                interrupted=interrupted,
-                seconds=time.monotonic() - started,
-            )
+            ending = SystemExit(Status.INTERRUPTED)
+        except UnsupportedError as error:
+            ending = error
+        run = Run(
+            mindspore=session.mindspore,
+            selected=selection.total,
+            partition=self.partition,
+            selection=None if selection.total is None else fingerprint(selection.ids),
+            numerics=session.options.numerics,
+            strict=session.options.strict,
+            interrupted=ending is not None,
+            seconds=time.monotonic() - started,
         )
-        if interrupted:
-            raise SystemExit(Status.INTERRUPTED)
-        return reporter.good
+        try:
+            reporter.finish(run)
+        except ReportError as error:
+            echo(f"Error: {error}", err=True)
+            ending = ending or SystemExit(Status.USAGE)
+        if ending:
+            raise ending
+        if any(update.write_failed for update in updates):
+            echo("Error: --update could not write every file. The warnings say why.", err=True)
+            return Status.USAGE
+        return Status.GOOD if reporter.good else Status.NOT_GOOD
 
     def _results(
-        self, session: Session, cases: Iterable[Case | InvalidCase]
+        self, session: Session, cases: Iterable[Case | InvalidCase], updates: list["Update"]
     ) -> Generator[Result, None, None]:
         if not self.update:
             return session.run(cases)
         from shardcase.run.update import run_and_update
 
-        return run_and_update(session, cases, self.load, _show_update)
+        def show(update: "Update") -> None:
+            updates.append(update)
+            for case_id in update.changed:
+                echo(f"Updated the expectations of {case_id}")
+            for problem in update.skipped:
+                echo(problem_text(problem, warning=True))
 
-
-def _show_update(update: "Update") -> None:
-    for case_id in update.changed:
-        echo(f"Updated the expectations of {case_id}")
-    for problem in update.skipped:
-        echo(problem_text(problem, warning=True))
+        return run_and_update(session, cases, self.load, show)
 
 
 class _Selection:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from shardcase.api import Options, Session
+from shardcase.api import Options, Session, UnsupportedError
 from shardcase.case.case import Case
 from shardcase.cli import Status
+from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.options import OutputPath, session_options
-from shardcase.files import write_atomically
+from shardcase.cli.options import OUTPUT_FILE, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
 from shardcase.report.text import Style, result_text
@@ -45,9 +45,9 @@ _COLUMNS_IN_A_PIPE = 100
     help=f"Compile at most N candidates; a larger space is searched.  [default: {DEFAULT_BUDGET}]",
 )
 @click.option("--numerics", is_flag=True, help="Compare each one that compiles with one device.")
-@click.option("--write", type=OutputPath(), metavar="FILE", help="Save the winner as a case.")
+@click.option("--write", type=OUTPUT_FILE, metavar="FILE", help="Save the winner as a case.")
 @click.option("--force", is_flag=True, help="Let --write replace a file.")
-@click.option("--json", type=OutputPath(), metavar="FILE", help="Write every trial as JSON.")
+@click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write every trial as JSON.")
 @click.option(
     "--top",
     type=click.IntRange(min=1),
@@ -75,6 +75,7 @@ def command(
 
     Exit status: 0 a strategy is legal and none is wrong; 1 otherwise.
     """
+    from shardcase.case.budgets import without_measured_budgets
     from shardcase.search import CannotStart, Sweep, SweepError, check_case
     from shardcase.search.data import findings_json
     from shardcase.search.text import findings_text
@@ -84,7 +85,9 @@ def command(
     case = load_one(case_id, allow_import=allow_import)
     if not isinstance(case, Case):
         _fail(Result(case, Outcome.INVALID, case.problems), style)
-    _check_outputs(case, write, json, force)
+    outputs = Output("--write", write, Kind.CASE, force), Output("--json", json)
+    check_outputs(outputs, inputs_of(case))
+    case = without_measured_budgets(case)
     try:
         if budget > LARGEST_BUDGET:
             raise SweepError(
@@ -94,16 +97,17 @@ def command(
         check_case(case, patterns)
         with Session(options) as session:
             sweep = Sweep(session, case, patterns, budget)
+            ending: BaseException | None = None
             try:
                 with _progress(min(budget, sweep.candidates)) as advance:
                     findings = sweep.run(advance)
-            except KeyboardInterrupt:
-                findings = sweep.findings
+            except (KeyboardInterrupt, UnsupportedError) as error:
+                findings, ending = sweep.findings, error
             echo(findings_text(findings, style, top), painted=True)
             if json:
-                _save(json, findings_json(findings))
-            if findings.interrupted:
-                raise KeyboardInterrupt
+                save(json, findings_json(findings))
+            if ending:
+                raise ending
             saved = write is None or _write_winner(session, case, findings, write, style)
     except SweepError as error:
         echo(safe(f"Error: {case.id}: {error}"), err=True)
@@ -113,15 +117,6 @@ def command(
         _fail(error.result, style)
     good = saved and findings.winner and not findings.wrong
     raise SystemExit(Status.GOOD if good else Status.NOT_GOOD)
-
-
-def _check_outputs(case: Case, write: Path | None, json: Path | None, force: bool) -> None:
-    if write and write.is_file() and not force:
-        message = safe(f"{write} exists. Add --force to replace it.")
-        raise click.BadParameter(message, param_hint="--write")
-    taken = [path.resolve() for path in (write, Path(case.file)) if path]
-    if json and json.resolve() in taken:
-        raise click.BadParameter(safe(f"{json} is a case file."), param_hint="--json")
 
 
 def _write_winner(
@@ -139,17 +134,9 @@ def _write_winner(
         advice = " With --numerics, wrong strategies are left out." if wrong else ""
         echo(safe(f"{file} was not written: the winner does not pass as a case.{advice}"))
         return False
-    _save(file, text)
+    save(file, text)
     echo(safe(f"Wrote the first to {file}."))
     return True
-
-
-def _save(file: Path, text: str) -> None:
-    try:
-        write_atomically(file, text)
-    except OSError as error:
-        echo(safe(f"Error: can't write {file}: {error.strerror}."), err=True)
-        raise SystemExit(Status.USAGE) from None
 
 
 def _fail(result: Result, style: Style) -> NoReturn:

@@ -28,7 +28,10 @@ class Run:
     numerics: bool = False
     strict: bool = False
     interrupted: bool = False
+    """A signal, or the loss of the workers, ended the run early."""
     seconds: float = 0.0
+    merge_depth: int = 0
+    """0 for the report of a run. `merge` writes one more than the largest of its inputs."""
 
 
 def fingerprint(ids: Iterable[str]) -> str:

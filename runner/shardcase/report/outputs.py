@@ -1,6 +1,5 @@
 """The files that a run was asked to write."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,11 +36,6 @@ _RENDERERS: dict[str, Callable[[Report], str | bytes]] = {
 class Outputs:
     def __init__(self, **paths: Path | None) -> None:
         self._paths = {kind: Path(path) for kind, path in paths.items() if path is not None}
-        taken: dict[str, str] = {}
-        for kind, path in self._paths.items():
-            other = taken.setdefault(os.path.realpath(path), kind)
-            if other != kind and not path.is_char_device():
-                raise ReportError(_cannot_write(kind, path, f"--{other} goes there already"))
 
     def __bool__(self) -> bool:
         return bool(self._paths)

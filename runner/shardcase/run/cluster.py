@@ -63,8 +63,10 @@ class Cluster:
         self._executor = self._client.get_executor(pure=False)
         try:
             self.capacity = max(_TASKS_PER_THREAD * self._check_workers(), _LEAST_TASKS)
-        except BaseException:
+        except BaseException as error:
             self._client.close()
+            if isinstance(error, OSError):
+                raise self._failure(error) from None
             raise
 
     def ask(self, request: Request) -> Reply:
@@ -83,10 +85,7 @@ class Cluster:
                 return reply
             if self._stopped:
                 raise Stopped
-        raise UnsupportedError(
-            f"the Dask cluster at {self._address} failed: {type(trouble).__name__}: {trouble}. "
-            "The scheduler and its workers must be running, with shardcase installed."
-        )
+        raise self._failure(trouble)
 
     def stop(self) -> None:
         self._stopped = True
@@ -99,6 +98,12 @@ class Cluster:
                     _release, self._run, on_error="ignore", callback_timeout=_RELEASE_SECONDS
                 )
         self._client.close()
+
+    def _failure(self, trouble: BaseException | None) -> UnsupportedError:
+        return UnsupportedError(
+            f"the Dask cluster at {self._address} failed: {type(trouble).__name__}: {trouble}. "
+            "The scheduler and its workers must be running, with shardcase installed."
+        )
 
     def _check_workers(self) -> int:
         """How many threads the cluster has. A worker that joins later is checked by its tasks."""

@@ -96,6 +96,7 @@ class Session:
         """Call a function that asks this session, `jobs` at a time, and yield in order.
 
         After Ctrl-C or `stop`, it yields what had finished, and then raises KeyboardInterrupt.
+        It does the same before an UnsupportedError, such as for a lost Dask scheduler.
         """
         pending: deque[Future[Value]] = deque()
         threads = ThreadPoolExecutor(self.jobs, thread_name_prefix="shardcase")
@@ -113,7 +114,11 @@ class Session:
         except KeyboardInterrupt:
             self.stop()
             threads.shutdown(cancel_futures=True)
-            yield from (f.result() for f in pending if not f.cancelled() and not f.exception())
+            yield from _finished(pending)
+            raise
+        except UnsupportedError:
+            threads.shutdown(wait=False, cancel_futures=True)
+            yield from _finished(pending)
             raise
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
@@ -176,6 +181,10 @@ class Session:
         if not reply.alone and not isinstance(reply.answer, Compiled):
             return workers.ask(replace(request, shared=False))
         return reply
+
+
+def _finished(pending: Iterable[Future[Value]]) -> list[Value]:
+    return [f.result() for f in pending if f.done() and not f.cancelled() and not f.exception()]
 
 
 def _pop_when_done(pending: deque[Future[Value]]) -> Value:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shardcase.case import Case, InvalidCase
 from shardcase.case.update import Update, update_expectations
+from shardcase.engine.support import UnsupportedError
 from shardcase.run.session import Session
 from shardcase.verdict.result import Result
 
@@ -33,10 +34,11 @@ def run_and_update(
     try:
         for result in session.run(cases):
             if of_file and result.file != of_file[0].file:
-                finished, of_file = of_file, []
+                finished, of_file = of_file, [result]
                 yield from updated(finished)
-            of_file.append(result)
-    except KeyboardInterrupt:
+            else:
+                of_file.append(result)
+    except (KeyboardInterrupt, UnsupportedError):
         yield from of_file  # their file stays as it was
         raise
     yield from updated(of_file)

@@ -1,0 +1,21 @@
+"""Telling one of our JSON files from any other file, without reading all its cases."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from shardcase.files import is_file
+
+
+def report_head(path: Path) -> dict[str, Any] | None:
+    """The top-level keys of a run's or a sweep's JSON. `cases` may be left empty."""
+    if not is_file(path):  # reading a pipe would take away its content
+        return None
+    try:
+        with path.open("rb") as file:
+            start = file.readline() + file.readline()
+            as_we_write_it = start.endswith(b',\n "cases": [\n')
+            data = json.loads(start + (b"]}" if as_we_write_it else file.read()))
+    except (OSError, ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict) and type(data.get("format")) is int else None
