@@ -125,6 +125,17 @@ def test_a_full_disk_is_an_error(command):
     assert (ended.exit_code, "No space left" in ended.stderr) == (2, True)
 
 
+def test_dumps_that_do_not_fit_are_not_blamed_on_mindspore(project):
+    project.mlp("mlp")
+    assert shardcase("explain", "mlp.yaml", "--ir", "ir", "-j1").exit_code == 0
+    for dump in Path("ir").rglob("*.ir"):
+        dump.unlink()
+        dump.symlink_to("/dev/full")
+    ended = shardcase("explain", "mlp.yaml", "--ir", "ir", "-j1")
+    assert (ended.exit_code, ended.stdout) == (2, "")
+    assert "can't write into ir: No space left" in ended.stderr
+
+
 def test_a_report_on_standard_output_is_added_to_a_log(project):
     log = project.write("log", "earlier\n")
     assert in_shell(project, "merge green.json --junit /dev/stdout >> log").returncode == 0

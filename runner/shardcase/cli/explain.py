@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +15,14 @@ from shardcase.cli import Status
 from shardcase.cli.one_case import load_one
 from shardcase.cli.options import session_options
 from shardcase.engine.errors import did_you_mean
+from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
 from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.plan import Plan
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
 from shardcase.report.text import problem_text, wrapped
+from shardcase.run import scratch
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result
 
@@ -86,10 +90,8 @@ def command(
             advice = did_you_mean(pattern, flat.layers).replace("did", "Did", 1)
             message = safe(f"the case has no layer `{pattern}`. {advice}".rstrip())
             raise click.BadParameter(message, param_hint="--layer")
-    if ir:
-        _prepare(ir)
-    with Session(options) as session:
-        compiler = _Compiler(session, case, ir)
+    with _dumps_for(ir) as dumps, Session(options) as session:
+        compiler = _Compiler(session, case, dumps)
         result = compiler.judge(Expectations())
         expected = result.refusal and compiler.judge(Expectations(case.expect.errors)).outcome.good
 
@@ -149,10 +151,28 @@ def _ranks(given: tuple[str, ...], case: Case) -> tuple[int, ...]:
     return tuple(devices if "all" in words else sorted(set(map(int, words)))) or case.ranks
 
 
-def _prepare(folder: Path) -> None:
-    try:
+@contextmanager
+def _dumps_for(folder: Path | None) -> Iterator[Path | None]:
+    """Where a worker leaves its dumps. We copy them, so a full disk is not taken for a refusal."""
+    if folder is None:
+        yield None
+        return
+    with _writing_into(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+    with tempfile.TemporaryDirectory(prefix="shardcase-", dir=scratch.choose().parent) as dumps:
+        yield Path(dumps)
+        with _writing_into(folder):
+            for dump in filter(Path.is_file, Path(dumps).rglob("*")):
+                kept = folder / dump.relative_to(dumps)
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(kept, dump.read_bytes())
+
+
+@contextmanager
+def _writing_into(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         message = safe(f"can't write into {folder}: {error.strerror}.")
         raise click.BadParameter(message, param_hint="--ir") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 import watchfiles
 
 from shardcase.case import Case, InvalidCase, included_files
+from shardcase.case.imports import imported_files
 from shardcase.case.loading import case_files
 
 # Events only wake us; what counts is a file's own state. So a missed event, or a network file
@@ -88,16 +89,6 @@ def _state(file: Path) -> _State:
 
 
 def _python_files(case: Case) -> set[Path]:
-    """The modules that `import` layers name, and their neighbours."""
-    program = case.program
-    layers = [
-        layer for cell in (program.main, *program.cells.values()) for layer in cell.layers.values()
-    ]
-    modules = {
-        Path(folder, *layer.target.partition(":")[0].split("."))
-        for layer in layers
-        if layer.kind == "import"
-        for folder in program.import_paths
-    }
-    homes = {module if module.is_dir() else module.parent for module in modules}
-    return {file for home in homes for file in home.glob("*.py")}
+    """The modules that the case imports, and their neighbours, which it may load by name."""
+    folders = {file.parent for file in imported_files(case.program)}
+    return {file for folder in folders for file in folder.glob("*.py")}
