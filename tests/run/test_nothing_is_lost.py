@@ -12,6 +12,7 @@ import pytest
 from report.samples import entry, shardcase, write_report
 
 CASE = {
+    "format": 1,
     "skip": "it needs no worker",
     "inputs": {"x": [4]},
     "layers": {"y": {"op": "Tanh", "args": ["x"]}},
@@ -24,7 +25,9 @@ def files(project, monkeypatch):
     monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
     for name in ("a.yaml", "b.yaml", "c.json", "no-suffix"):
         project.write(name, json.dumps(CASE))
-    project.write("wide.json", "").write_text(json.dumps(CASE, indent=2), "utf-16")
+    project.write("wide.json", "").write_text(
+        json.dumps(CASE | {"cases": {"a": {}}}, indent=2), "utf-16"
+    )
     project.write("broken.txt", "not: [a case")
     project.write("shared.yaml", "vars: {n: 4}")
     project.importing("net", "import helpers.maths", "include: [shared.yaml]\n")
@@ -50,7 +53,7 @@ def contents():
         ("run c.json --json c.json", "is a case file"),
         ("run --json c.json a.yaml", "is a case file"),
         ("run a.yaml --junit no-suffix", "is a case file"),
-        ("run a.yaml --html wide.json", "is a case file"),
+        ("run a.yaml --json wide.json", "is a case file"),
         ("run a.yaml --json soft", "is a case file"),
         ("run a.yaml --json new.YML", "the name of a case file"),
         ("run broken.txt --json hard", "is an input"),
@@ -96,6 +99,12 @@ def test_a_command_replaces_its_own_earlier_output(command, status):
     for name in ("first", "second"):
         write_report(Path("parts/2.json"), [entry(name)])
         assert shardcase(*command.split()).exit_code == status
+
+
+def test_a_sweep_replaces_its_own_earlier_output(project):
+    project.mlp("mlp", "expect: {max_comm_bytes: 0, max_param_bytes: 1}  # measured by --update")
+    sweep = "sweep mlp.yaml --layer down --budget 20 -j1 --json s.json --write w.yaml --force"
+    assert [shardcase(*sweep.split()).exit_code for _ in range(2)] == [0, 0]
 
 
 def test_a_merged_report_is_a_part_of_the_next_merge():

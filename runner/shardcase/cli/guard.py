@@ -21,6 +21,8 @@ from shardcase.report.recognition import report_head
 _KEY_OF_A_CASE = re.compile(
     r"""(?m)(?:^|[{,])[ \t]*["']?(?:layers|calls|cells|vars|include)["']?[ \t]*:"""
 )
+# These quote case files: JUnit, HTML, and our JSON even if it was cut short.
+_START_OF_A_REPORT = re.compile(r'<[?!]|<testsuite|\{"format": \d+, "(shardcase|mindspore)"')
 
 
 class Kind(Enum):
@@ -116,8 +118,7 @@ def _kind_of(path: Path) -> Kind:
         return Kind.REPORT if "cases" in head else Kind.OTHER  # or else it is a sweep's
     with suppress(Unreadable):
         text = read_text(str(path)).content
-        # JUnit and HTML reports quote case files, and so does a JSON report that was cut short.
-        if not text.startswith(("<", '{"format"')) and _KEY_OF_A_CASE.search(text):
+        if not _START_OF_A_REPORT.match(text) and _KEY_OF_A_CASE.search(text):
             return Kind.CASE
     return Kind.OTHER
 

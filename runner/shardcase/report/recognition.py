@@ -18,4 +18,7 @@ def report_head(path: Path) -> dict[str, Any] | None:
             data = json.loads(start + (b"]}" if as_we_write_it else file.read()))
     except (OSError, ValueError, RecursionError):
         return None
-    return data if isinstance(data, dict) and type(data.get("format")) is int else None
+    if not isinstance(data, dict) or type(data.get("format")) is not int:
+        return None
+    # A case file may have `format` and `cases` too, but its `cases` is a map.
+    return data if isinstance(data.get("cases", data.get("ranking")), list) else None
