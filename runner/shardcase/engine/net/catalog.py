@@ -11,6 +11,7 @@ from typing import Any
 
 from mindspore import Tensor, mint, nn, ops
 
+from shardcase.engine.net import safety
 from shardcase.engine.net.virtual_loss import VirtualLoss
 
 OLD_NAMES = {"GatherV2": "Gather", "TensorAdd": "Add", "ReLUV2": "ReLU"}
@@ -98,12 +99,13 @@ def functions() -> Mapping[str, Any]:
 
 def _only_computes(value: Any) -> bool:
     if isinstance(value, ops.Primitive):  # such as `ops.stop_gradient` in some releases
-        return not (value.name in RUNS_CODE or any("side_effect" in key for key in value.attrs))
+        has_effect = any("side_effect" in key for key in value.attrs)
+        return not (has_effect or safety.is_unsafe_primitive(value))
     module = value.__module__ if inspect.isfunction(value) else ""
     return (
         module.startswith(_COMPUTING)
         and not any(part in module for part in _NOT_COMPUTING)
-        and "dump" not in value.__name__
+        and not safety.is_unsafe(value)
     )
 
 

@@ -16,16 +16,17 @@ from shardcase.engine.errors import (
     raised_by_mindspore,
     raised_in,
 )
-from shardcase.engine.net import catalog
+from shardcase.engine.net import catalog, safety
 from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import Layer, Layout, Program, Strategy
 
 
-def primitive(layer: Layer) -> Any:
+def primitive(layer: Layer, path: str | None = None) -> Any:
     inputs, outputs = strategies(layer)
     if layer.target == "Reshard":
         return _reshard(inputs)
     operator = catalog.operator(layer.target)(**data.literal(layer.attrs))
+    safety.check_built(operator, layer.target, path, "op")
     for name, value in layer.prim_attrs.items():
         operator.add_prim_attr(name, data.literal(value))
     operator.shard(inputs, outputs)
@@ -78,6 +79,8 @@ def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
     attrs = data.literal(layer.attrs)
     if layer.kind == "nn":
         cell = catalog.nn_layers()[layer.target](**attrs)
+        for _, built in inner_primitives(cell):
+            safety.check_built(built, layer.target, path, "nn")
     else:
         cell = _imported_cell(layer, path, program, attrs)
     if not isinstance(cell, nn.Cell):

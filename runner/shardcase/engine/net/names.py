@@ -10,12 +10,11 @@ from typing import Any
 import mindspore as ms
 
 from shardcase.engine.errors import ProgramError, did_you_mean
-from shardcase.engine.net import catalog
+from shardcase.engine.net import catalog, safety
 from shardcase.engine.net.context import search_setters
+from shardcase.engine.net.safety import Keys
 from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import Layer, Program
-
-Keys = tuple[str | int, ...]
 
 
 def check_names(program: Program) -> None:
@@ -27,7 +26,9 @@ def check_names(program: Program) -> None:
     if optimizer := program.optimizer:
         keys: Keys = ("optimizer",)
         if found := catalog.optimizers().get(optimizer.name):
-            mistakes += _keyword_mistakes(found, optimizer.attrs, keys, given=("params",))
+            mistakes += _call_mistakes(found, optimizer.attrs, keys, given=("params",))
+            if safety.is_unsafe(found):
+                mistakes += [safety.forbidden(optimizer.name, (*keys, "name"))]
         else:
             mistakes += [_unknown("optimizer", optimizer.name, catalog.optimizers(), *keys, "name")]
     mistakes += [
@@ -35,6 +36,8 @@ def check_names(program: Program) -> None:
         for name in program.search
         if name not in search_setters()
     ]
+    for section, settings in (("search", program.search), ("speed_up", program.speed_up)):
+        mistakes += safety.unsafe_attributes(settings, (section,))
     if mistakes:
         raise ProgramError(*dict.fromkeys(mistakes))
 
@@ -65,6 +68,8 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
         return
     if layer.kind == "fn":
         yield from _function_mistakes(layer, keys)
+        yield from safety.unsafe_attributes(layer.attrs, (*keys, "attrs"))
+        yield from safety.outside_paths(layer.args, (*keys, "args"))
         return
     if layer.kind == "import":
         try:
@@ -78,25 +83,35 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
             return
         if not callable(found):
             yield Remark(f"`{layer.target}` is no Cell class", keys=here)
-            return
-    elif layer.target in catalog.RUNS_CODE:
-        message = f"`{layer.target}` can run code or write files, which a case file may not"
-        yield Remark(message, keys=here, fix="use it in a Cell of your own, with `import`")
+        else:
+            yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
         return
-    elif layer.kind == "op" and not (found := catalog.operator(layer.target)):
+    found = catalog.operator(layer.target) if layer.kind == "op" else None
+    if layer.kind == "op" and not found:
         yield _unknown_operator(layer.target, here)
-        return
     elif layer.kind == "nn" and not (found := catalog.nn_layers().get(layer.target)):
         yield _unknown("`nn` layer", layer.target, catalog.nn_layers(), *here)
-        return
-    if found is not catalog.operator("Reshard"):
-        yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
+    elif safety.is_unsafe(found):
+        yield safety.forbidden(layer.target, here)
+    else:
+        yield from safety.outside_paths(layer.args, (*keys, "args"))
+        yield from _attribute_mistakes(found, layer, keys)
+
+
+def _attribute_mistakes(factory: Any, layer: Layer, keys: Keys) -> Iterator[Remark]:
+    if factory is not catalog.operator("Reshard"):
+        yield from _call_mistakes(factory, layer.attrs, (*keys, "attrs"))
     elif layer.attrs or len(layer.layout or ()) != 1:
         fix = "for example `{op: Reshard, args: [x], layout: [[dp, mp]]}`"
-        yield Remark("`Reshard` takes one `layout`, and no `attrs`", keys=here, fix=fix)
+        yield Remark("`Reshard` takes one `layout`, and no `attrs`", keys=(*keys, "op"), fix=fix)
+    if layer.kind == "op" and "name" in layer.attrs:
+        message = f"`{layer.target}` may not get a `name`, which can make it another operator"
+        fix = "remove it, or write the operator that you mean under `op`"
+        yield Remark(message, keys=(*keys, "attrs", "name"), fix=fix)
+    yield from safety.unsafe_attributes(layer.prim_attrs, (*keys, "prim_attrs"))
     for name in layer.prim_attrs:
         is_member = hasattr(ms.ops.Primitive, name) and name != "recompute"  # that one is both
-        if is_member or name in ("name", "attrs", "instance_name"):
+        if is_member or name in ("name", "attrs", "init_attrs", "instance_name"):
             message = f"`{name}` is a part of every primitive, and no attribute to add"
             yield Remark(message, keys=(*keys, "prim_attrs", name))
 
@@ -128,6 +143,14 @@ def _unknown_operator(name: str, keys: Keys) -> Remark:
 def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -> Remark:
     message = f"MindSpore {ms.__version__} has no {kind} `{name}`"
     return Remark(message, keys=keys, fix=did_you_mean(name, known))
+
+
+def _call_mistakes(
+    factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
+) -> list[Remark]:
+    """For a class of MindSpore's. The user's own may take whatever it likes."""
+    wrong = list(_keyword_mistakes(factory, keywords, keys, given))
+    return wrong or list(safety.unsafe_attributes(keywords, keys))
 
 
 def _keyword_mistakes(
