@@ -114,6 +114,17 @@ def test_another_installation_has_other_keys(cache, tmp_path, installed, field):
     assert Cache(tmp_path, replace(installed, **{field: "other"})).key("a") != cache.key("a")
 
 
+@pytest.mark.parametrize(
+    ("name", "same"),
+    [("PYTHONPATH", False), ("LD_PRELOAD", False), ("CI_JOB_ID", True), ("PATH", True)],
+)
+def test_keys_follow_the_variables_that_mindspore_gets(
+    cache, tmp_path, installed, monkeypatch, name, same
+):
+    monkeypatch.setenv(name, "other")
+    assert (Cache(tmp_path, installed).key("a") == cache.key("a")) == same
+
+
 def test_other_code_of_ours_has_other_keys(cache, tmp_path, installed, monkeypatch):
     monkeypatch.setattr(cache_module, "hash_of_our_code", lambda: "other")
     assert Cache(tmp_path, installed).key("a") != cache.key("a")

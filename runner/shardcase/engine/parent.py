@@ -16,6 +16,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from shardcase.engine import user_variables
 from shardcase.engine.support import INSTALL, UnsupportedError, check_release
 from shardcase.protocol import control
 
@@ -53,6 +54,7 @@ class _Parent:
         try:
             self._scratch.mkdir(0o700)
             os.chdir(self._scratch)
+            user_variables.set_aside()
             _load_mindspore()
         except (UnsupportedError, OSError) as error:
             self._control.send(str(error).encode(errors="replace")[: control.MAX_BYTES])

@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from shardcase.engine import user_variables
 from shardcase.engine.jobs import answer
 from shardcase.protocol import decode, encode
 
@@ -55,7 +56,10 @@ def _move_to(folder: Path) -> None:
 def _serve(connection: socket.socket) -> None:
     connection.set_inheritable(False)
     for line in connection.makefile("rb"):
-        text = encode(answer(decode(line)))
+        job = decode(line)
+        if job.runs_user_code:
+            user_variables.show_to_user_code()
+        text = encode(answer(job))
         sys.stdout.flush()
         sys.stderr.flush()
         _libc.fflush(None)

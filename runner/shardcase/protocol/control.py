@@ -1,4 +1,4 @@
-"""The datagrams between the user's process and the warm parent.
+"""What passes between the user's process and the warm parent.
 
 The parent first sends READY, or why it can't use MindSpore. It answers each request with a number.
 """
@@ -9,3 +9,6 @@ FORK = b"fork"
 END = b"end"
 """Followed by a space and a worker's pid. The answer is its exit status."""
 MAX_BYTES = 1 << 16
+
+USER_VARIABLE_PREFIX = "SHARDCASE_USER_"
+"""The parent gets the user's environment variables under this prefix, where they have no effect."""

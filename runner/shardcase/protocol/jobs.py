@@ -20,14 +20,23 @@ class Job(Message):
         """Whether the answer follows from the job's fields alone, and is its only effect."""
         return False
 
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether the worker runs Python code of the user's, which may need their variables."""
+        return True
+
 
 @dataclass(frozen=True)
 class ProgramJob(Job):
     program: Program
 
     @property
+    def runs_user_code(self) -> bool:
+        return self.program.imports_code
+
+    @property
     def cacheable(self) -> bool:
-        return not self.program.imports_code
+        return not self.runs_user_code
 
 
 @dataclass(frozen=True)

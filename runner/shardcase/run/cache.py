@@ -18,6 +18,7 @@ from shardcase.engine.installation import Installation
 from shardcase.files import write_atomically
 from shardcase.protocol import decode, encode
 from shardcase.protocol.answers import Crash, Reply, Timeout
+from shardcase.run import environment
 from shardcase.run.interpreter import hash_of_our_code
 
 _UNUSED_SECONDS = 14 * 24 * 3600
@@ -33,6 +34,7 @@ class Cache:
         makers = (installation.build, installation.python, installation.numpy, hash_of_our_code())
         self._makers = _hash(*makers)
         self._folder = self._root / f"replies-{self._makers[:16]}"
+        self._environment = environment.fingerprint()
         self._prepared = False
         self.empty = True
         with contextlib.suppress(OSError):
@@ -40,7 +42,7 @@ class Cache:
             os.utime(self._folder)
 
     def key(self, *parts: str) -> str:
-        return _hash(self._makers, *parts)
+        return _hash(self._makers, self._environment, *parts)
 
     def get(self, key: str) -> Reply | None:
         try:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from shardcase.engine.support import INSTALL, UnsupportedError
 from shardcase.protocol import control
-from shardcase.run import interpreter, scratch
+from shardcase.run import environment, interpreter, scratch
 from shardcase.run.log import Log
 
 _START_SECONDS = 600
@@ -36,7 +36,7 @@ class Parent:
         with theirs:
             self._process = subprocess.Popen(
                 interpreter.command(executable, "shardcase.engine.parent", *arguments),
-                env=interpreter.environment(),
+                env=environment.for_parent(),
                 stdin=subprocess.DEVNULL,
                 stdout=self._log.fd,
                 stderr=self._log.fd,
