@@ -65,6 +65,22 @@ cases:
     layers:
       y: {strategy: null, layout: [[dp, mp], [mp, null]], out_layout: [[[dp, mp], null]]}
       z: {op: GeLU, args: [y], mesh: {a: 8}, layout: [[null, a]]}
+  fusion:
+    parallel:
+      comm_fusion: {allreduce: {mode: auto}, allgather: {mode: size, config: 32}}
+    step: train
+  fusion-by-index:
+    parallel:
+      all_reduce_fusion_config: [1, 2]
+      comm_fusion: {allreduce: {mode: index, config: [1, 2]}, reducescatter: {mode: auto}}
+    step: train
+  search-settings:
+    parallel: {parallel_mode: auto_parallel}
+    search: {costmodel_beta: 400, rp_matmul_mem_coef: 1024, run_phase: 1, algo_approxi_epsilon: 1}
+  sink-with-one-divisor:
+    inputs: {x: [{divisor: 8}, 32], bias: [32]}
+    layers: {z: {op: Add, args: [y, bias], strategy: [[2, 2], [2]]}}
+    dataset_sink: true
   repeated-slices:
     parallel: {dataset_strategy: [[2, 1]]}
     repeat_dim_direct: right

@@ -125,7 +125,8 @@ class LayerModel(Model):
     )
     out_strategy: Splits | None = key("The same as `strategy`, for each output.", [[8, 1]])
     layout: Layouts | None = key(
-        "For each operand and dimension: an axis of the mesh, a list of axes, or null.",
+        "For each operand and dimension: an axis of the mesh, a list of axes, or null."
+        " An operand that is a list of tensors has a list of such layouts.",
         [["dp", None], [None, "mp"]],
     )
     out_layout: Layouts | None = key("The same as `layout`, for each output.", [["dp", "mp"]])

@@ -1,10 +1,12 @@
 """Strategies and layouts. Whether they fit their operator is for the compiler to say."""
 
+from collections.abc import Container
 from typing import Any
 
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, counted, described, listed
 from shardcase.case.models import LayerModel, Mesh
+from shardcase.protocol.layouts import list_operands
 from shardcase.protocol.program import Axes, Layout, Strategy
 
 SHARD_INSIDE = "give it a `strategy` for each inner primitive: `{matmul: [[2, 1], [4, 1]]}`"
@@ -48,16 +50,28 @@ def sharding(
     return fields
 
 
-def layout(operands: list[list[Any]], meshes: list[Mesh], keys: Keys, findings: Findings) -> Layout:
-    """`meshes` has one mesh for each operand."""
+def layout(
+    operands: list[list[Any]],
+    meshes: list[Mesh],
+    keys: Keys,
+    findings: Findings,
+    lists: Container[int] = (),
+) -> Layout:
+    """`meshes` has one mesh for each operand. The operands at `lists` are lists of tensors."""
     is_known = _mesh_is_known(keys, findings)
     if not all(meshes):
         if is_known:
             fix = "name the device axes, such as `mesh: {dp: 2, mp: 4}`"
             findings.error(keys, f"`{keys[-1]}` needs a `mesh`", fix, at_key=True)
         return ()
+
+    def tensor(entries: list[Any], mesh: Mesh, at: Keys) -> tuple[Any, ...]:
+        return tuple(_axes(entry, mesh, (*at, j), findings) for j, entry in enumerate(entries))
+
     return tuple(
-        tuple(_axes(entry, mesh, (*keys, i, j), findings) for j, entry in enumerate(operand))
+        tuple(tensor(entries, mesh, (*keys, i, j)) for j, entries in enumerate(operand))
+        if i in lists
+        else tensor(operand, mesh, (*keys, i))
         for i, (operand, mesh) in enumerate(zip(operands, meshes, strict=False))
         if is_known
     )
@@ -77,12 +91,29 @@ def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> d
         meshes = [fields["mesh"]] * count
     for name, rival in _LAYOUT_KEYS.items():
         if (written := getattr(model, name)) is not None:
-            fields[name] = layout(written, meshes[: len(written)], (*keys, name), findings)
+            lists = _list_operands(model, keys, findings) if name == "layout" else set()
+            fields[name] = layout(written, meshes[: len(written)], (*keys, name), findings, lists)
             meshes = meshes[len(written) :]
             if getattr(model, rival) is not None:
                 message = f"layer `{keys[-1]}` has both `{rival}` and `{name}`"
                 findings.error((*keys, name), message, "keep one of them", at_key=True)
     return fields
+
+
+def _list_operands(model: LayerModel, keys: Keys, findings: Findings) -> set[int]:
+    args, operands = model.args or [], model.layout or []
+    lists = list_operands(operands, [_is_list_of_names(arg) for arg in args])
+    for index, (arg, operand) in enumerate(zip(args, operands, strict=False)):
+        if lists and arg is None and operand not in ([], [[]]):  # MindSpore would skip it unseen
+            message = f"this layout belongs to argument {index + 1}, which is `null`"
+            fix = "write `[[]]` for each `null` argument, so that the layouts line up with `args`"
+            findings.error((*keys, "layout", index), message, fix)
+    return lists
+
+
+def _is_list_of_names(arg: Any) -> bool:
+    items = arg.get("list") if isinstance(arg, dict) else arg
+    return isinstance(items, list) and any(isinstance(item, str) for item in items)
 
 
 def _parameter_layouts(

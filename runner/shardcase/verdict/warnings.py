@@ -1,15 +1,17 @@
 """What a case asked for and the compiler silently did not do."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from shardcase.case.case import Case, Keys
 from shardcase.case.problem import Problem
+from shardcase.protocol.layouts import tensor_splits, written_strategy
 from shardcase.protocol.plan import Plan
 from shardcase.protocol.program import Layer, Program, Strategy
+from shardcase.verdict.back_end import back_end_settings
 from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.words import written
+
+__all__ = ["warnings", "written_strategy"]
 
 
 def warnings(case: Case, plans: Sequence[Plan]) -> list[Problem]:
@@ -17,19 +19,8 @@ def warnings(case: Case, plans: Sequence[Plan]) -> list[Problem]:
         *_strategies_not_applied(case, plans),
         *_idle_parallel_optimizer(case, plans),
         *_idle_speed_up(case),
+        *back_end_settings(case),
     ]
-
-
-def written_strategy(layer: Layer) -> Strategy | None:
-    """A layout says the same in axes."""
-    if layer.layout is None:
-        return layer.strategy
-
-    def slices(axes: str | tuple[str, ...] | None) -> int:
-        names = (axes,) if isinstance(axes, str) else axes or ()
-        return math.prod(layer.mesh.get(name, 1) for name in names)
-
-    return tuple(tuple(map(slices, operand)) for operand in layer.layout)
 
 
 def _strategies_not_applied(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
@@ -41,7 +32,7 @@ def _strategies_not_applied(case: Case, plans: Sequence[Plan]) -> Iterator[Probl
             found = applied.get(path)
             if found is None and not _all_stages_compiled(program, plans):
                 continue
-            if found is not None and _splits(found) == _splits(strategy):
+            if found is not None and tensor_splits(found) == tensor_splits(strategy):
                 continue
             keys = (*case.source.layer_keys(layer_path), *inner_keys)
             if keys not in seen:
@@ -55,15 +46,6 @@ def _written(path: str, layer: Layer) -> Iterator[tuple[str, Keys, Strategy]]:
         yield path, ("strategy" if layer.layout is None else "layout",), strategy
     for name, strategy in layer.inner_strategies.items():
         yield f"{path}.{name}", ("strategy", name), strategy
-
-
-def _splits(strategy: Sequence[Any]) -> list[Any]:
-    """Scalars have no dimension to split, and the compiler adds and drops entries for them."""
-    splits = []
-    for operand in strategy:
-        nested = any(isinstance(entry, tuple) for entry in operand)  # for a list of tensors
-        splits += _splits(operand) if nested else [operand]
-    return [operand for operand in splits if operand]
 
 
 def _all_stages_compiled(program: Program, plans: Sequence[Plan]) -> bool:

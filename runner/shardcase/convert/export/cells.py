@@ -20,7 +20,6 @@ from shardcase.convert.export.python import (
     tuple_of,
 )
 from shardcase.convert.export.sharding import (
-    Mesh,
     mesh_source,
     parameter_plan,
     reshard_arguments,
@@ -28,6 +27,7 @@ from shardcase.convert.export.sharding import (
 )
 from shardcase.convert.export.stages import CELL_KINDS, Placed, Stages, Use, continued
 from shardcase.convert.export.tensors import parameter_source, value_source
+from shardcase.protocol.layouts import Mesh
 from shardcase.protocol.lookup import Lookup
 from shardcase.protocol.program import Cell, Layer, Program, Ref, refs
 from shardcase.verdict.paths import layers_by_path

@@ -41,6 +41,7 @@ _VARIABLES |= {
     "attrs",
     "primitive",
     "file",
+    "symbols",
 }
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 600
 

@@ -1,14 +1,11 @@
 """Strategies and layouts as the arguments of `shard`."""
 
-import math
-from collections.abc import Callable, Mapping
-from itertools import repeat
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 from shardcase.convert.export.python import call, source, tuple_of
-from shardcase.protocol.program import Layer, Layout, Strategy
-
-Mesh = Mapping[str, int]
+from shardcase.protocol.layouts import Mesh, map_layouts, written_strategy
+from shardcase.protocol.program import Layer, Strategy
 
 
 def mesh_source(mesh: Mesh) -> str:
@@ -21,14 +18,17 @@ def layout_source(mesh: str, operand: tuple[Any, ...]) -> str:
 
 def shard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
     """Empty for a layer that is not sharded."""
-    meshes = iter(layer.meshes) if layer.meshes else repeat(layer.mesh)
 
-    def written(layout: Layout | None, strategy: Strategy | None) -> str:
-        if layout is None:
+    def one(mesh: Mesh, axes: tuple[Any, ...]) -> str:
+        return layout_source(name_of(mesh), axes)
+
+    def written(key: Literal["layout", "out_layout"], strategy: Strategy | None) -> str:
+        if getattr(layer, key) is None:
             return source(strategy)
-        return tuple_of([layout_source(name_of(next(meshes)), operand) for operand in layout])
+        operands = map_layouts(layer, key, one)
+        return tuple_of([text if isinstance(text, str) else tuple_of([*text]) for text in operands])
 
-    both = [written(layer.layout, layer.strategy), written(layer.out_layout, layer.out_strategy)]
+    both = [written("layout", layer.strategy), written("out_layout", layer.out_strategy)]
     while both and both[-1] == "None":
         both.pop()
     return both
@@ -45,10 +45,8 @@ def parameter_plan(layer: Layer, name_of: Callable[[Mesh], str]) -> dict[str, st
 def reshard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
     """The primitive behind `mindspore.reshard` also wants its layout as a strategy."""
     layout, *_ = shard_arguments(layer, name_of)
-    mesh = layer.meshes[0] if layer.meshes else layer.mesh
-    groups = [axes if isinstance(axes, tuple) else (axes,) for axes in (layer.layout or [()])[0]]
-    splits = tuple(math.prod(mesh.get(axis or "", 1) for axis in group) for group in groups)
-    return [f"in_layout={layout}", f"out_layout={layout}", f"in_strategy={source((splits,))}"]
+    strategy = source(written_strategy(layer))
+    return [f"in_layout={layout}", f"out_layout={layout}", f"in_strategy={strategy}"]
 
 
 def _spelled(axes: Any) -> Any:

@@ -66,7 +66,7 @@ _FROM = {
     "mindspore.nn.wrap.cell_wrapper": ("_TrainGradAccuStepCell", "_VirtualDatasetCell"),
     "mindspore.nn.wrap.loss_scale": ("_TrainGradAccuWithLossScaleCell",),
     "mindspore.parallel": ("set_algo_parameters",),
-    "mindspore.parallel._cost_model_context": ("set_cost_model_context",),
+    "mindspore.parallel._cost_model_context": ("_set_rp_matmul_mem_coef", "set_cost_model_context"),
     "mindspore.train.dataset_helper": ("_DataWrapper",),
     "mindspore.train.mind_ir_pb2": ("ModelProto",),
 }

@@ -1,7 +1,6 @@
 """What a script does with its Cells: the context, the step's wrappers, the inputs, the calls."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from shardcase.convert.export.cells import Classes
 from shardcase.convert.export.python import Names, attribute, call, dtype, keywords, source
@@ -10,6 +9,7 @@ from shardcase.convert.export.stages import Use
 from shardcase.convert.export.tensors import is_dynamic, sliced, value_source
 from shardcase.protocol.lookup import Lookup
 from shardcase.protocol.program import Call, Optimizer, Program, Ref, Tensor
+from shardcase.protocol.settings import plain_keywords
 
 _GRADIENT_KEYS = {
     "inputs": ("get_all",),
@@ -17,10 +17,21 @@ _GRADIENT_KEYS = {
     "params": ("get_by_list",),
     "all": ("get_all", "get_by_list"),
 }
+# A case may write 400 for 400.0, but the public setters check types. All other keys are floats.
+_SEARCH_TYPES = {
+    "fully_use_devices": bool,
+    "elementwise_op_strategy_follow": bool,
+    "tensor_slice_align_enable": bool,
+    "enable_algo_approxi": bool,
+    "tensor_slice_align_size": int,
+    "run_phase": int,
+    "costmodel_allreduce_fusion_algorithm": int,
+    "costmodel_allreduce_fusion_times": int,
+}
 
 
 def context(program: Program, lookup: Lookup) -> Iterator[str]:
-    settings = {name: _with_lists(value) for name, value in program.parallel.items()}
+    settings = plain_keywords(program.parallel)
     dataset = program.parallel.get("dataset_strategy")
     arguments = []
     if isinstance(dataset, Mapping):
@@ -28,23 +39,29 @@ def context(program: Program, lookup: Lookup) -> Iterator[str]:
         layouts = "".join(f"{layout_source('mesh', operand)}, " for operand in dataset["layout"])
         arguments = [f"dataset_strategy=({layouts.rstrip()})"]
         del settings["dataset_strategy"]
-    elif dataset is not None:
-        settings["dataset_strategy"] = dataset
     if settings:
         yield call(
             "ms.set_auto_parallel_context", *keywords(settings), *arguments, "global_rank=rank"
         )
-    algorithm = {key: program.search[key] for key in lookup.algorithm_keys}
-    cost_model = {key: value for key, value in program.search.items() if key not in algorithm}
-    if algorithm:
-        yield call("set_algo_parameters", *keywords(algorithm))
-    if cost_model:
-        yield call("set_cost_model_context", *keywords(cost_model))
+    yield from _search_settings(program, lookup)
     if program.speed_up:
         yield 'with tempfile.NamedTemporaryFile("w", suffix=".json") as file:'
         yield f"    json.dump({source(program.speed_up)}, file)"
         yield "    file.flush()"
         yield '    ms.set_context(ascend_config={"parallel_speed_up_json_path": file.name})'
+
+
+def _search_settings(program: Program, lookup: Lookup) -> Iterator[str]:
+    settings = {
+        key: _SEARCH_TYPES.get(key, float)(value) if isinstance(value, int) else value
+        for key, value in program.search.items()
+    }
+    if algorithm := {key: settings.pop(key) for key in lookup.algorithm_keys}:
+        yield call("set_algo_parameters", *keywords(algorithm))
+    if "rp_matmul_mem_coef" in settings:  # no keyword of `set_cost_model_context`
+        yield call("_set_rp_matmul_mem_coef", source(settings.pop("rp_matmul_mem_coef")))
+    if settings:
+        yield call("set_cost_model_context", *keywords(settings))
 
 
 def gradient_class(program: Program) -> list[str]:
@@ -103,6 +120,12 @@ def inputs(program: Program, lookup: Lookup, names: Names) -> Iterator[str]:
         yield call("net.set_inputs", *variables)
     yield "# What Model.train makes of a step in sink mode."
     yield f'net = _DataWrapper(net, {types}, {source(shapes)}, "queue").add_flags(sink_mode=True)'
+    if any(map(is_dynamic, tensors)) and len(tensors) > 1:
+        plain = [[size if size >= 0 else {"divisor": 1} for size in shape] for shape in shapes]
+        yield "# The final graph can't be read while an input without a divisor has None here."
+        yield 'if symbols := net.get_next.attrs.get("symbols"):'
+        yield f"    symbols = [given or plain for given, plain in zip(symbols, {source(plain)})]"
+        yield '    net.get_next.add_prim_attr("symbols", symbols)'
     yield from ["net.set_train()"] * program.training
     yield "inputs = []"
 
@@ -159,10 +182,3 @@ def _training(program: Program, accumulates: bool) -> Iterator[str]:
         kind = "Dynamic" if scale.dynamic else "Fixed"
         last = [call(f"nn.{kind}LossScaleUpdateCell", *map(source, (float(scale.value), *rule)))]
     yield f"net = {call(wrapper, 'net', 'optimizer', *last)}"
-
-
-def _with_lists(value: Any) -> Any:
-    """MindSpore checks the sequences inside its settings for `list`."""
-    if isinstance(value, dict):
-        return {key: _with_lists(item) for key, item in value.items()}
-    return [*map(_with_lists, value)] if isinstance(value, tuple) else value
