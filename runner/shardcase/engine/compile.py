@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import mindspore as ms
 from mindspore.nn.utils import no_init_parameters
 
 from shardcase.engine import devices
 from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.blame import blamed_layer, failed_operator, without_generated_code
+from shardcase.engine.dump import has_dumps
 from shardcase.engine.errors import Refused, Unreadable, refusals
 from shardcase.engine.mindir import read_model
 from shardcase.engine.net import BuiltNet, arguments, build, context_keywords
@@ -24,8 +26,8 @@ from shardcase.engine.sharding import sharded_layers, unsharded_layers
 from shardcase.evaluate.graph import Model, Node
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
-from shardcase.protocol.plan import Plan
-from shardcase.protocol.program import Program
+from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.protocol.program import AUTO_PARALLEL_MODES, Program, Strategy
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,13 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
         native, scopes = executor._graph_executor, Scopes(net.parts)
         model = final_graph(phase)
         layouts = dict(net.step.parameter_layout_dict)
-        strategies, layers = sharded_layers(
-            dumps, scopes, native.get_strategy(phase), layouts, pipeline=program.stages > 1
-        )
+        strategies: Mapping[str, Strategy] = {}
+        layers: Mapping[str, LayerPlan] = {}
+        # In the other modes nothing is sharded, and so nothing is dumped.
+        if ms.get_auto_parallel_context("parallel_mode") in AUTO_PARALLEL_MODES or has_dumps(dumps):
+            strategies, layers = sharded_layers(
+                dumps, scopes, native.get_strategy(phase), layouts, pipeline=program.stages > 1
+            )
     plan = read_plan(program, rank, model, scopes, strategies, layers)
     return CompiledRank(model, plan, net, layouts, args, scopes, phase)
 
@@ -86,7 +92,7 @@ def final_graph(phase: str) -> Model:
 
 
 def _located(refused: Refused, scopes: Scopes, dumps: Path) -> Refused:
-    layers = for_each_use(unsharded_layers(dumps, scopes), scopes, ())
+    layers = for_each_use(unsharded_layers(dumps, scopes), scopes, ()) if has_dumps(dumps) else {}
     exception = refused.refusal.exception
     path = blamed_layer(exception, scopes.parts)
     if path and (operator := failed_operator(exception, scopes.parts.layers[path].layer.target)):

@@ -11,14 +11,18 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from shardcase.engine.errors import BadDump
 from shardcase.evaluate.graph import TensorType
 
 _NODE = re.compile(
-    r"^ +(?P<id>%\d+)\(.*?\) = (?:PrimFunc_|S_Prim_)?(?P<op>\w+)\((?P<rest>.*)\n"
+    # A call of a graph or of a value has no `op`. A text attribute may hold line breaks.
+    r"^ +(?P<id>%\d+)\(.*?\) = (?:call @|[%$@]|(?:PrimFunc_|S_Prim_)?(?P<op>[^(\n]+)\()"
+    r"(?P<rest>.*(?:\n(?! +[:%]).*)*)\n"
     r" +: \((?P<inputs>.*)\) -> \((?P<outputs>.*)\)\n"
     r"(?: +[#:].*\n)*? +# Scope: \((?P<scope>.*)\)$",
     re.MULTILINE,
 )
+_TOTALS = re.compile(r"^# Total subgraphs: (\d+)$.*?^Total number of cnodes: (\d+)$", re.M | re.S)
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
 _PARAMETER = re.compile(r"ref_key=([^,>]+)")
 _TENSOR = re.compile(r"Tensor\[(\w+)\](?:\*(\d+))?")
@@ -67,10 +71,42 @@ class DumpedNode:
 
 
 def read_dump(folder: Path, pattern: str) -> Iterator[DumpedNode]:
-    """The nodes of the first file that matches. None if there is no such file."""
+    """The operators in the first file that matches. Raises BadDump unless all can be read."""
     file = min(folder.rglob(pattern), default=None)
+    if file is None:
+        raise BadDump(f"MindSpore wrote no dump `{pattern}`")
+    return _operators(_all_nodes(file))
+
+
+def has_dumps(folder: Path) -> bool:
+    """Whether the compile got as far as sharding."""
+    return any(folder.rglob("step_*parallel_*.ir"))
+
+
+def _all_nodes(file: Path) -> list[re.Match[str]]:
+    """A dump starts with the numbers of its graphs and nodes, which show if any is missed."""
+    text = file.read_text(errors="replace")
+    totals = _TOTALS.search(text)
+    if totals is None:
+        raise BadDump(f"MindSpore's dump `{file.name}` does not start as a dump does")
+    graphs = int(totals[1])
+    if text.count("\n}\n") < graphs:
+        raise BadDump(f"MindSpore's dump `{file.name}` is cut short")
+    nodes = list(_NODE.finditer(text))
+    expected = int(totals[2]) - graphs  # each graph ends in a Return, which we don't read
+    if len(nodes) != expected:
+        raise BadDump(
+            f"MindSpore's dump `{file.name}` has {expected} nodes, and {len(nodes)} could be read"
+        )
+    return nodes
+
+
+def _operators(nodes: list[re.Match[str]]) -> Iterator[DumpedNode]:
     loaded: dict[str, str | None] = {}
-    for node in _NODE.finditer(file.read_text(errors="replace") if file else ""):
+    for node in nodes:
+        if node["op"] is None:
+            loaded[node["id"]] = None
+            continue
         leading = takewhile(lambda word: word.startswith("%"), re.split(r", |\)", node["rest"]))
         parameters = tuple(map(loaded.get, leading))
         key = _PARAMETER.search(node["inputs"]) if node["op"] == "Load" else None
@@ -86,8 +122,8 @@ def _numbers(text: str) -> Any:
     """A dump writes a tuple of one as `(8)`."""
     try:
         return ast.literal_eval(re.sub(r"(?<=[\d)])\)", ",)", text))
-    except (SyntaxError, ValueError):
-        return None
+    except (SyntaxError, ValueError) as error:
+        raise BadDump(f"MindSpore's dump has `{text}` where a tuple should be") from error
 
 
 def tensors(text: str) -> tuple[TensorType, ...]:

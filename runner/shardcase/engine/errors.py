@@ -1,15 +1,17 @@
 """Telling MindSpore's refusals from mistakes in the case, and both from faults of our own."""
 
 import difflib
-import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
-from shardcase.protocol.answers import Refusal, Remark
+from shardcase.protocol.answers import Owner, Refusal, Remark
+from shardcase.protocol.crashes import CodeFolders
 
-_OUR_CODE = Path(__file__).parents[1]
+# Its functions take the place of MindSpore's own, and only pass their calls on.
+_WRAPPERS = str(Path(__file__).with_name("speed.py"))
 
 
 class Refused(Exception):
@@ -28,19 +30,37 @@ class Unreadable(Exception):
     """The program compiled, but MindSpore can't hand out the result. That is no refusal."""
 
 
+class BadDump(Exception):
+    """A dump that the plan is read from is missing, cut short, or in a form that we don't know."""
+
+
 @contextmanager
 def refusals(rank: int = 0, layer: str | None = None) -> Iterator[None]:
     """Turn what MindSpore raises into Refused. Anything else must never satisfy `error`."""
     try:
         yield
     except Exception as error:
-        if out_of_memory(error) or raised_in(error).is_relative_to(_OUR_CODE):
+        if out_of_memory(error) or owner_of(error) == "shardcase":
             raise
         raise Refused(Refusal(f"{type(error).__name__}: {error}", (), rank, layer)) from error
 
 
+@cache
+def code_folders() -> CodeFolders:
+    return CodeFolders.of_this_process()
+
+
+def owner_of(error: BaseException) -> Owner | None:
+    """Whose code raised it. What numpy or Python's own modules raise counts as their caller's."""
+    *callers, last = (
+        frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    files = [last, *(file for file in reversed(callers) if file != _WRAPPERS)]
+    return code_folders().innermost_owner(files)
+
+
 def raised_by_mindspore(error: BaseException) -> bool:
-    return raised_in(error).is_relative_to(sys.modules["mindspore"].__path__[0])
+    return code_folders().owner(str(raised_in(error))) == "mindspore"
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -1,10 +1,14 @@
 """How a job can end."""
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from shardcase.protocol.codec import Message
 from shardcase.protocol.numerics import Numerics
 from shardcase.protocol.plan import LayerPlan, Plan
+
+Owner: TypeAlias = Literal["mindspore", "imported", "shardcase", "machine", "unknown"]
+"""Whose fault a crash is. `imported` is the user's own Python code."""
 
 
 class Answer(Message):
@@ -28,6 +32,8 @@ class Compiled(Answer):
     plans: tuple[Plan, ...]
     warnings: tuple[Remark, ...] = ()
     numerics: Numerics | None = None
+    doubts: tuple[str, ...] = ()
+    """The lines of MindSpore's log which say that a result may be wrong."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,19 @@ class Mistakes(Answer):
 @dataclass(frozen=True)
 class Crash(Answer):
     reason: str
+    """It completes a sentence that starts with "the worker"."""
     log: tuple[str, ...] = ()
+    owner: Owner = "machine"
+    signal: str = ""
+    """The signal that the worker brought on itself, such as `SIGSEGV`."""
+    where: str = ""
+    """The Python file and line that was running, if that is known."""
+    compiler_pass: str = ""
+    """The pass that was running. Only the log of a `PassLogJob` tells."""
+    fix: str = ""
+
+
+OUT_OF_MEMORY = Crash("ran out of memory", fix="use smaller shapes, or a machine with more memory")
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ from pathlib import Path
 from shardcase.protocol import decode
 from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal, Reply, Timeout
 from shardcase.protocol.codec import Message
+from shardcase.protocol.crashes import STACK_FILE
 from shardcase.run import scratch
+from shardcase.run.death import explain_death
 from shardcase.run.log import Log, complaints
-from shardcase.run.parent import Parent, ParentLostError, describe_status
+from shardcase.run.parent import Parent, ParentLostError
 
 _POLL_SECONDS = 0.05
 _SUSPENDED_SECONDS = 5  # a poll takes this long only after Ctrl-Z, which is not the job's fault
@@ -61,9 +63,13 @@ class Worker:
         started = time.monotonic()
         answer = self._exchange(request, started + request.timeout)
         seconds = time.monotonic() - started
+        if not self._ended and (no_room := self._lack_of_room()):
+            answer = no_room
+        if isinstance(answer, Compiled):
+            answer = replace(answer, doubts=self._log.doubts())
+        elif isinstance(answer, Crash):
+            answer = replace(answer, compiler_pass=self._log.unfinished_pass())
         lines = self._log.take()
-        if not isinstance(answer, Crash | Timeout) and not scratch.has_room(self._parent.scratch):
-            answer = Crash(f"ran out of disk space in {self._parent.scratch.parent} (set TMPDIR)")
         if isinstance(answer, Refusal):
             here = f"{self._parent.scratch}/{self._pid}/"  # differs from run to run
             log = tuple(line.replace(here, "") for line in complaints(lines) + answer.log)
@@ -133,22 +139,33 @@ class Worker:
     def _excess(self, request: Request, deadline: float) -> Answer | None:
         if self._peak > request.memory_limit:
             limit = f"{request.memory_limit >> 20:,} MiB"
-            return Crash(f"ran out of memory: it passed {limit} (--memory-limit)")
+            fix = "raise --memory-limit, or use smaller shapes"
+            return Crash(f"ran out of memory: it passed {limit} (--memory-limit)", fix=fix)
         if time.monotonic() > deadline:
             return Timeout(request.timeout)
         if self._log.size > _MAX_LOG_BYTES:
-            return Crash(f"printed more than {_MAX_LOG_BYTES >> 20} MiB")
+            fix = "see what it prints with `shardcase run -v`"
+            return Crash(f"printed more than {_MAX_LOG_BYTES >> 20} MiB", owner="unknown", fix=fix)
         return None
 
+    def _lack_of_room(self) -> Crash | None:
+        folder = self._parent.scratch
+        if scratch.has_room(folder):
+            return None
+        fix = "free some space there, or set TMPDIR to a folder that has more"
+        return Crash(f"ran out of disk space in {folder.parent}", fix=fix)
+
     def _death(self) -> Crash:
+        no_room, stack = self._lack_of_room(), ""  # before its files are removed
+        with contextlib.suppress(OSError):
+            stack = (self._parent.scratch / str(self._pid) / STACK_FILE).read_text(errors="replace")
         try:
             status = self._end()
         except ParentLostError:
             with contextlib.suppress(OSError):  # what the job started, which the parent would end
                 os.killpg(self._pid, signal.SIGKILL)
             raise
-        cause = ", as when the machine runs out of memory" if status == -signal.SIGKILL else ""
-        return Crash(f"{describe_status(status)}{cause}")
+        return no_room or explain_death(status, stack, self._log.peek()[-_CRASH_LOG_LINES:])
 
     def _end(self) -> int:
         self._ended = True

@@ -18,15 +18,16 @@ from shardcase.protocol.answers import (
 )
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
 from shardcase.protocol.numerics import Numerics, Tolerance
+from shardcase.verdict.crashes import crash_problem, explain_crash, is_fault_of_the_case
+from shardcase.verdict.doubts import doubts
 from shardcase.verdict.errors import error_misses
 from shardcase.verdict.expectations import misses
+from shardcase.verdict.known_bugs import Evidence, with_known_bugs
 from shardcase.verdict.numerics import judge_numerics
 from shardcase.verdict.refusal import explain_refusal
-from shardcase.verdict.refusal.reason import log_messages
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
-_CRASH_LOG_LINES = 6
 _GRAVEST_FIRST = (Outcome.INVALID, Outcome.FAILED, Outcome.UNVERIFIED)
 
 
@@ -58,6 +59,11 @@ def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -
         cached=all(reply.cached for reply in replies),
         log=replies[0].log,
     )
+    if ours := _our_faults(case, replies):
+        problems = _distinct([*result.problems, *ours])
+        return replace(result, outcome=Outcome.CRASHED, problems=problems)
+    if isinstance(answer, Crash) and not is_fault_of_the_case(case, answer):
+        return result  # `xfail` expects a fault of the case, and this one hides whether it has any
     if rules.strict:
         result = _without_warnings(result)
     return _as_marked(result, case.xfail) if case.xfail and _applies(case.xfail, rules) else result
@@ -74,10 +80,16 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
     answer = answer_to(EvaluateJob(case.program, case.ranks, tolerance))
     if not isinstance(answer, Crash | Timeout):
         return answer
+    if isinstance(answer, Crash) and answer.owner not in ("mindspore", "machine"):
+        return answer
     # If the compiler alone gets through, it was the evaluation that did not.
     compiled = answer_to(compile_only)
     if not isinstance(compiled, Compiled):
         return compiled
+    if isinstance(answer, Crash) and answer.owner == "mindspore":
+        everyone = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
+        if isinstance(everyone, Crash) and everyone.owner != "machine":
+            return everyone  # on a rank that only the evaluation compiles
     obstacle = f"while evaluating, the worker {_loss(answer)}"
     return replace(compiled, numerics=Numerics(False, obstacle=obstacle))
 
@@ -86,23 +98,22 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
     match answer:
         case Mistakes(remarks):
             return Result(case, Outcome.INVALID, _placed(case, remarks))
-        case Crash(log=log):
-            details = tuple(f"MindSpore: {line}" for line in log_messages(log)[-_CRASH_LOG_LINES:])
-            problem = Problem(f"the worker {_loss(answer)}", details=details)
-            return Result(case, Outcome.CRASHED, (problem,))
+        case Crash():
+            return Result(case, Outcome.CRASHED, (explain_crash(case, answer, answer_to),))
         case Timeout():
             fix = "raise `timeout` in the case, or --timeout"
             return Result(case, Outcome.TIMEOUT, (Problem(f"the worker {_loss(answer)}", fix=fix),))
         case Refusal():
             return _refused(case, answer, answer_to)
         case Compiled() | Called():
-            return _accepted(case, answer)
+            return _accepted(case, answer, answer_to)
     raise TypeError(f"{type(answer).__name__} is no answer to a case")
 
 
 def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -> Result:
     if not case.expect.errors:
         problem = explain_refusal(case, refusal, answer_to)
+        problem = with_known_bugs(problem, Evidence(case, refusal, answer_to))
         return Result(case, Outcome.FAILED, (problem,), refusal=problem)
     problem = explain_refusal(case, refusal)
     found = list(error_misses(case, refusal))
@@ -111,7 +122,7 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
     return replace(_gravest(case, found, ()), refusal=problem)
 
 
-def _accepted(case: Case, answer: Compiled | Called) -> Result:
+def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], Answer]) -> Result:
     found = [
         (
             Outcome.FAILED,
@@ -128,14 +139,25 @@ def _accepted(case: Case, answer: Compiled | Called) -> Result:
         return _gravest(case, found, warned)
     found += misses(case, answer.plans)
     warned += warnings(case, answer.plans)
+    warned += doubts(case, answer)
     if answer.numerics:
         verdict = judge_numerics(case, answer.numerics)
-        found += [(Outcome.FAILED, problem) for problem in verdict.problems]
+        warned += verdict.warnings
+        evidence = Evidence(case, answer, answer_to)
+        found += [
+            (Outcome.FAILED, with_known_bugs(problem, evidence)) for problem in verdict.problems
+        ]
         if verdict.unverified and case.expect.numerics:
             found.append((Outcome.UNVERIFIED, verdict.unverified))
         elif verdict.unverified:
             warned.append(verdict.unverified)
     return replace(_gravest(case, found, warned), plans=answer.plans, numerics=answer.numerics)
+
+
+def _our_faults(case: Case, replies: Sequence[Reply]) -> list[Problem]:
+    """Exceptions in our own code, also in the variants that were only tried for a message."""
+    crashes = (reply.answer for reply in replies if isinstance(reply.answer, Crash))
+    return [crash_problem(case, crash) for crash in crashes if crash.owner == "shardcase"]
 
 
 def _gravest(

@@ -1,0 +1,129 @@
+"""A crash, explained: whose it is, in which pass it happened, and what to try."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from shardcase.case.case import Case, Keys
+from shardcase.case.problem import Problem
+from shardcase.protocol.answers import Answer, Compiled, Crash, Owner
+from shardcase.protocol.crashes import PassLogJob
+from shardcase.protocol.jobs import CompileJob, Job
+from shardcase.protocol.program import Program
+from shardcase.verdict.known_bugs import Evidence, with_known_bugs
+from shardcase.verdict.paths import layers_by_path
+from shardcase.verdict.refusal.reason import log_messages
+from shardcase.verdict.variants import search_mode, with_layer, with_search_mode
+
+_LOG_LINES = 6
+_TRIALS = 6  # compiles to spend on a suggestion
+_SEARCH_MODES = ("sharding_propagation", "recursive_programming", "dynamic_programming")
+_EXPORT_OF_RING_ATTENTION = "value should be ValueTuple or ValueList"
+_SEND_AND_RECEIVE = "set `enable_ra_send_recv: true` beside each `enable_ring_attention`"
+_HEADLINES: dict[Owner, str] = {
+    "mindspore": "MindSpore crashed",
+    "imported": "imported code crashed",
+    "shardcase": "internal error in shardcase",
+    "machine": "the machine could not run the case",
+    "unknown": "the case crashed, and it is not known whose fault that is",
+}
+_FIXES: dict[Owner, str] = {
+    "mindspore": "`shardcase export` turns the case into a script for MindSpore's maintainers",
+    "imported": "run that code by itself, outside shardcase, to find the fault",
+    "shardcase": "please report it, with this case",
+    "machine": "run the case again; if it ends so again, try fewer --jobs or smaller shapes",
+    "unknown": "see what it prints with `shardcase run -v`, and please report it, with this case",
+}
+
+
+def is_fault_of_the_case(case: Case, crash: Crash) -> bool:
+    """Whether the code under test crashed, which is all that `xfail` may expect."""
+    return _owner(case, crash) in ("mindspore", "imported")
+
+
+def explain_crash(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) -> Problem:
+    """For a crash of the compiler, it compiles again to find the pass and a variant that works."""
+    if crash.owner != "mindspore" or case.program.mode != "graph":
+        return crash_problem(case, crash)
+    if isinstance(answer_to(CompileJob(case.program, case.ranks)), Compiled):
+        # It crashed on a rank that only the evaluation compiles.
+        case = replace(case, ranks=tuple(range(case.program.device_num)))
+    logged = _with_passes_logged(case, crash, answer_to)
+    problem = crash_problem(case, replace(crash, compiler_pass=logged.compiler_pass))
+    evidence = Evidence(case, logged, answer_to)
+    known = with_known_bugs(replace(problem, fix=""), evidence)
+    if known.fix:
+        return known
+    for variant, keys, fix in islice(_variants(case), _TRIALS):
+        if evidence.plans_of(variant):
+            return replace(problem, place=case.source.place(keys, key=True), fix=fix)
+    if case.program.imports_code and _EXPORT_OF_RING_ATTENTION in crash.reason:
+        return replace(
+            problem, fix=f"if the imported code uses ring attention, {_SEND_AND_RECEIVE}"
+        )
+    return problem
+
+
+def crash_problem(case: Case, crash: Crash) -> Problem:
+    owner = _owner(case, crash)
+    headline = _HEADLINES[owner]
+    if owner == "imported" and not crash.where:
+        headline = "most likely, imported code ended the process"
+    details: tuple[str, ...] = ()
+    if crash.compiler_pass:
+        headline += f" in its pass `{crash.compiler_pass}`"
+    elif owner == "mindspore" and not crash.signal:
+        headline = "MindSpore failed after its last pass"
+    elif crash.where:
+        details = (f"in {crash.where}",)
+    if owner != "shardcase":  # its log has only our traceback, which `where` sums up
+        details += tuple(f"log: {line}" for line in log_messages(crash.log)[-_LOG_LINES:])
+    message = f"{headline}: the worker {crash.reason}"
+    return Problem(message, fix=crash.fix or _FIXES[owner], details=details)
+
+
+def _owner(case: Case, crash: Crash) -> Owner:
+    """A worker takes any code that it does not know for imported code, even a library's."""
+    return "unknown" if crash.owner == "imported" and not case.program.imports_code else crash.owner
+
+
+def _with_passes_logged(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) -> Crash:
+    """The same crash with a full log; or the first, if it does not happen again."""
+    if not crash.signal:
+        return crash
+    again = answer_to(PassLogJob(case.program, case.ranks))
+    return again if isinstance(again, Crash) and again.signal == crash.signal else crash
+
+
+def _variants(case: Case) -> Iterator[tuple[Program, Keys, str]]:
+    """Changes that may avoid a crash, each with its place, and what to say if it compiles."""
+    program = case.program
+    layers = {
+        case.source.layer_keys(path): (path, layer)
+        for path, layer in reversed(layers_by_path(program).items())
+    }
+    rings = {
+        keys: layer
+        for keys, (_, layer) in layers.items()
+        if layer.prim_attrs.get("enable_ring_attention")
+        and not layer.prim_attrs.get("enable_ra_send_recv")
+    }
+    if rings:
+        variant = program
+        for layer in rings.values():
+            attrs = {**layer.prim_attrs, "enable_ra_send_recv": True}
+            variant = with_layer(variant, layer, prim_attrs=attrs)
+        fix = f"{_SEND_AND_RECEIVE}: with it the case compiles"
+        yield variant, (*list(rings)[-1], "prim_attrs"), fix
+    if current := search_mode(program):
+        for mode in _SEARCH_MODES:
+            if mode != current:
+                fix = f"try `search_mode: {mode}`: with it the case compiles"
+                yield with_search_mode(program, mode), ("parallel",), fix
+    for keys, (path, layer) in reversed(layers.items()):
+        if layer.strategy or layer.layout:
+            key = "strategy" if layer.layout is None else "layout"
+            variant = with_layer(
+                program, layer, strategy=None, out_strategy=None, layout=None, out_layout=None
+            )
+            yield variant, (*keys, key), f"try another `{key}` for `{path}`: with none it compiles"

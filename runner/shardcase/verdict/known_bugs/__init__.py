@@ -1,0 +1,19 @@
+"""Gives a fault the name of the known bug of MindSpore's that it is, and that bug's workaround."""
+
+from dataclasses import replace
+
+from shardcase.case.problem import Problem
+from shardcase.verdict.known_bugs.evidence import Evidence, Match
+from shardcase.verdict.known_bugs.table import KNOWN_BUGS, KnownBug
+
+__all__ = ["KNOWN_BUGS", "Evidence", "KnownBug", "with_known_bugs"]
+
+
+def with_known_bugs(problem: Problem, evidence: Evidence) -> Problem:
+    """The problem as it is, unless the evidence fits a known bug."""
+    lines = [
+        bug.described(certain=match is Match.CERTAIN)
+        for bug in KNOWN_BUGS
+        if bug.kind == evidence.kind and (match := bug.matches(evidence)) is not Match.NO
+    ]
+    return replace(problem, fix="\n".join(filter(None, [*lines, problem.fix])))
