@@ -36,6 +36,19 @@ OVERSIZED = {
     "matrix before where": lambda: matrix(30, "  where: [$a0 == 99]"),
     "matrix after where": lambda: matrix(6, "  where: [$a0 < 9]"),
     "matrix times cases": lambda: matrix(5) + "cases: {a: , b: }",
+    "combinations times cases": lambda: matrix(6, "  where: [$a0 == 99]\n") + "cases: {a: , b: }",
+    "combinations times documents": lambda: "---\n".join([matrix(5, "  where: $a0 < 0\n")] * 11),
+    "combinations times conditions": lambda: matrix(
+        6, "  where:\n" + lines("  - $a0 + $a1 + $a2 + $a3 != -{next}", 500) + "  - $a0 < 0"
+    ),
+    "long pattern": lambda: NET + f"expect: {{error: {'a' * 20_000}}}",
+    "counts in a pattern": lambda: NET + "expect: {error: '((a{200}){200}){200}'}",
+    "counts with spaces": lambda: NET + "expect: {error: '(?x)((a{ 200 }){ 200 }){ 200 }'}",
+    "loops in a pattern": lambda: NET + f"expect: {{error: '{'(' * 30}a{')+' * 30}'}}",
+    "many patterns": lambda: (
+        NET + "expect:\n when:\n" + lines(" - {{if: true, error: '{i}{{9000}}'}}", 100)
+    ),
+    "version": lambda: NET + f"skip: {{reason: r, mindspore: '>={'9' * 5000}'}}",
     "cases": lambda: NET + "cases:\n" + lines("  c{i}:", 100_001),
     "layers": lambda: "layers:\n" + lines("  a{i}: {{op: A}}", 10_001),
     "many layers": lambda: "layers:\n" + lines("  a{i}: {{op: ReLU, args: [a{next}]}}", 100_000),

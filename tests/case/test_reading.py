@@ -1,6 +1,7 @@
 """Files as people really save them."""
 
 import codecs
+import json
 
 import pytest
 import yaml
@@ -110,6 +111,56 @@ def test_bytes_that_are_no_text_are_placed():
     (problem,) = problems(b"a: 1\nb: \xff\xff\n")
     assert (problem.place.line, problem.place.column) == (2, 4)
     assert "save it as UTF-8" in said(problem)
+
+
+@pytest.mark.parametrize(
+    "name", ["😀", "a\u2028b\x85\x7f", "n" * 2000], ids=["emoji", "breaks", "long"]
+)
+@pytest.mark.parametrize("options", [{}, {"indent": "\t", "ensure_ascii": False}])
+def test_json_reads_as_python_wrote_it(name, options):
+    layer = {"op": "A", "attrs": {"low": float("-inf"), "step": 1e-05}}
+    case = one(json.dumps({"description": f"{name}.", "layers": {name: layer}}, **options).encode())
+    assert case.description == f"{name}."
+    assert case.program.main.layers[name].attrs == layer["attrs"]
+
+
+def test_a_mistake_after_a_surrogate_pair_is_placed():
+    text = "# generated\n" + json.dumps({"description": "😀", "layers": {"y": {"op": 1}}})
+    (problem,) = problems(text)
+    assert problem.place.text[problem.place.column - 1 :] == "1}}}"
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "is_doubtful"),
+    [
+        ("模式", "gbk", True),
+        ("一", "gbk", True),
+        ("mlp模式", "gbk", False),
+        ("λ", "utf-8", True),
+        ("café", "utf-8", False),
+        ("мода", "utf-8", False),
+        ("模式", "utf-8", False),
+        ("λ", "utf-8-sig", False),
+    ],
+)
+def test_bytes_that_are_both_gbk_and_utf8(name, encoding, is_doubtful):
+    case = one(f"{NET}cases:\n  {name}: {{}}\n".encode(encoding))
+    assert case.id == f"case.yaml::{name}"
+    assert ["ambiguous" in warning.message for warning in case.warnings] == [True] * is_doubtful
+
+
+def test_latin_1_is_not_taken_for_gbk():
+    (problem,) = problems(f"{NET}description: Größe".encode("latin-1"))
+    assert "save it as UTF-8" in problem.fix
+
+
+def test_a_number_finds_its_key_in_a_map():
+    case = one(
+        "vars: {pp: 2, table: {1: 16, 2: 32, 0.5: 4}}\n"
+        'inputs: {x: ["$table[0.5]", "$table[$pp]"]}\nlayers: {y: {op: ReLU, args: [x]}}\n'
+        "skip: {reason: r, if: $pp not in $table}"
+    )
+    assert (case.program.inputs["x"].shape, case.skip) == ((4, 32), None)
 
 
 def test_documents_are_numbered():

@@ -5,11 +5,13 @@ import operator
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 from shardcase.case import limits
-from shardcase.case.findings import described
+from shardcase.case.findings import described, listed
+from shardcase.case.scalars import NumberTooLarge, is_boolean_word, resolve
 
 NAME = r"[^\W\d]\w*"
 VAR = re.compile(rf"\$(?:\$|({NAME})|\{{({NAME})\}})")
@@ -19,6 +21,7 @@ Formula: TypeAlias = Callable[[Lookup], Any]
 
 _QUOTED_OR_VAR = re.compile(rf"""'[^']*'|"[^"]*"|{VAR.pattern}""")
 _WORDS = {"true": True, "false": False, "null": None}
+WRITE_BOOLEAN = "write `true` or `false`, without quotes"
 
 
 class Incalculable(Exception):
@@ -53,8 +56,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
+    ast.In: lambda item, items: _contains(items, item),
+    ast.NotIn: lambda item, items: not _contains(items, item),
 }
 
 
@@ -147,11 +150,11 @@ class _Translator:
                 return lambda lookup: {str(key(lookup)): value(lookup) for key, value in pairs}
             case ast.UnaryOp(ast.Not(), operand):
                 negated = self.translate(operand)
-                return lambda lookup: not negated(lookup)
+                return lambda lookup: not _truth(negated(lookup))
             case ast.BoolOp(op, values):
                 parts = [self.translate(value) for value in values]
                 combine = all if isinstance(op, ast.And) else any
-                return lambda lookup: combine(part(lookup) for part in parts)
+                return lambda lookup: combine(_truth(part(lookup)) for part in parts)
             case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
                 parts = [self._comparand(part) for part in (left, *others)]
                 tests = [_COMPARISONS[type(op)] for op in ops]
@@ -172,7 +175,45 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _truth(value: Any) -> bool:
+    if is_boolean_word(value):
+        raise Incalculable(f"`{value}` is text, not true or false", WRITE_BOOLEAN)
+    return bool(value)
+
+
+def _check_comparable(left: Any, right: Any) -> None:
+    """`no` is never equal to `false`, though it is surely meant to be."""
+    for word, other in ((left, right), (right, left)):
+        if isinstance(other, bool) and is_boolean_word(word):
+            _truth(word)
+
+
+def _key(entries: dict[str, Any], wanted: Any) -> str | None:
+    """The keys of a map are text, so the number 2 finds the key that is written `2`."""
+    if isinstance(wanted, str | int) and str(wanted) in entries:
+        return str(wanted)
+    for key in entries if not isinstance(wanted, str) else ():
+        with suppress(NumberTooLarge):
+            value = resolve(key)
+            if value == wanted and isinstance(value, bool) == isinstance(wanted, bool):
+                return key
+    return None
+
+
+def _contains(items: Any, item: Any) -> bool:
+    if isinstance(items, dict):
+        return _key(items, item) is not None
+    if isinstance(items, list) and (isinstance(item, bool) or is_boolean_word(item)):
+        for other in items if item not in items else ():
+            _check_comparable(item, other)
+    return item in items
+
+
 def _item(items: Any, index: Any) -> Any:
+    if isinstance(items, dict):
+        if (key := _key(items, index)) is None:
+            raise Incalculable(f"the map has no key `{index}`", f"its keys are {listed(items)}")
+        return items[key]
     if isinstance(items, list) and type(index) is int and -len(items) <= index < len(items):
         return items[index]
     raise Incalculable(f"{described(items)} has no item {index}")
@@ -180,6 +221,8 @@ def _item(items: Any, index: Any) -> Any:
 
 def _compare(tests: list[Callable[[Any, Any], Any]], values: list[Any]) -> bool:
     for test, left, right in zip(tests, values, values[1:], strict=False):
+        if type(left) is not type(right):
+            _check_comparable(left, right)
         try:
             if not test(left, right):
                 return False

@@ -1,20 +1,22 @@
 """One case of a file: from its data to a `Case`, or to all that is wrong with it."""
 
 import copy
-import re
-from typing import Any
 
-from shardcase.case.case import Case, InvalidCase, Keys, Mark
+from shardcase.case.case import Case, InvalidCase
 from shardcase.case.expectations import build_expectations
 from shardcase.case.findings import Abandoned, Findings
-from shardcase.case.models import FILE_KEYS, CaseModel, MarkModel
+from shardcase.case.marks import build_mark
+from shardcase.case.models import FILE_KEYS, CaseModel
 from shardcase.case.net import NetBuilder
 from shardcase.case.parallel import default_ranks
 from shardcase.case.problem import Problem
 from shardcase.case.program import ProgramBuilder
 from shardcase.case.source import CaseSource
-from shardcase.case.validate import validate
+from shardcase.case.tags import build_tags, meant_tags
+from shardcase.case.validate import keys_of, validate
 from shardcase.case.variants import Variant
+
+_STEPS_OF_A_PROBLEM = 30
 
 
 def build_case(
@@ -23,6 +25,7 @@ def build_case(
     """None for a sound file that only holds cells and vars."""
     source = CaseSource(variant, choice)
     findings = copy.deepcopy(variant.findings) if variant.findings.any else Findings()
+    findings.steps = 0
     case = None
     try:
         if variant.is_library and not variant.hopeless:
@@ -33,10 +36,12 @@ def build_case(
         pass
     except RecursionError:  # each limit on nesting is safe alone, but not all of them at once
         findings.abandon((), "vars, cells and lists are nested too deeply together", "flatten some")
-    problems = [*_flaws(variant), *variant.included.problems, *map(source.problem, findings.errors)]
+    problems = [*_flaws(variant), *variant.included.problems, *map(source.mistake, findings.errors)]
+    reported = len(problems) + len(findings.warnings)
+    variant.file.work.spend(variant.size + findings.steps + _STEPS_OF_A_PROBLEM * reported)
     if not problems:
         return case
-    tags = case.tags if case else _tags(variant.data.get("tags"))  # for --tag
+    tags = meant_tags(list(case.tags) if case else variant.data.get("tags"))  # for --tag
     text = variant.file.text
     return InvalidCase(
         case_id, text.file, _in_order(problems), tags, text.content, unreadable=not variant.data
@@ -57,6 +62,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     expect = build_expectations(model.expect, builder.expected_results, program, findings)
     ranks = default_ranks(model.parallel, findings)
     ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
+    findings.spend(len(ranks), ("parallel",))
     builder.nets.check_unused(_own(variant, "cells"), scope)
     if variant.file.has_vars:
         # Other cases, and layers, may define what a var that is unused here needs.
@@ -66,6 +72,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         for index in variant.idle_whens:
             message = "this `when` has no effect: no case of the matrix meets its condition"
             findings.warn(("expect", "when", index, "if"), message, "mend or remove it")
+    _warn_of_swallowed_keys(variant, findings)
     return Case(
         case_id,
         variant.file.text.file,
@@ -73,13 +80,23 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         tuple(sorted(set(ranks))),
         source,
         model.description.strip(),
-        _tags(model.tags),
+        build_tags(model.tags, findings),
         expect,
-        _mark(model.skip, ("skip",), findings),
-        _mark(model.xfail, ("xfail",), findings),
+        build_mark(model.skip, "skip", variant.data.get("skip"), findings),
+        build_mark(model.xfail, "xfail", variant.data.get("xfail"), findings),
         model.timeout,
-        _in_order([source.problem(warning) for warning in findings.warnings]),
+        _in_order([*variant.file.text.warnings, *map(source.problem, findings.warnings)]),
     )
+
+
+def _warn_of_swallowed_keys(variant: Variant, findings: Findings) -> None:
+    """`vars` takes any name and value, so an `expect` that slipped into it would check nothing."""
+    for name in _own(variant, "vars"):
+        if (name in FILE_KEYS or name in keys_of(CaseModel)) and not variant.data.get(name):
+            files = [variant.file, *(file for file, _ in variant.included.documents)]
+            if not any(name in file.used_vars for file in files):
+                message = f"`{name}` stands under `vars`, and nothing uses `${name}`"
+                findings.warn(("vars", name), message, "indent it less, or remove it")
 
 
 def _check_library(variant: Variant, findings: Findings) -> None:
@@ -95,31 +112,6 @@ def _own(variant: Variant, key: str) -> list[str]:
     return [name for part in parts if isinstance(part, dict) for name in part]
 
 
-def _mark(model: MarkModel | str | bool | None, keys: Keys, findings: Findings) -> Mark | None:
-    if model is None or isinstance(model, bool):
-        return None
-    reason = model if isinstance(model, str) else model.reason
-    if not reason.strip():
-        findings.error(keys, f"`{keys[0]}` needs a reason", "say why, in a few words")
-    if isinstance(model, str):
-        return Mark(reason)
-    versions = model.mindspore and _versions(model.mindspore, (*keys, "mindspore"), findings)
-    return Mark(reason, versions or None) if model.if_ else None
-
-
-def _versions(written: str, keys: Keys, findings: Findings) -> str:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)*", written):
-        return f"=={written}.*"
-    try:
-        SpecifierSet(written)
-    except InvalidSpecifier:
-        fix = 'for example `mindspore: ">=2.9"` or `mindspore: ">=2.8,<2.10"`'
-        findings.error(keys, f"`{written}` is not a version condition", fix)
-    return written
-
-
 def _flaws(variant: Variant) -> list[Problem]:
     """Those under another entry of `cases` are not this case's."""
     return [
@@ -127,12 +119,6 @@ def _flaws(variant: Variant) -> list[Problem]:
         for keys, problem in variant.document.flaws
         if keys[:1] != ("cases",) or keys[1:2] in ((), (variant.name,))
     ]
-
-
-def _tags(written: Any) -> tuple[str, ...]:
-    if isinstance(written, str):
-        return tuple(written.replace(",", " ").split())
-    return tuple(tag for tag in written if isinstance(tag, str)) if type(written) is list else ()
 
 
 def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:

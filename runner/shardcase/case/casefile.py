@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from shardcase.case import limits
+from shardcase.case.arithmetic import VAR
 from shardcase.case.case import Keys
 from shardcase.case.findings import Findings, Unreadable, closest, described
+from shardcase.case.lookalikes import is_mistyped, retype
 from shardcase.case.outline import Node, outline
 from shardcase.case.problem import Problem
 from shardcase.case.reader import Document, read_documents
 from shardcase.case.text import Text, read_text
+from shardcase.case.work import Work
 
 SHARED_KEYS = ("cells", "vars")
+_STEPS_OF_A_PATH = 20
 
 
 class CaseFile:
     def __init__(self, text: Text) -> None:
         self.text = text
         self.documents = read_documents(text)
-        self.has_vars = "$" in text.content or "if:" in text.content
+        self.has_vars = any(sign in text.content for sign in ("$", "if:", '"if"', "\\u0024"))
+        self.work = Work(text)
+        self.case_count = 0
+        """Set by `variants`."""
+        self.included_bytes: dict[str, int] = {}
         self._outlines: dict[str, list[Node]] = {}
+
+    @cached_property
+    def used_vars(self) -> set[str]:
+        return {plain or braced for plain, braced in VAR.findall(self.text.content)}
 
     def root(self, document: Document) -> Node:
         if document.part not in self._outlines:
@@ -51,7 +65,7 @@ class Includes:
     def resolve(self, written: Any, file: CaseFile, findings: Findings) -> Included:
         included = Included()
         chain = (os.path.realpath(file.text.file),)
-        for keys, message, fix in self._add(written, file, chain, set(), included):
+        for keys, message, fix in self._add(written, file, chain, set(), included, file):
             findings.error(keys, message, fix)
         if findings.errors or included.problems:
             for key in SHARED_KEYS:
@@ -65,11 +79,13 @@ class Includes:
         chain: tuple[str, ...],
         seen: set[str],
         included: Included,
+        root: CaseFile,
     ) -> list[tuple[Keys, str, str]]:
         """Returns the mistakes in this `include`."""
         mistakes = []
         for index, entry in enumerate(written if isinstance(written, list) else [written]):
             keys: Keys = ("include", index)
+            root.work.spend(_STEPS_OF_A_PATH)
             if not isinstance(entry, str) or not entry or "\0" in entry:
                 message = f"`include` names files, not {described(entry)}"
                 mistakes.append((keys, message, "for example `include: [blocks.yaml]`"))
@@ -86,11 +102,12 @@ class Includes:
                 mistakes.append((keys, f"there is no file `{entry}` to include", _advice(path)))
             elif real not in seen:
                 seen.add(real)
-                self._add_file(display_path(path), (*chain, real), seen, included)
+                _count_bytes(real, root)
+                self._add_file(display_path(path), (*chain, real), seen, included, root)
         return mistakes
 
     def _add_file(
-        self, name: str, chain: tuple[str, ...], seen: set[str], included: Included
+        self, name: str, chain: tuple[str, ...], seen: set[str], included: Included, root: CaseFile
     ) -> None:
         if name not in self._files:
             try:
@@ -102,12 +119,14 @@ class Includes:
             return
         for document in file.documents:
             data = document.data if isinstance(document.data, dict) else {}
-            mistakes = self._add(data.get("include") or [], file, chain, seen, included)
+            mistakes = self._add(data.get("include") or [], file, chain, seen, included, root)
+            root.work.spend(1 + len(document.flaws))
             if not document.broken and not any(key in data for key in ("include", *SHARED_KEYS)):
                 mistakes.append(((), "this included file has no `cells` and no `vars`", "add them"))
             for key in SHARED_KEYS:
                 if isinstance(entries := data.get(key) or {}, dict):
                     included.shared[key] |= entries
+                    root.work.spend(len(entries) // 4)
                 else:
                     mistakes.append(
                         ((key,), f"`{key}` must be a map, not {described(entries)}", "")
@@ -118,7 +137,20 @@ class Includes:
                 node = file.root(document)
                 for step in keys:
                     node = node.children.get(str(step), node)
+                fix = retype(message) if is_mistyped(message) else fix
                 included.problems.append(Problem(message, file.text.place(*node.start), fix))
+
+
+def _count_bytes(path: str, root: CaseFile) -> None:
+    if path in root.included_bytes:
+        return
+    with suppress(OSError):  # reading it reports that
+        root.included_bytes[path] = min(Path(path).stat().st_size, limits.FILE_BYTES)
+    root.work.spend(len(root.included_bytes) // 50)
+    if sum(root.included_bytes.values()) > limits.INCLUDED_BYTES:
+        limit = f"the limit of {limits.INCLUDED_BYTES // 2**20} MB"
+        message = f"the files that this one includes are together larger than {limit}"
+        raise Unreadable(Problem(message, root.text.place(0, 0), "include only what it uses"))
 
 
 def display_path(path: str | os.PathLike[str]) -> str:

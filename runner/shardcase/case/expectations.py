@@ -1,11 +1,11 @@
 """`expect`, checked against the net: each expectation must be able to hold, and to fail."""
 
 import re
-import warnings
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+from shardcase.case import limits
 from shardcase.case.case import (
     CollectivePattern,
     ErrorExpectation,
@@ -14,9 +14,12 @@ from shardcase.case.case import (
     PlanExpectation,
 )
 from shardcase.case.findings import Findings, listed
+from shardcase.case.lookalikes import is_smart_quoted, retype
 from shardcase.case.models import BlockModel, ExpectModel, PatternModel, PlanModel, ToleranceModel
 from shardcase.case.parallel import check_rank
 from shardcase.case.paths import Paths, is_wildcard, matches, paths_of
+from shardcase.case.patterns import pattern_size
+from shardcase.case.scalars import reads_as_boolean
 from shardcase.case.sharding import strategy
 from shardcase.protocol.numerics import Tolerance
 from shardcase.protocol.plan import COLLECTIVES
@@ -50,6 +53,7 @@ class _Reader:
         self.plans: list[PlanExpectation] = []
         self.numerics: Tolerance | None = None
         self._need_a_plan: list[Keys] = []
+        self._pattern_parts = 0
         self._program = program
         self._findings = findings
 
@@ -97,19 +101,32 @@ class _Reader:
             self._findings.error(("calls", expected[0], "expect"), message, "remove one of them")
 
     def _error(self, pattern: str, keys: Keys) -> None:
+        findings, keys = self._findings, (*keys, "error")
+        fix = "quote a part of MindSpore's reason"
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            message = f"`error` is not a valid regular expression: {error}"
-            self._findings.error(
-                (*keys, "error"), message, r"write `\(` and `\[` for plain brackets"
+            parts = pattern_size(pattern)
+        except ValueError as error:
+            parts = len(pattern)
+            brackets = r"write `\(` and `\[` for plain brackets"
+            findings.error(keys, f"`error` {error}", fix if "limit" in str(error) else brackets)
+        else:
+            self._pattern_parts += parts
+        if self._pattern_parts > limits.PATTERN_PARTS:
+            message = (
+                "with all repeats written out, the `error` patterns of this case are larger than"
+                f" the limit of {limits.PATTERN_PARTS:,} parts"
             )
+            raise findings.abandon(keys, message, "use `*` in place of large or nested counts")
+        findings.spend(parts, keys)
         if not pattern.strip():
-            fix = "quote a part of MindSpore's reason"
-            self._findings.error((*keys, "error"), "an empty `error` would match any refusal", fix)
-        self.errors.append(ErrorExpectation((*keys, "error"), pattern))
+            findings.error(keys, "an empty `error` would match any refusal", fix)
+        elif reads_as_boolean(pattern):
+            message = f"`error` would search for the text `{pattern}`: it is not true or false"
+            findings.error(keys, message, f"{fix}, or remove `error` if the case must compile")
+        elif is_smart_quoted(pattern):
+            message = "these quotes are a part of the pattern, so MindSpore must say them too"
+            findings.warn(keys, message, retype(pattern[0] + pattern[-1]))
+        self.errors.append(ErrorExpectation(keys, pattern))
 
     def _plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
         for name in sorted(model.model_fields_set):
@@ -182,6 +199,7 @@ class _Reader:
         if any(pattern in paths for paths in known) or self._program.mode == "pynative":
             return
         names = [path for paths in known for path in paths]
+        self._findings.spend(len(names) * (10 + len(pattern)) // 200, keys)
         if is_wildcard(pattern) and any(matches(pattern, path) for path in names):
             return
         net = ("layers", "params", "cells")

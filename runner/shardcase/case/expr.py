@@ -75,6 +75,7 @@ def parse_expr(
         message = f"this `expr` is longer than the limit of {limits.EXPR_LENGTH:,} characters"
         findings.error(keys, message, "split it into several layers")
         return None
+    findings.spend(len(text) // 2, keys)
     tree = None if "#" in text else parse_python(_TOKEN.sub(placeholder, text))
     if tree is None:
         deep = len(re.findall(r"[-+*/(\[@%]", text)) > limits.EXPR_NESTING

@@ -8,6 +8,7 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.case import Keys
+from shardcase.case.lookalikes import retype, words
 from shardcase.case.problem import Problem
 
 UNKNOWN: Any = object()
@@ -43,6 +44,8 @@ class Findings:
     def __init__(self) -> None:
         self.errors: dict[Finding, None] = {}
         self.warnings: dict[Finding, None] = {}
+        self.steps = 0
+        """The work that was done for this case. It counts towards the limit of its file."""
         self._gaps: set[Keys] = set()
         self._above_gaps: set[Keys] = set()
         self._doubts: set[Keys] = set()
@@ -65,6 +68,14 @@ class Findings:
     def abandon(self, keys: Keys, message: str, fix: str = "") -> Abandoned:
         self.errors[Finding(keys, message, fix)] = None
         return Abandoned()
+
+    def spend(self, steps: int, keys: Keys) -> None:
+        self.steps += steps
+        if self.steps > limits.CASE_STEPS:
+            message = (
+                f"expanding this case takes more than the limit of {limits.CASE_STEPS:,} steps"
+            )
+            raise self.abandon(keys, message, "use fewer or smaller vars, cells and wildcards")
 
     def set_aside(self, keys: Keys) -> None:
         self._gaps.add(keys)
@@ -89,8 +100,13 @@ class Findings:
         return keys not in self._above_gaps and not self.lacks(keys)
 
     def suggest(self, word: str, known: Collection[str], otherwise: str = "") -> str:
-        affordable = len(known) * len(self.errors) < 50_000
-        close = closest(word, known) if affordable else None
+        if len(known) * len(self.errors) >= 50_000:
+            return otherwise
+        self.steps += len(known)
+        for name in known:
+            if not name.isascii() and word in words(name) and (fix := retype(name)):
+                return f"there is only `{name}`: {fix} there"
+        close = closest(word, known)
         return f"did you mean `{close}`?" if close else otherwise
 
 

@@ -6,9 +6,11 @@ from typing import Any, Literal, get_args
 from shardcase.case.case import Keys
 from shardcase.case.expr import parse_expr
 from shardcase.case.findings import Findings, counted, listed
+from shardcase.case.lookalikes import is_mistyped, is_smart_quoted, retype
 from shardcase.case.models import LayerModel
+from shardcase.case.scalars import is_boolean_word
 from shardcase.case.sharding import SHARD_INSIDE, sharding
-from shardcase.case.values import dtype, literal, literals
+from shardcase.case.values import check_spelling, dtype, literal, literals
 from shardcase.protocol.program import Layer, Ref, Value, refs
 
 Kind = Literal["op", "expr", "nn", "fn", "cell", "import"]
@@ -44,6 +46,8 @@ class Names:
         elif name in self.sections:
             message = f"the name `{name}` is already taken, under `{self.sections[name]}`"
             self._findings.error(keys, message, "rename one of them", at_key=True)
+        elif is_smart_quoted(name) and is_mistyped(name):
+            self._findings.warn(keys, f"the quotes are a part of the name `{name}`", retype(name))
         self.sections[name] = section
 
     def ref(self, text: str, keys: Keys) -> Ref:
@@ -59,6 +63,8 @@ class Names:
             fix = f"the names here are {listed(self.sections)}" if self.sections else "define it"
             if "args" in keys[len(self._keys) :]:
                 fix += f"; a string is written `{{text: {text}}}`"
+                if len(text) > 1 and is_boolean_word(text):
+                    fix = f"write `true` or `false` for a boolean; {fix}"
             findings.error(
                 keys, f"unknown name `{text}`", findings.suggest(name, self.sections, fix)
             )
@@ -87,6 +93,12 @@ def build_layer(
         args = (parse_expr(target, (*keys, kind), findings, names.sections, names.ref),)
     else:
         _check_target(kind, target, (*keys, kind), findings)
+    for key, value in model.attrs.items() if model.attrs and kind == "op" else ():
+        if key in _SHARDING and isinstance(value, list):
+            message = f"under `attrs`, `{key}` is a keyword for `{target}`, and splits nothing"
+            findings.warn((*keys, "attrs", key), message, "indent it less, to stand beside `op`")
+    for path in model.strategy if isinstance(model.strategy, dict) else ():
+        check_spelling(path, (*keys, "strategy", path), findings, at_key=True)
     if (model.repeat or 1) > 1 and kind == "expr" and args[0] is not None and not any(refs(args)):
         message = "`repeat` hands each copy's output to the next, but this layer has no operand"
         findings.error((*keys, "repeat"), message, "give it one, or remove `repeat`", at_key=True)
@@ -133,7 +145,9 @@ def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
 
 
 def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> None:
-    if kind == "import":
+    if kind != "cell" and is_mistyped(target):
+        check_spelling(target, keys, findings)
+    elif kind == "import":
         module, _, name = target.partition(":")
         if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
             fix = 'for example `import: "models.llama:Block"`'
@@ -150,7 +164,7 @@ def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> No
 
 def _attrs(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[str, Value]:
     for name in data or ():
-        if not name.isidentifier():
+        if not name.isidentifier() and not is_mistyped(name):
             fix = "write `keyword: value`, with a space after the colon"
             findings.error((*keys, name), f"`{name}` can't be a keyword", fix, at_key=True)
     return literals(data, keys, findings)

@@ -8,7 +8,11 @@ TEXT_LENGTH = 100_000
 """Of a text that vars are put into."""
 CASES = 100_000
 COMBINATIONS = 1_000_000
-"""Of a matrix, before `where`."""
+"""Of all matrices in a file, before `where`."""
+FILE_STEPS = 50_000_000
+CASE_STEPS = 5_000_000
+"""The work of expanding a file and one of its cases, as work.py counts it."""
+INCLUDED_BYTES = 16 * 2**20
 LAYERS = 10_000
 TENSORS = 100_000
 """Parameters and constants."""
@@ -17,6 +21,10 @@ INCLUDE_NESTING = 32
 VAR_CHAIN = 100
 EXPR_LENGTH = 4_000
 EXPR_NESTING = 100
+PATTERN_LENGTH = 10_000
+PATTERN_PARTS = 100_000
+"""Of all `error` patterns of a case, with their repeats written out."""
+VERSION_LENGTH = 200
 RANKS = 4_096
 DIMENSIONS = 32
 INPUT_BYTES = 8 * 2**30

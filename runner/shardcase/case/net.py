@@ -30,6 +30,7 @@ class NetBuilder:
         self._depths: dict[str, int] = {}
         self._open: list[str] = []
         self._layers_built = 0
+        self._tensors_built = 0
 
     def net(
         self,
@@ -40,6 +41,9 @@ class NetBuilder:
     ) -> tuple[Cell, Names]:
         findings = self._findings
         self._layers_built += len(model.layers)
+        self._tensors_built += len(model.params) + len(model.consts)
+        if self._tensors_built > 2 * limits.TENSORS:
+            raise self._too_many_tensors(keys)
         if len(model.layers) > limits.LAYERS or self._layers_built > 3 * limits.LAYERS:
             raise self._too_large((*keys, "layers"))
         names = self._declare(model, inputs, keys)
@@ -52,14 +56,13 @@ class NetBuilder:
             name: self._layer(layer, (*keys, "layers", name), names, scope)
             for name, layer in model.layers.items()
         }
-        if self._size(layers.values()) > limits.LAYERS:
+        if (size := self._size(layers.values())) > limits.LAYERS:
             largest = max(layers, key=lambda name: self._size([layers[name]]))
             raise self._too_large((*keys, "layers", largest))
-        if self._tensors(model, layers.values()) > limits.TENSORS:
-            message = (
-                f"the net has more than the limit of {limits.TENSORS:,} parameters and constants"
-            )
-            raise findings.abandon((*keys, "layers"), message, "use fewer copies")
+        if (tensors := self._tensors(model, layers.values())) > limits.TENSORS:
+            raise self._too_many_tensors(keys)
+        if not keys:
+            findings.spend(size + tensors, keys)
         needs = {
             name: [r.name for r in refs(layer.args) if r.name in layers]
             for name, layer in layers.items()
@@ -88,6 +91,7 @@ class NetBuilder:
             return None
         inner = scope.within(given)
         identity = (name, repr(sorted(inner.given.items())))
+        findings.spend(len(identity[1]) // 20, keys)
         if identity not in self._built and len(self._open) < limits.CELL_NESTING:
             self._open.append(name)
             cell = self._build(name, inner)
@@ -219,6 +223,10 @@ class NetBuilder:
             (x.repeat or 1) * self._tensor_counts[x.target] for x in layers if x.kind == "cell"
         )
         return len(net.params) + len(net.consts) + sum(inner)
+
+    def _too_many_tensors(self, keys: Keys) -> Exception:
+        message = f"the net has more than the limit of {limits.TENSORS:,} parameters and constants"
+        return self._findings.abandon((*keys, "layers"), message, "use fewer copies")
 
     def _too_large(self, keys: Keys) -> Exception:
         message = f"the net has more than the limit of {limits.LAYERS:,} layers, with all copies"

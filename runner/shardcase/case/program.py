@@ -9,7 +9,7 @@ from shardcase.case.layers import Names, float_type
 from shardcase.case.models import AmpModel, CallModel, CaseModel, LossScaleModel, OptimizerModel
 from shardcase.case.net import NetBuilder
 from shardcase.case.parallel import build_parallel
-from shardcase.case.values import literal, literals, numbers, tensor_or_plain
+from shardcase.case.values import check_spelling, literal, literals, numbers, tensor_or_plain
 from shardcase.case.variables import Scope
 from shardcase.case.variants import KIND_KEYS, Variant
 from shardcase.protocol.program import (
@@ -183,6 +183,7 @@ class ProgramBuilder:
                 literals(written.model_extra, ("optimizer",), self._findings),
             )
         assert isinstance(name, str)
+        check_spelling(name, ("optimizer", "name"), self._findings)
         return Optimizer(name, _MOMENTUM | attrs if name == "Momentum" else attrs)
 
     def _amp(self) -> MixedPrecision | None:

@@ -10,9 +10,10 @@ import yaml
 from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import Unreadable, closest
+from shardcase.case.lookalikes import ODD_SPACES, retype
 from shardcase.case.problem import Problem
 from shardcase.case.scalars import NumberTooLarge, python_tuple, resolve
-from shardcase.case.syntax import TOO_DEEP, events, hint, syntax_problems
+from shardcase.case.syntax import NOT_AN_INDENT, TOO_DEEP, events, hint, syntax_problems
 from shardcase.case.text import Text
 
 _DOCUMENT_START = re.compile(r"(?<=[\r\n])---(?=\s|$)")
@@ -74,7 +75,7 @@ def read_documents(text: Text) -> list[Document]:
     except yaml.YAMLError as error:
         starts = [found.start() for found in _DOCUMENT_START.finditer(text.content, 1)]
         if len(starts) > _MOST_PARTS or len(documents := _read_apart(text, starts)) < 2:
-            raise Unreadable(*syntax_problems(error, text)) from None
+            raise Unreadable(*syntax_problems(error, text, text.content)) from None
         return documents
 
 
@@ -86,7 +87,8 @@ def _read_apart(text: Text, starts: list[int]) -> list[Document]:
         try:
             documents += _Reader(text, part).documents()
         except yaml.YAMLError as error:
-            flaws: list[tuple[Keys, Problem]] = [((), p) for p in syntax_problems(error, text)]
+            problems = syntax_problems(error, text, part)
+            flaws: list[tuple[Keys, Problem]] = [((), problem) for problem in problems]
             documents.append(Document(part, 0, flaws=flaws, broken=True))
     return documents
 
@@ -206,7 +208,10 @@ class _Reader:
                 self._merge(entries, value, event)
             elif key in written:
                 message = f"duplicate key `{key}`: it is already on line {written[key].line + 1}"
-                self._flaw(event, message, "remove or rename one of them")
+                fix = "remove or rename one of them"
+                if not flow and isinstance(value, dict):
+                    fix += ", or indent this one if it belongs to the block above"
+                self._flaw(event, message, fix)
             else:
                 entries[key] = value
                 written[key] = event.start_mark
@@ -218,6 +223,8 @@ class _Reader:
             if event.anchor is not None:
                 self._anchors[event.anchor] = (event.value, 1, 0)
             key: str = event.value
+            if not key.isascii() and key[0] in ODD_SPACES and not event.style:
+                raise self._unreadable(event, NOT_AN_INDENT, retype(key[0]))
             return key
         fix = hint(self._text.line(event.start_mark.line)) or "write `name: value`"
         raise self._unreadable(event, "a key must be a plain name", fix)

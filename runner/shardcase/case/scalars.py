@@ -5,7 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from shardcase.case import limits
+from shardcase.case.lookalikes import plain
 
+_BOOLEAN_WORDS = frozenset(["yes", "no", "on", "off", "y", "n", "true", "false"])
+_SWITCH_WORDS = _BOOLEAN_WORDS.union(["0", "1", "0.0", "1.0", "null", "none", "~", "是", "否"])
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL", "None"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -36,6 +39,16 @@ def resolve(text: str) -> Any:
     if _BASED_INTEGER.fullmatch(text):
         return _integer(text, 0)
     return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def is_boolean_word(value: Any) -> bool:
+    """Whether it is text that YAML 1.1, or a person, takes for true or false."""
+    return isinstance(value, str) and value.lower() in _BOOLEAN_WORDS
+
+
+def reads_as_boolean(text: str) -> bool:
+    """Whether the text, where a sentence is wanted, can only be meant to say on or off."""
+    return plain(text).strip().strip("\"'").lower() in _SWITCH_WORDS
 
 
 def _integer(text: str, base: int) -> int:

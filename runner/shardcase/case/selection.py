@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from shardcase.case.case import Case, InvalidCase
+from shardcase.case.lookalikes import lookalikes, retype
+from shardcase.case.tags import tag_fix
 
 _Test: TypeAlias = Callable[[str], bool]
 
 
 class BadKeyword(ValueError):
-    """A `-k` expression can't be read."""
+    """A `-k` expression or a `--tag` can't be read."""
 
 
 def select(
@@ -22,12 +24,26 @@ def select(
     """
     matches = _Parser(keyword).parse() if keyword and keyword.strip() else None
     wanted = set(tags)
+    for tag in sorted(wanted):
+        if fix := tag_fix(tag):
+            raise BadKeyword(
+                f"no case can have the tag `{tag}`: {fix}; give each tag its own --tag"
+            )
+    if keyword and lookalikes(typed := "".join(keyword.lower().split())):
+        # Names may hold such characters too, so only the cases can tell whether they are meant.
+        cases = list(cases)
+        if fix := retype(typed, {letter for case in cases for letter in _searched(case)}):
+            raise BadKeyword(f"-k `{keyword}` has a character that no case has: {fix}")
     return (
         case
         for case in cases
-        if (matches is None or matches(" ".join([case.id, *case.tags]).lower()))
+        if (matches is None or matches(_searched(case)))
         and (not wanted or wanted.intersection(case.tags) or _is_unreadable(case))
     )
+
+
+def _searched(case: Case | InvalidCase) -> str:
+    return " ".join([case.id, *case.tags]).lower()
 
 
 def _is_unreadable(case: Case | InvalidCase) -> bool:
@@ -78,6 +94,5 @@ class _Parser:
         return self._tokens[-1:] == [token] and bool(self._tokens.pop())
 
     def _error(self, reason: str) -> BadKeyword:
-        return BadKeyword(
-            f"can't read -k `{self._text}`: {reason}; for example -k 'mlp and not wide'"
-        )
+        fix = retype("".join(self._text.split())) or "for example -k 'mlp and not wide'"
+        return BadKeyword(f"can't read -k `{self._text}`: {reason}; {fix}")

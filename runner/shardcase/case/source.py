@@ -1,16 +1,18 @@
 """From a case back to the text that it was written in."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from shardcase.case.case import Keys
 from shardcase.case.casefile import SHARED_KEYS, CaseFile
-from shardcase.case.findings import Finding, Findings
+from shardcase.case.findings import Abandoned, Finding, Findings
 from shardcase.case.models import FILE_KEYS
 from shardcase.case.outline import Node
 from shardcase.case.paths import keys_of_path
 from shardcase.case.problem import Place, Problem
 from shardcase.case.reader import is_format_key
+from shardcase.case.retyping import retyping_fix
 from shardcase.case.variables import VERBATIM_KEYS, Scope, as_text
 from shardcase.case.variants import Variant
 from shardcase.protocol.program import Program
@@ -62,7 +64,42 @@ class CaseSource:
         return location
 
     def problem(self, finding: Finding) -> Problem:
-        return Problem(finding.message, self.place(finding.keys, key=finding.at_key), finding.fix)
+        place, fix = self.place(finding.keys, key=finding.at_key), finding.fix
+        if not (place.text.isascii() and finding.message.isascii()):
+            own_name: dict[str, Any] = {self.variant.name or "": {}}
+            names = self.variant.data | {"cases": own_name}
+            fix = retyping_fix(finding, self._written(finding), names)
+        return Problem(finding.message, place, fix)
+
+    def mistake(self, finding: Finding) -> Problem:
+        """As `problem`, for an error. Its cause may be the indentation of a key."""
+        from shardcase.case.indentation import indentation_fix  # only invalid cases need it
+
+        problem, variant = self.problem(finding), self.variant
+        if problem.fix != finding.fix or "limit" in finding.message:
+            return problem
+        found = self.locate(finding.keys)
+        starts: list[Keys] = [()] if variant.name is None else [("cases", variant.name), ()]
+        for file, document in [(variant.file, variant.document), *variant.included.documents]:
+            for start in starts:
+                node: Node | None = file.root(document)
+                for step in (*start, *finding.keys[: found.depth]):
+                    node = node and node.children.get(str(step))
+                if node is found.node:  # so this is where it was written
+                    keys = (*start, *finding.keys)
+                    fix = indentation_fix(document.data, file.root(document), keys)
+                    return replace(problem, fix=fix or problem.fix)
+        return problem
+
+    def _written(self, finding: Finding) -> str:
+        """The text that a finding is about. A key without a value may have swallowed its own."""
+        found = self.locate(finding.keys)
+        text = found.file.text
+        is_empty = found.node.start == found.node.end
+        node = found.key if found.key and (finding.at_key or is_empty) else found.node
+        if node.kind != "scalar" or found.depth < len(finding.keys) - 1:
+            return ""
+        return text.content[text.offset(*node.start) : text.offset(*node.end)]
 
     def expanded(self) -> dict[str, Any]:
         """Cells keep their `$vars` only if layers give them `vars` of their own."""
@@ -101,8 +138,10 @@ class CaseSource:
         if str(step) in node.children:
             return str(step)
         for written in node.keys:
-            if "$" in written and as_text(self._scope().substitute(written, ())) == str(step):
-                return written
+            if "$" in written:
+                with suppress(Abandoned):  # the case has reported that
+                    if as_text(self._scope().substitute(written, ())) == str(step):
+                        return written
         return None
 
 

@@ -4,11 +4,11 @@ import codecs
 import os
 import re
 import stat
-from contextlib import suppress
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from shardcase.case import limits
+from shardcase.case import gbk, limits
 from shardcase.case.findings import Unreadable
 from shardcase.case.problem import Place, Problem
 
@@ -28,6 +28,8 @@ class Text:
     content: str
     encoding: str = "utf-8"
     byte_order_mark: bytes = b""
+    warnings: tuple[Problem, ...] = ()
+    """About an encoding that had to be guessed."""
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -49,9 +51,12 @@ class Text:
     def place(self, line: int, column: int) -> Place:
         return Place(self.file, line + 1, column + 1, self.line(line))
 
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset) - 1
+        return line, offset - self._line_starts[line]
+
     def place_of_offset(self, offset: int) -> Place:
-        line = len(_LINE_BREAK.findall(self.content, 0, offset))
-        return self.place(line, offset - self.offset(line, 0))
+        return self.place(*self.position(offset))
 
     def encode(self, content: str) -> bytes:
         """Other content, saved the way this was."""
@@ -80,19 +85,35 @@ def decode(data: bytes, file: str) -> Text:
         (known for known in _MARKS if data.startswith(known[0])), (b"", _unmarked_encoding(data))
     )
     body = data[len(mark) :]
+    may_be_gbk = (mark, encoding) == (b"", "utf-8")
     try:
-        return Text(file, body.decode(encoding), encoding, mark)
+        text = Text(file, body.decode(encoding), encoding, mark)
     except UnicodeDecodeError as error:
-        # Chinese Windows saves GBK. Its core has no ASCII bytes, so a wrong guess spares those.
-        with suppress(UnicodeDecodeError):
-            if (mark, encoding) == (b"", "utf-8") and body.decode("gb2312"):
-                return Text(file, body.decode("gbk"), "gbk")
+        if may_be_gbk and (content := gbk.as_gbk(body)):
+            return Text(file, content, "gbk")
         readable = Text(file, body.decode(encoding, "replace"))
         place = readable.place_of_offset(len(body[: error.start].decode(encoding, "replace")))
         message = (
             f"the file is not {encoding.upper()}: byte 0x{body[error.start]:02x} can't be read"
         )
         raise Unreadable(Problem(message, place, "save it as UTF-8")) from None
+    if may_be_gbk and (content := gbk.rival_of_utf8(body, text.content)):
+        return _likelier(text, Text(file, content, "gbk"))
+    return text
+
+
+def _likelier(utf8: Text, chinese: Text) -> Text:
+    """Of two valid readings. Each has one character for the same two bytes."""
+    text, other = (chinese, utf8) if gbk.is_garbled(utf8.content) else (utf8, chinese)
+    if not (found := gbk.doubtful_value(text.content)):
+        return text
+    start, end = found.span(1)
+    message = (
+        f"the encoding is ambiguous: this was read as `{found[1]}` ({text.encoding.upper()}),"
+        f" but may be `{other.content[start:end]}` ({other.encoding.upper()})"
+    )
+    fix = "save the file as UTF-8 with a byte order mark"
+    return replace(text, warnings=(Problem(message, text.place_of_offset(start), fix),))
 
 
 def _unmarked_encoding(data: bytes) -> str:

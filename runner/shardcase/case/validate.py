@@ -13,9 +13,11 @@ from pydantic_core import ErrorDetails
 from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
+from shardcase.case.lookalikes import plain, retype
 from shardcase.case.model_base import OTHER, Model
 from shardcase.case.models import FILE_KEYS, CaseModel, LayerModel
 from shardcase.case.parallel_models import ParallelModel
+from shardcase.case.scalars import is_boolean_word
 from shardcase.case.syntax import hint
 from shardcase.case.writer import flow
 
@@ -121,16 +123,16 @@ def _locate(model: type[Model], data: Any, error: ErrorDetails) -> _Spot:
             spot.field, inner = (str(step), field), [field.annotation]
         else:
             inner = []
-        spot.types = [side for kind in inner for side in _sides(kind)]
+        spot.types = [side for kind in inner for side in sides(kind)]
     return spot
 
 
-def _sides(kind: Any) -> list[Any]:
+def sides(kind: Any) -> list[Any]:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Annotated:
-        return _sides(arguments[0])
+        return sides(arguments[0])
     if origin in (typing.Union, UnionType):
-        return [side for argument in arguments for side in _sides(argument)]
+        return [side for argument in arguments for side in sides(argument)]
     return [kind]
 
 
@@ -202,11 +204,14 @@ def _advice(spot: _Spot, value: Any, findings: Findings) -> str:
         words = [
             w for t in spot.types if typing.get_origin(t) is Literal for w in typing.get_args(t)
         ]
-        if bool in spot.types and value.lower() in ("yes", "no", "on", "off"):
+        if bool in spot.types and is_boolean_word(value):
             return "write `true` or `false`"
         if "$" not in value and int in spot.types and value.isidentifier() and not words:
             return f"a var is written `${value}`"
-        return hint(value) or findings.suggest(value, [str(w) for w in words if w], _example(spot))
+        known = [str(word) for word in words if word]
+        if plain(value) in known and not value.isascii():
+            return f"{retype(value)}; did you mean `{plain(value)}`?"
+        return hint(value) or findings.suggest(value, known, _example(spot))
     if value == -1 and type(None) in spot.types and isinstance(spot.keys[-1], int):
         return "a dynamic dimension is `null`"
     return _example(spot)

@@ -7,7 +7,9 @@ from typing import Any, Literal
 from shardcase.case import limits
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, described, listed
+from shardcase.case.lookalikes import is_mistyped, is_smart_quoted, plain, retype
 from shardcase.case.models import DynamicModel, ParameterModel, RandomModel, TensorModel
+from shardcase.case.scalars import is_boolean_word
 from shardcase.protocol.program import (
     DType,
     Dynamic,
@@ -55,7 +57,7 @@ def literal(
     """With `name` it is an argument, where a string names something."""
     match data:
         case str():
-            return name(data, keys) if name else data
+            return name(data, keys) if name else _string(data, keys, findings)
         case list():
             return tuple([literal(v, (*keys, i), findings, name) for i, v in enumerate(data)])
         case {"list": list() as items} if len(data) == 1:
@@ -66,6 +68,8 @@ def literal(
         case {"dtype": written} if len(data) == 1:
             return DType(dtype(written, (*keys, "dtype"), findings))
         case {"text": str() as text} if len(data) == 1:
+            if is_smart_quoted(text) and is_mistyped(text):
+                findings.warn(keys, f"the quotes are a part of the text `{text}`", retype(text))
             return text
         case dict() if name is None and data.keys() not in ({"list"}, {"text"}):
             return literals(data, keys, findings)
@@ -78,7 +82,29 @@ def literal(
     return value
 
 
+def _string(text: str, keys: Keys, findings: Findings) -> str:
+    """Only MindSpore knows which type it wants here, and it may take any text for true."""
+    if is_boolean_word(text):
+        fix = f"write `true` or `false`, or `{{text: {text}}}` if you mean the text"
+        if text.lower() in ("true", "false"):
+            fix = f'write it without quotes, or `{{text: "{text}"}}` if you mean the text'
+        findings.warn(keys, f"`{text}` is text here, not true or false", fix)
+    elif is_mistyped(text) and any(map(str.isalnum, text)):
+        is_certain = is_smart_quoted(text) or not any(map(str.isalpha, plain(text)))
+        report = findings.error if is_certain else findings.warn
+        report(keys, f"`{text}` would reach MindSpore as text, exactly as written", retype(text))
+    return text
+
+
+def check_spelling(name: str, keys: Keys, findings: Findings, *, at_key: bool = False) -> None:
+    """For a name that only MindSpore can look up."""
+    if is_mistyped(name):
+        findings.error(keys, f"MindSpore knows no `{name}`", retype(name), at_key=at_key)
+
+
 def literals(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[str, Value]:
+    for key in data or ():
+        check_spelling(key, (*keys, key), findings, at_key=True)
     return {key: literal(value, (*keys, key), findings) for key, value in (data or {}).items()}
 
 

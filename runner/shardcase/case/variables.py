@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.arithmetic import VAR, Incalculable, formula
+from shardcase.case.arithmetic import VAR, WRITE_BOOLEAN, Incalculable, formula
 from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings, described, listed
 from shardcase.case.reader import is_format_key
+from shardcase.case.scalars import is_boolean_word
 
 VERBATIM_KEYS = ("description", "error")
 _VARLESS_WORD = re.compile(r"""'[^']*'|"[^"]*"|\$\{?\w+|(\w+)""")
@@ -43,6 +44,7 @@ class Scope:
         self._pending: list[str] = []
         self._inserted = 0
         self._needs_results = True
+        findings.steps += 1 + (len(definitions) + len(self.given)) // 50
 
     def within(self, given: dict[str, Any]) -> Scope:
         inner = Scope(self.definitions, self._findings, self._origins, self.given | given)
@@ -54,6 +56,7 @@ class Scope:
         if kind is str:
             return self._text(data, keys) if "$" in data else data
         if kind is list:
+            self._findings.steps += len(data)
             return [
                 item if type(item) is int else self.substitute(item, (*keys, index))
                 for index, item in enumerate(data)
@@ -65,6 +68,8 @@ class Scope:
         if isinstance(condition, bool):
             return condition
         fix = "write a comparison such as `$dp * $mp == 8`"
+        if is_boolean_word(condition):
+            return self._fail(keys, f"`{condition}` is text, not a condition", WRITE_BOOLEAN)
         calculate = formula(condition, True) if isinstance(condition, str) else None
         if calculate is None:
             return self._fail(keys, f"{described(condition)} is not a condition", fix)
@@ -72,6 +77,7 @@ class Scope:
             words = [word for word in _VARLESS_WORD.findall(condition) if word in self.definitions]
             fix = f"write `${words[0]}`" if words else fix
             return self._fail(keys, f"the condition `{condition}` uses no `$var`", fix)
+        self._findings.spend(1 + len(condition) // 8, keys)
         try:
             result = calculate(lambda name: self._lookup(name, keys))
         except _Unavailable:
@@ -79,6 +85,7 @@ class Scope:
         except Incalculable as error:
             return self._fail(keys, f"`{condition}` can't be decided: {error.message}", error.fix)
         if not isinstance(result, bool):
+            fix = WRITE_BOOLEAN if is_boolean_word(result) else fix
             return self._fail(keys, f"`{condition}` is {described(result)}, not true or false", fix)
         return result
 
@@ -98,6 +105,7 @@ class Scope:
     def _map(self, data: dict[str, Any], keys: Keys) -> dict[str, Any]:
         if "if" in data and keys[:2] in (("expect", "when"), ("skip",), ("xfail",)):
             return self._conditional(data, keys)
+        self._findings.spend(len(data), keys)
         result = {}
         for key, value in data.items():
             inner = (*keys, key)
@@ -120,6 +128,7 @@ class Scope:
         return {"if": holds is True} | self._map(rest, keys)
 
     def _text(self, text: str, keys: Keys) -> Any:
+        self._findings.spend(1 + len(text) // 4, keys)
         try:
             whole = VAR.fullmatch(text)
             if whole and whole.lastindex:
@@ -152,6 +161,7 @@ class Scope:
             if (length := length + len(value)) > limits.TEXT_LENGTH:
                 message = f"vars make this text longer than the limit of {limits.TEXT_LENGTH:,}"
                 raise self._findings.abandon(keys, message)
+            self._findings.spend(len(value) // 20, keys)
             return f"({value})" if in_expr and value.startswith("-") else value
 
         return VAR.sub(replacement, text)
@@ -170,6 +180,7 @@ class Scope:
             if self._inserted > limits.VALUES or depth > limits.NESTING:
                 limit = f"{limits.VALUES:,} values or {limits.NESTING} levels of nesting"
                 raise self._findings.abandon(keys, f"`${name}` expands beyond the limit of {limit}")
+            self._findings.spend(len(level), keys)
         return value
 
     def _lookup(self, name: str, keys: Keys) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,11 +15,13 @@ from shardcase.case import limits
 from shardcase.case.arithmetic import NAME
 from shardcase.case.case import Keys
 from shardcase.case.casefile import SHARED_KEYS, CaseFile, Included, Includes
-from shardcase.case.findings import UNKNOWN, Abandoned, Findings, closest, described
+from shardcase.case.findings import UNKNOWN, Abandoned, Findings, Unreadable, described
 from shardcase.case.models import FILE_KEYS, FORMAT, CaseModel
+from shardcase.case.problem import Problem
 from shardcase.case.reader import Document
 from shardcase.case.validate import keys_of
 from shardcase.case.variables import Scope, as_text
+from shardcase.case.work import size
 
 KIND_KEYS: tuple[Keys, ...] = (("mode",), ("step",), ("parallel", "pipeline_stages"))
 """They decide which other keys matter to a case."""
@@ -38,10 +40,14 @@ class Variant:
     """Its key under `cases`."""
     kinds_differ: bool = False
     """Whether the cases of its document may differ in the `KIND_KEYS`."""
+    size: int = 0
+    """The steps of reading it once more, for one of several cases."""
     data: dict[str, Any] = field(default_factory=dict)
     included: Included = field(default_factory=Included)
     axes: dict[str, list[Any]] = field(default_factory=dict)
     where: list[Any] = field(default_factory=list)
+    admitted: list[tuple[int, ...]] | None = None
+    """The combinations that meet `where`, if there is one."""
     findings: Findings = field(default_factory=Findings)
     """What is wrong with every case of its matrix."""
     hopeless: bool = False
@@ -69,9 +75,11 @@ class Variant:
             return []
         idle = {i: block.get("if") for i, block in enumerate(blocks) if isinstance(block, dict)}
         with suppress(Abandoned):  # the case where that happens reports it
-            for choice in self.choices():
-                scope = self.scope(choice, Findings())
-                if not (idle := {i: c for i, c in idle.items() if scope.holds(c, ()) is False}):
+            for choice in self.file.work.paced(self.choices(), self.case_count, "cases"):
+                scope = self.scope(choice, findings := Findings())
+                idle = {i: c for i, c in idle.items() if scope.holds(c, ()) is False}
+                self.file.work.spend(findings.steps)
+                if not idle:
                     break
             return list(idle)
         return []
@@ -82,14 +90,14 @@ class Variant:
         origins: dict[str, Keys] = {name: ("matrix", name, index) for name, index in chosen}
         return Scope(self.data["vars"] | values, findings, origins)
 
+    def case_count(self) -> int:
+        return self.most_cases if self.admitted is None else len(self.admitted)
+
     def choices(self) -> Iterator[tuple[int, ...]]:
-        """For each case, an index into each axis. One whose `where` is in error is kept."""
-        for choice in itertools.product(*(range(len(axis)) for axis in self.axes.values())):
-            try:
-                if not self.where or self.admits(self.scope(choice, Findings())):
-                    yield choice
-            except Abandoned:
-                yield choice
+        """For each case, an index into each axis."""
+        if self.admitted is not None:
+            return iter(self.admitted)
+        return itertools.product(*(range(len(axis)) for axis in self.axes.values()))
 
     def admits(self, scope: Scope) -> bool:
         """Conditions are tried in order, so one may guard the arithmetic of the next."""
@@ -107,23 +115,83 @@ class Variant:
             if "$" in label:
                 label = self._resolved_label(name, choice) or label
             labels.append(f"{name}={label}")
+        self.file.work.spend(sum(map(len, labels)) // 10)
         return f"{self.id}[{_printable(','.join(labels))}]"
 
     def _resolved_label(self, name: str, choice: tuple[int, ...]) -> str:
-        try:
-            value = self.scope(choice, findings := Findings()).value(name)
-        except Abandoned:
-            return ""
+        findings = Findings()
+        with suppress(Abandoned):
+            value = self.scope(choice, findings).value(name)
+        self.file.work.spend(findings.steps)
         return "" if findings.errors else as_text(value)
 
 
-def variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
+def variants(file: CaseFile, includes: Includes) -> Iterable[Variant]:
+    """Counts before any case is built, so that a file beyond a limit is refused whole."""
+    file.case_count = sum(len(_case_names(document.data)) for document in file.documents)
+    _check_count(file, file.case_count, limits.CASES, "cases")
+    if not any(_has_matrix(document.data) for document in file.documents):
+        return _variants(file, includes)
+    found = []
+    combinations = cases = 0
+    for variant in file.work.paced(_variants(file, includes), lambda: file.case_count, "cases"):
+        found.append(variant)
+        combinations += variant.most_cases
+        cases += 0 if variant.where else variant.most_cases
+        _check_count(file, cases, limits.CASES, "cases")
+        _check_count(file, combinations, limits.COMBINATIONS, "combinations before `where`")
+    filtered = [variant for variant in found if variant.where and not variant.hopeless]
+    count = sum(variant.most_cases for variant in filtered)
+    for is_admitted in file.work.paced(_apply_where(filtered), lambda: count, "combinations"):
+        cases += is_admitted
+        _check_count(file, cases, limits.CASES, "cases")
+    file.case_count = sum(variant.case_count() for variant in found)
+    return found
+
+
+def _check_count(file: CaseFile, count: int, limit: int, noun: str) -> None:
+    if count > limit:
+        message = f"the file holds more than the limit of {limit:,} {noun}"
+        raise Unreadable(Problem(message, file.text.place(0, 0), "split it over several files"))
+
+
+def _has_matrix(data: Any) -> bool:
+    cases = data.get("cases") if isinstance(data, dict) else None
+    parts = [data, *(cases.values() if isinstance(cases, dict) else ())]
+    return any(isinstance(part, dict) and "matrix" in part for part in parts)
+
+
+def _apply_where(filtered: list[Variant]) -> Iterator[bool]:
+    """Says of each combination whether it is a case. One whose `where` is in error is kept."""
+    for variant in filtered:
+        admitted = []
+        for choice in variant.choices():
+            findings = Findings()
+            try:
+                is_admitted = variant.admits(variant.scope(choice, findings))
+            except Abandoned:
+                is_admitted = True
+            variant.file.work.spend(findings.steps + len(choice) // 4)
+            if is_admitted:
+                admitted.append(choice)
+            yield is_admitted
+        variant.admitted = admitted or None
+        if not admitted:
+            message = "no combination of the matrix meets `where`, so there is no case"
+            variant.findings.error(
+                ("matrix", "where"), message, "loosen a condition, or add values"
+            )
+            variant.hopeless, variant.axes = True, {}
+
+
+def _variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
     holding_cases = [doc for doc in file.documents if not _is_library(doc.data)]
     numbers = {id(document): number for number, document in enumerate(holding_cases, 1)}
     taken: set[str] = set()
     for document in file.documents:
         number = numbers.get(id(document), 0)
         kinds_differ = _kinds_differ(document.data)
+        shared_size = _shared_size(document.data)
         for name in _case_names(document.data):
             label = (
                 name if name is not None else str(number) if len(numbers) > 1 and number else None
@@ -131,6 +199,7 @@ def variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
             while label in taken:
                 label = f"{number}.{label}"
             variant = Variant(file, document, file.text.file, name, kinds_differ)
+            variant.size = shared_size + size(variant.overrides)
             if label is not None:
                 taken.add(label)
                 variant.id += f"::{_printable(label)}"
@@ -138,7 +207,14 @@ def variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
                 _prepare(variant, includes)
             except Abandoned:
                 variant.hopeless, variant.axes = True, {}
+            file.work.spend(variant.size + variant.findings.steps)
             yield variant
+
+
+def _shared_size(data: Any) -> int:
+    if not isinstance(data, dict) or data.keys().isdisjoint(("cases", "matrix")):
+        return 0  # it is read only once
+    return size({key: value for key, value in data.items() if key not in ("cases", "matrix")})
 
 
 def _is_library(data: Any) -> bool:
@@ -244,8 +320,7 @@ def _removes_nothing(keys: Keys, base: dict[str, Any], findings: Findings) -> No
     if len(keys) == 1 and keys[0] in (*keys_of(CaseModel), *FILE_KEYS):
         return
     message = f"`{keys[-1]}: null` has no effect: the file has no such key to remove"
-    close = closest(str(keys[-1]), base)
-    findings.warn(keys, message, f"did you mean `{close}`?" if close else "remove it")
+    findings.warn(keys, message, findings.suggest(str(keys[-1]), base, "remove it"))
 
 
 def _named_entries(written: Any, key: str, findings: Findings) -> dict[str, Any]:
@@ -254,6 +329,7 @@ def _named_entries(written: Any, key: str, findings: Findings) -> dict[str, Any]
     if not isinstance(written, dict):
         message = f"`{key}` must be a map of names, not {described(written)}"
         raise findings.abandon((key,), message, "write `name: value` for each")
+    findings.spend(len(written) // 4, (key,))
     for name in written if key != "cells" else ():
         if not re.fullmatch(NAME, name):
             fix = f"write `{name[1:]}`" if name[:1] == "$" else "use letters, digits and `_`"
@@ -285,6 +361,7 @@ def _read_matrix(variant: Variant) -> None:
                 )
                 variant.hopeless = True
             labels.add(label)
+            findings.spend(1 + len(label) // 4, keys)
         variant.axes[name] = axis
     if variant.hopeless:
         raise Abandoned
@@ -294,6 +371,3 @@ def _read_matrix(variant: Variant) -> None:
     if variant.most_cases > limit:
         message = f"this matrix makes more than the limit of {limit:,} {what}"
         raise findings.abandon(("matrix",), message, "shorten its lists, or split it over files")
-    if next(variant.choices(), None) is None:
-        message = "no combination of the matrix meets `where`, so there is no case"
-        raise findings.abandon(("matrix", "where"), message, "loosen a condition, or add values")
