@@ -109,8 +109,10 @@ def _step(net: Any, program: Program) -> Any:
         net = nn.MicroBatchInterleaved(net, program.interleave)
     if count := micro_batches(program):
         net = (nn.PipelineCell if program.stages > 1 else nn.GradAccumulationCell)(net, count)
-    if program.repeat_dim_direct:
+    # With loss scaling over micro-batches, MindSpore compiles the step only if it has this Cell.
+    if program.repeat_dim_direct or (program.loss_scale and count):
         net = _VirtualDatasetCell(net)
+    if program.repeat_dim_direct:
         net._virtual_dataset.add_prim_attr("repeat_dim_direct", program.repeat_dim_direct)
     if program.step == "grad":
         return Gradients(net, program.grad, program.sens == "input")
