@@ -17,3 +17,9 @@ def layers_by_path(program: Program) -> dict[str, Layer]:
                     yield from walk(program.cells[layer.target], f"{path}.")
 
     return dict(walk(program.main, ""))
+
+
+def cell_of(program: Program, layer: Layer) -> Cell:
+    """The cell in which that very layer is written."""
+    cells = (program.main, *program.cells.values())
+    return next(cell for cell in cells if any(each is layer for each in cell.layers.values()))

@@ -1,122 +1,121 @@
-"""A refusal, explained in the user's names. The compiler alone decides; our rules only explain."""
+"""A refusal, explained in the user's names. The compiler alone decides; our rules only explain.
+
+A cause is named only if MindSpore states it, or if the case compiles once that one thing changes.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain
 
 from shardcase.case.case import Case
 from shardcase.case.problem import Problem
-from shardcase.protocol.answers import Answer, Compiled, Refusal
-from shardcase.protocol.jobs import CompileJob, Job
-from shardcase.protocol.program import Strategy
+from shardcase.protocol.answers import Answer, Refusal
+from shardcase.protocol.jobs import Job
 from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.refusal.diagnosis import Diagnosis
+from shardcase.verdict.refusal.edits import on_one_device
 from shardcase.verdict.refusal.operands import operand_diagnosis
+from shardcase.verdict.refusal.pipeline import pipeline_diagnoses
 from shardcase.verdict.refusal.reason import reasons
-from shardcase.verdict.refusal.settings import setting_diagnosis
+from shardcase.verdict.refusal.settings import setting_diagnoses
 from shardcase.verdict.refusal.site import Site, find_site
-from shardcase.verdict.refusal.strategies import strategy_diagnoses
-from shardcase.verdict.words import listed, written
+from shardcase.verdict.refusal.strategies import refused_strategy, strategy_diagnoses
+from shardcase.verdict.refusal.suggestion import suggestion
+from shardcase.verdict.refusal.suspects import suspects
+from shardcase.verdict.refusal.trials import Trials
+from shardcase.verdict.refusal.tuples import nested_outputs, tuple_diagnoses
+from shardcase.verdict.words import written
 
-_ABOUT_THE_STRATEGY = re.compile(r"Failure: ?operator|goes for nothing|/(ops_info|tensor_layout)/")
-_TRIALS, _TRIALS_WHEN_LARGE, _LARGE = 8, 2, 200  # compiles to spend on a suggestion; layers
-_SUGGESTIONS = 3
+_ABOUT_THE_STRATEGY = re.compile(r"Failure: ?operator|goes for nothing|/ops_info/")
+_UNKNOWN = "MindSpore refuses the case, and shardcase can't tell which part is the cause"
 
 
 def explain_refusal(
     case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer] | None = None
 ) -> Problem:
-    """With `answer_to`, it also compiles other strategies, and suggests those that pass."""
+    """With `answer_to`, it also compiles changed cases, and suggests the changes that help."""
     said = reasons(refusal)
-    diagnosis = _diagnose(case, refusal, " ".join(said), answer_to)
+    reason = " ".join(said)
+    site = find_site(case, refusal, reason)
+    diagnosis = _diagnose(case, refusal, site, reason, Trials(case, refusal.rank, answer_to))
     on_rank = f" (rank {refusal.rank})" if refusal.rank != min(case.ranks, default=0) else ""
     own_code = re.findall(r"^at (.*\.py:\d+)$", refusal.exception, re.MULTILINE)
+    if site and diagnosis.keys[: len(site.keys)] != site.keys:
+        own_code = []  # the traceback does not lead to the cause
     details = (*(f"in {line}" for line in own_code), *(f"MindSpore: {line}" for line in said))
     place = case.source.place(diagnosis.keys)
     return Problem(diagnosis.message + on_rank, place, diagnosis.fix, details)
 
 
 def _diagnose(
-    case: Case, refusal: Refusal, reason: str, answer_to: Callable[[Job], Answer] | None
+    case: Case, refusal: Refusal, site: Site | None, reason: str, trials: Trials
 ) -> Diagnosis:
-    if diagnosis := setting_diagnosis(case, f"{reason}\n{refusal.exception}"):
+    text = f"{reason}\n{refusal.exception}"
+    stated = (*pipeline_diagnoses(case, site, text), *setting_diagnoses(case, text))
+    if diagnosis := _first_that_stands(stated, site, trials):
         return diagnosis
-    site = find_site(case, refusal, reason)
-    if site is None:
-        return Diagnosis("MindSpore refuses the case", ())
-    if "frontend/parallel/" not in refusal.exception or site.layer.kind == "cell":
+    if site and _is_about_strategy(refusal, site):
+        return _strategy_diagnosis(site, reason, trials)
+    if diagnosis := _first_that_stands(tuple_diagnoses(case, site, reason), site, trials):
+        return diagnosis
+    if site and _is_about_operands(case, refusal, trials):
         return operand_diagnosis(site, reason)
-    if not _ABOUT_THE_STRATEGY.search(refusal.exception):
-        return Diagnosis(f"MindSpore gave up while sharding {site.subject}", site.keys)
-    trials = _Trials(case, site, refusal.rank, answer_to)
-    for diagnosis in strategy_diagnoses(site, reason):
-        working = trials.working(diagnosis.candidates)
-        if working or not diagnosis.guess:
-            break
-    assert diagnosis is not None
-    message = diagnosis.message
-    if site.strategy is not None and not site.is_written:
-        message += f" (MindSpore chose the strategy {written(site.strategy)} itself)"
-    return Diagnosis(message, diagnosis.keys, _suggestion(site, working) or diagnosis.fix)
+    guesses = chain(nested_outputs(case, refusal), suspects(case, site, reason))
+    if diagnosis := _first_that_stands(guesses, site, trials):
+        return diagnosis
+    if site and re.search(rf"(?<![A-Za-z]){re.escape(site.op)}(?![a-z])", reason):
+        return Diagnosis(f"{_UNKNOWN}; MindSpore stopped at {site.subject}", site.keys)
+    return Diagnosis(_UNKNOWN, ())
 
 
-class _Trials:
-    """Compiles the whole case with another strategy for one layer, a bounded number of times."""
-
-    def __init__(
-        self, case: Case, site: Site, rank: int, answer_to: Callable[[Job], Answer] | None
-    ) -> None:
-        self._site, self._answer_to = site, answer_to
-        self._ranks = tuple(dict.fromkeys((rank, *case.ranks)))
-        self._limit = _TRIALS if len(layers_by_path(case.program)) < _LARGE else _TRIALS_WHEN_LARGE
-        self._compiles: dict[Strategy, bool] = {}
-
-    def working(self, candidates: Iterable[Strategy]) -> list[Strategy]:
-        found: list[Strategy] = []
-        for strategy in dict.fromkeys(candidates):
-            unsplit = all(slices == 1 for splits in strategy for slices in splits)
-            if len(found) == _SUGGESTIONS or (found and unsplit and not self._near(strategy)):
-                continue
-            if strategy != self._site.strategy and self._compile(strategy):
-                found.append(strategy)
-        return found
-
-    def _near(self, strategy: Strategy) -> bool:
-        return len(_changes(self._site, strategy) or ()) == 1
-
-    def _compile(self, strategy: Strategy) -> bool:
-        if strategy not in self._compiles:
-            layer = self._site.rewritten(strategy)
-            spent = len(self._compiles) >= self._limit
-            if spent or not (strategy and layer and self._answer_to):
-                return False
-            answer = self._answer_to(CompileJob(self._site.program_with(layer), self._ranks))
-            self._compiles[strategy] = isinstance(answer, Compiled)
-        return self._compiles[strategy]
+def _is_about_strategy(refusal: Refusal, site: Site) -> bool:
+    """Not if the refused operator is one that MindSpore put beside the layer's own."""
+    if site.layer.kind == "cell" or not _ABOUT_THE_STRATEGY.search(refusal.exception):
+        return False
+    own = refusal.layers.get(site.path)
+    return site.layer.kind != "op" or own is None or site.op in (own.op, site.layer.target)
 
 
-def _suggestion(site: Site, working: Sequence[Strategy]) -> str:
-    if not working:
+def _is_about_operands(case: Case, refusal: Refusal, trials: Trials) -> bool:
+    """Shapes and types are checked again after sharding, and then the layer is not to blame."""
+    sharding_began = any(plan.outputs for plan in refusal.layers.values())
+    if sharding_began or re.search(r"frontend/parallel/|pipeline_split", refusal.exception):
+        return False
+    if len(layers_by_path(case.program)) > 1 or not case.program.auto_parallel:
+        return True
+    return not trials.compiles(on_one_device(case.program))  # no other layer's plan could tell
+
+
+def _strategy_diagnosis(site: Site, reason: str, trials: Trials) -> Diagnosis:
+    found = _first_that_stands(strategy_diagnoses(site, reason, trials), site, trials)
+    if found is None:
+        found = refused_strategy(site)
+        found = replace(found, fix=suggestion(site, found.candidates, trials) or found.fix)
+    return replace(found, message=found.message + _origin(site))
+
+
+def _origin(site: Site) -> str:
+    """Where a strategy that is not in the case file comes from."""
+    if site.strategy is None or site.is_written:
         return ""
-    changes = [_changes(site, strategy) or {} for strategy in working]
-    one_entry = len({entry for change in changes for entry in change}) == 1 and all(changes)
-    if site.layer.layout is not None:
-        layers = (site.rewritten(strategy) for strategy in working)
-        return f"try `layout: {written(next(layer.layout for layer in layers if layer))}`"
-    if site.is_written and one_entry:
-        return f"try {listed(sorted(n for change in changes for n in change.values()), 'or')}"
-    if site.is_written:
-        return f"try {listed([written(strategy) for strategy in working[:2]], 'or')}"
-    return f"try `strategy: {written({site.inner: working[0]} if site.inner else working[0])}`"
+    strategy = written(site.strategy)
+    if site.is_left_to_mindspore:
+        return f" (MindSpore chose the strategy {strategy} itself)"
+    if site.layer.kind in ("nn", "import", "fn") and (
+        site.inner or not site.layer.inner_strategies
+    ):
+        return f" (the strategy {strategy} is set by the layer's own code, or is a default)"
+    return f" (the strategy is {strategy})"
 
 
-def _changes(site: Site, strategy: Strategy) -> dict[tuple[int, int], int] | None:
-    """None if the strategy has another form than the refused one."""
-    old = site.strategy or ()
-    if [len(splits) for splits in old] != [len(splits) for splits in strategy]:
-        return None
-    return {
-        (operand, dimension): new
-        for operand, splits in enumerate(strategy)
-        for dimension, new in enumerate(splits)
-        if new != old[operand][dimension]
-    }
+def _first_that_stands(
+    diagnoses: Iterable[Diagnosis], site: Site | None, trials: Trials
+) -> Diagnosis | None:
+    """With the fix that a trial has shown to work, if there is one."""
+    for diagnosis in diagnoses:
+        fix = suggestion(site, diagnosis.candidates, trials) if site else ""
+        fix = fix or next((e.fix for e in diagnosis.edits if trials.compiles(e.program)), "")
+        if fix or not diagnosis.guess:
+            return replace(diagnosis, fix=fix or diagnosis.fix)
+    return None

@@ -2,19 +2,22 @@
 
 import re
 
+from shardcase.case.case import Keys
 from shardcase.verdict.refusal.diagnosis import Diagnosis
 from shardcase.verdict.refusal.site import Site
+from shardcase.verdict.words import listed
 
 
 def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
     layer = site.layer
     what = site.subject if layer.kind == "expr" else f"{site.subject} ({layer.target})"
-    for name in layer.attrs:
-        if re.search(rf"'{re.escape(name)}'", reason):
-            return Diagnosis(f"{what} refuses its attribute `{name}`", (*site.keys, "attrs", name))
+    named = [name for name in layer.attrs if re.search(rf"(?:'|the ){re.escape(name)}\b", reason)]
+    if len(named) == 1 and not site.operands:
+        message = f"{what} refuses its attribute `{named[0]}`"
+        return Diagnosis(message, (*site.keys, "attrs", named[0]))
     if layer.kind == "cell" or not site.operands:
         return Diagnosis(f"MindSpore refuses {what}", (*site.keys, layer.kind))
-    keys = (*site.keys, "expr" if layer.kind == "expr" else "args")
+    keys: Keys = (*site.keys, "expr" if layer.kind == "expr" else "args")
     operands = site.describe_all(dtype=bool(re.search(r"TypeError|d?type", reason)))
     program = site.program
     cut = program.micro_batches or (program.stages > 1 and program.step != "forward")
@@ -29,7 +32,10 @@ def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
             f"but dimension {other} of {site.name(second)} is {sizes[1]}"
         )
         return Diagnosis(message, (*keys, second), note)
-    return Diagnosis(f"{what} can't take {operands}", keys, note)
+    attributes = f" with its {listed([f'`{name}`' for name in named])}" if named else ""
+    if len(named) == 1 and re.search(rf"got:? '?{re.escape(str(layer.attrs[named[0]]))}\b", reason):
+        keys = (*site.keys, "attrs", named[0])
+    return Diagnosis(f"{what} can't take {operands}{attributes}", keys, note)
 
 
 def _clash(site: Site, reason: str) -> tuple[tuple[int, int], tuple[int, int]] | None:

@@ -11,6 +11,7 @@ from shardcase.protocol.answers import Refusal
 from shardcase.protocol.plan import LayerPlan, Operand
 from shardcase.protocol.program import Layer, ListOf, Operation, Program, Ref, Strategy, Value
 from shardcase.verdict.paths import layers_by_path
+from shardcase.verdict.refusal.edits import with_layer
 from shardcase.verdict.warnings import written_strategy
 from shardcase.verdict.words import listed, written
 
@@ -38,6 +39,16 @@ class Site:
     @property
     def subject(self) -> str:
         return f"layer `{self.path}.{self.inner}`" if self.inner else f"layer `{self.path}`"
+
+    @property
+    def is_left_to_mindspore(self) -> bool:
+        """Whether it is certain that neither the case nor a layer's own code set the strategy."""
+        layer = self.layer
+        if self.is_written or layer.kind not in ("op", "expr") or "in_strategy" in layer.prim_attrs:
+            return False
+        was_overridden = self.program.parallel.get("parallel_mode") == "auto_parallel"
+        written_here = written_strategy(layer)
+        return written_here is None or (was_overridden and is_flat(written_here))
 
     @property
     def devices(self) -> int:
@@ -93,12 +104,7 @@ class Site:
         return None if layout is None else replace(layer, layout=layout)
 
     def program_with(self, layer: Layer) -> Program:
-        def edited(cell: Any) -> Any:
-            layers = {key: layer if old is self.layer else old for key, old in cell.layers.items()}
-            return replace(cell, layers=layers)
-
-        cells = {key: edited(cell) for key, cell in self.program.cells.items()}
-        return replace(self.program, main=edited(self.program.main), cells=cells)
+        return with_layer(self.program, self.layer, layer)
 
 
 def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
@@ -115,8 +121,8 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
     elif plan is None:
         plan = refusal.layers.get(f"{path}.{op}")
     strategy = layer.inner_strategies.get(inner) if inner else written_strategy(layer)
-    if not all(isinstance(slices, int) for splits in strategy or () for slices in splits):
-        strategy = None  # nested, for an operator that takes lists of tensors
+    if not is_flat(strategy or ()):
+        strategy = None
     searched = case.program.parallel.get("parallel_mode") == "auto_parallel"
     is_written = strategy is not None and not (searched and quoted not in (None, strategy))
     return Site(
@@ -130,6 +136,11 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
         strategy=strategy if is_written else quoted,
         is_written=is_written,
     )
+
+
+def is_flat(strategy: Strategy) -> bool:
+    """The strategy of an operator that takes lists of tensors may be nested."""
+    return all(isinstance(slices, int) for splits in strategy for slices in splits)
 
 
 def _inner_primitive(
@@ -158,11 +169,20 @@ def _quoted_strategy(reason: str) -> Strategy | None:
 
 def _operand_names(layer: Layer, count: int) -> Sequence[str]:
     """Only MindSpore knows which arguments are tensors; a number may have become one."""
+    if layer.kind == "expr" and _has_inner_operation(layer.args[0]):
+        return []  # an operand may be a result in between, which has no name
     leaves = list(_leaves(layer.args))
     names = [str(leaf) for leaf in leaves if isinstance(leaf, Ref)]
     if len(names) >= count:
         return names if layer.kind == "op" or len(names) == count else []
     return [str(leaf) for leaf in leaves] if len(leaves) == count else []
+
+
+def _has_inner_operation(value: Value) -> bool:
+    if not isinstance(value, Operation):
+        return False
+    operands = value.operands[:1] if value.operator == "index" else value.operands
+    return any(isinstance(operand, Operation) for operand in operands)
 
 
 def _leaves(value: Value) -> Iterator[Value]:

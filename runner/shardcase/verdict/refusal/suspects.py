@@ -1,0 +1,175 @@
+"""Parts of a case that may be the cause when MindSpore names none.
+
+Each is a guess. It stands only if the case compiles once that part is changed.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from shardcase.case.case import Case, Keys
+from shardcase.protocol.program import Cell, Optimizer, Program, refs
+from shardcase.verdict.paths import layers_by_path
+from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
+from shardcase.verdict.refusal.edits import (
+    one_then_all,
+    with_cells,
+    with_layer,
+    with_layers,
+    with_lazy_net,
+)
+from shardcase.verdict.refusal.site import Site, is_flat
+from shardcase.verdict.words import listed, written
+
+_OTHER_OPTIMIZERS = ("AdamWeightDecay", "SGD")
+_ESSENTIAL_SETTINGS = ("parallel_mode", "device_num", "pipeline_stages")
+
+
+def suspects(case: Case, site: Site | None, reason: str) -> Iterator[Diagnosis]:
+    """The likeliest first, since there are trials for only a few."""
+    program = case.program
+    yield from _optimizer_for_a_type(case, reason)
+    yield from _lazy_cells(program)
+    yield from _shared_parameters(program)
+    yield from _split_layers(case, [site.path] if site else [])
+    yield from _options(program)
+    yield from _recomputed_layers(case)
+    yield from _lazy_net(program)
+    yield from _optimizer(case)
+    yield from _split_layers(case, layers_by_path(program))
+
+
+def _suspect(program: Program, what: str, keys: Keys, *edits: Edit) -> Diagnosis:
+    where = "this pipeline" if program.stages > 1 else "this case"
+    return Diagnosis(f"MindSpore refuses {what} in {where}", keys, guess=True, edits=edits)
+
+
+def _other_optimizers(program: Program) -> list[Edit]:
+    return [
+        Edit(replace(program, optimizer=Optimizer(name)), f"try `optimizer: {name}`")
+        for name in _OTHER_OPTIMIZERS
+        if program.step == "train" and name != (program.optimizer or Optimizer()).name
+    ]
+
+
+def _optimizer_name(case: Case) -> tuple[str, Keys]:
+    name = (case.program.optimizer or Optimizer()).name
+    if case.source.place(("optimizer",)) == case.source.place(()):  # it is not written
+        return f"the default optimizer, {name},", ("step",)
+    return f"the optimizer {name}", ("optimizer",)
+
+
+def _optimizer_for_a_type(case: Case, reason: str) -> Iterator[Diagnosis]:
+    if got := re.search(r"^TypeError.* but got:? (?:Ref\[)?Tensor[\[(](\w+)\W*$", reason):
+        name, keys = _optimizer_name(case)
+        message = f"{name} does not take the type {got[1].lower()}"
+        yield Diagnosis(message, keys, guess=True, edits=_other_optimizers(case.program))
+
+
+def _optimizer(case: Case) -> Iterator[Diagnosis]:
+    yield _suspect(case.program, *_optimizer_name(case), *_other_optimizers(case.program))
+
+
+def _lazy_cells(program: Program) -> Iterator[Diagnosis]:
+    lazy = list(dict.fromkeys(cell.name for cell in program.cells.values() if cell.lazy_inline))
+    for names in one_then_all(lazy):
+        cells = {
+            key: replace(cell, lazy_inline=False) if cell.name in names else cell
+            for key, cell in program.cells.items()
+        }
+        without = replace(program, cells=cells)
+        edits = [Edit(without, "the case compiles without it")]
+        if not program.main.lazy_inline:
+            fix = "remove it there, and write `lazy_inline: true` at the top level"
+            edits.insert(0, Edit(with_lazy_net(without), fix))
+        which = f"cell{'s' * (len(names) > 1)} {listed([f'`{name}`' for name in names])}"
+        keys = ("cells", names[0], "lazy_inline")
+        yield _suspect(program, f"`lazy_inline` on {which}", keys, *edits)
+
+
+def _lazy_net(program: Program) -> Iterator[Diagnosis]:
+    if program.main.lazy_inline:
+        edit = Edit(with_lazy_net(program, False), "the case compiles without it")
+        yield _suspect(program, "`lazy_inline`", ("lazy_inline",), edit)
+    elif program.stages > 1:
+        edit = Edit(with_lazy_net(program), "write `lazy_inline: true` at the top level")
+        message = "MindSpore refuses this pipeline without `lazy_inline`"
+        yield Diagnosis(message, ("parallel", "pipeline_stages"), guess=True, edits=[edit])
+
+
+def _shared_parameters(program: Program) -> Iterator[Diagnosis]:
+    if program.stages == 1 or not program.parallel.get("enable_parallel_optimizer"):
+        return
+    shared = [
+        (cell.name, name)
+        for cell in (program.main, *program.cells.values())
+        for name in cell.params
+        if _uses(cell, name) > 1
+    ]
+    for chosen in one_then_all(list(dict.fromkeys(shared))):
+        names = listed([f"`{name}`" for _, name in chosen])
+        what = f"the parallel optimizer for {names}, which several layers share"
+        cell, name = chosen[0]
+        keys = (*(("cells", cell) if cell else ()), "params", name)
+        edit = Edit(_left_whole(program, chosen), f"give {names} `parallel_optimizer: false`")
+        yield _suspect(program, what + ",", keys, edit)
+
+
+def _uses(cell: Cell, name: str) -> int:
+    return sum(
+        layer.repeat or 1
+        for layer in cell.layers.values()
+        if any(ref.name == name for ref in refs(layer.args))
+    )
+
+
+def _left_whole(program: Program, chosen: Collection[tuple[str, str]]) -> Program:
+    def edited(cell: Cell) -> Cell:
+        params = {
+            name: replace(old, parallel_optimizer=False) if (cell.name, name) in chosen else old
+            for name, old in cell.params.items()
+        }
+        return replace(cell, params=params)
+
+    return with_cells(program, edited)
+
+
+def _split_layers(case: Case, paths: Iterable[str]) -> Iterator[Diagnosis]:
+    layers = layers_by_path(case.program)
+    for path in paths:
+        layer = layers[path]
+        if layer.kind != "op" or not layer.strategy or not is_flat(layer.strategy):
+            continue
+        unsplit = tuple((1,) * len(splits) for splits in layer.strategy)
+        edited = with_layer(case.program, layer, replace(layer, strategy=unsplit))
+        edit = Edit(edited, f"the case compiles with {written(unsplit)}")
+        what = f"the strategy {written(layer.strategy)} of layer `{path}`"
+        yield _suspect(case.program, what, (*case.source.layer_keys(path), "strategy"), edit)
+
+
+def _options(program: Program) -> Iterator[Diagnosis]:
+    """Each key that a case can do without."""
+    without: dict[Keys, Program] = {
+        ("loss_scale",): replace(program, loss_scale=None),
+        ("amp",): replace(program, amp=None),
+        ("interleave",): replace(program, interleave=None),
+        ("dataset_sink",): replace(program, dataset_sink=False),
+        ("speed_up",): replace(program, speed_up={}),
+        ("search",): replace(program, search={}),
+    }
+    for key in program.parallel:
+        if key not in _ESSENTIAL_SETTINGS:
+            rest = {other: value for other, value in program.parallel.items() if other != key}
+            without["parallel", key] = replace(program, parallel=rest)
+    without["micro_batches",] = replace(program, micro_batches=None)
+    for keys, edited in without.items():
+        yield _suspect(program, f"`{keys[-1]}`", keys, Edit(edited, "the case compiles without it"))
+
+
+def _recomputed_layers(case: Case) -> Iterator[Diagnosis]:
+    program = case.program
+    if paths := [path for path, layer in layers_by_path(program).items() if layer.recompute]:
+        places = {case.source.layer_keys(path) for path in paths}
+        keys = (*places.pop(), "recompute") if len(places) == 1 else ()
+        edited = with_layers(program, lambda layer: replace(layer, recompute=False))
+        yield _suspect(program, "`recompute`", keys, Edit(edited, "the case compiles without it"))
