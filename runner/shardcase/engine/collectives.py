@@ -1,60 +1,95 @@
 """The collectives of a final graph: their ranks, bytes and causes. docs/plans.md has the rules."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+from shardcase.engine import traffic
+from shardcase.engine.communication import names_other_ranks, rank_settings
 from shardcase.engine.devices import cluster
-from shardcase.engine.scopes import Scopes
-from shardcase.engine.walk import Execution
-from shardcase.evaluate.graph import ITEM_BYTES, Model, Node, TensorType, Type
-from shardcase.protocol.plan import Collective
+from shardcase.engine.scopes import Scopes, common_layer, is_bare
+from shardcase.engine.walk import Execution, Walk
+from shardcase.evaluate.graph import Model, Node
+from shardcase.protocol.plan import ANY_PART, COLLECTIVES, Collective
 
-# What one of n ranks sends on a ring, for an operand of s bytes.
-_SENT: dict[str, Callable[[int, int], int]] = {
-    "AllGather": lambda n, s: (n - 1) * s,
-    "AllGatherV": lambda n, s: (n - 1) * s,
-    "AllReduce": lambda n, s: 2 * (n - 1) * s // n,
-    "AlltoAll": lambda n, s: (n - 1) * s // n,
-    "Broadcast": lambda n, s: s if n > 1 else 0,
-    "NeighborExchange": lambda n, s: s,
-    "ReduceScatter": lambda n, s: (n - 1) * s // n,
-    "Send": lambda n, s: s,
-}
 _PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 
 
-def collectives(
-    executions: Sequence[Execution], model: Model, scopes: Scopes
-) -> Iterator[Collective]:
-    forward: dict[Any, tuple[str, str | None, str | None]] = {}
-    for execution in executions:
+@dataclass(frozen=True)
+class _Cause:
+    role: str
+    layer: str | None
+    source: str | None
+    possible_layers: tuple[str, ...]
+
+
+def collectives(walk: Walk, model: Model, scopes: Scopes) -> Iterator[Collective]:
+    """One for each execution of a node that communicates, whether we know its operator or not."""
+    forward: dict[Any, _Cause] = {}
+    for execution in walk.collectives:
         node = execution.node
-        cause = _cause(execution, scopes)
+        cause = _sure_cause(execution, scopes, walk.copies)
         twin = execution.copy, node.primal_attrs.get("forward_comm_node_unique_id")
         if twin[1] and node.backward:  # its own operands are gradients, which name no cause
             cause = forward.get(twin, cause)
         elif twin[1]:
             forward[twin] = cause
-        role, layer, source = cause
-        operands = _operands(node, model)
-        ranks = _ranks(node)
+        operands = traffic.operands(node, model)
+        ranks = _ranks(node, model) if node.op in COLLECTIVES else _ranks_named(node, model)
+        try:
+            sent, uncounted = traffic.bytes_sent(node, model, ranks, cluster.rank), None
+        except traffic.UncountableError as error:
+            sent, uncounted = None, error.cause
         yield Collective(
             op=node.op,
             ranks=ranks,
-            bytes=_bytes(node, operands, len(ranks)),
+            bytes=sent,
             direction="backward" if _backward(node) else "forward",
-            layer=layer,
-            role=role,
+            layer=cause.layer,
+            role=cause.role,
             shape=operands[0].shape if operands else (),
             dtype=operands[0].dtype if operands else "",
-            source=source,
+            source=cause.source,
+            uncounted=uncounted,
+            possible_layers=cause.possible_layers,
         )
 
 
 def _backward(node: Node) -> bool:
     """A recomputed forward collective runs in the backward pass; so do gradient reducers."""
     return node.backward or node.recomputed or "grad_reducer-" in node.scope
+
+
+def _sure_cause(execution: Execution, scopes: Scopes, copies: Collection[str]) -> _Cause:
+    """Where the graph leaves several layers open, it names them all and charges none."""
+    role, layer, source = _cause(execution, scopes)
+    if execution.after_bare_node or scopes.possible_layers(source, copies):
+        source = None
+    possible = scopes.possible_layers(layer, copies)
+    if bare_role := _role_for_bare_node(execution, role):
+        ends = (None, None) if execution.node.backward else (execution.source, execution.user)
+        if owners := scopes.may_have_bare_nodes(*ends):
+            role, possible = bare_role, owners
+    if possible:
+        layer = common_layer(possible)
+    exact = len(possible) == 1 and not possible[0].endswith(ANY_PART)
+    return _Cause(role, layer, source, () if exact else possible)
+
+
+def _role_for_bare_node(execution: Execution, role: str) -> str | None:
+    """Its role, if what caused it is a node without a scope."""
+    node = execution.node
+    if role in ("redistribution", "output") and execution.before_bare_node:
+        return "redistribution" if execution.layer is None else None
+    if role == "output" or (role == "pipeline" and node.op == "Send"):
+        return role if execution.after_bare_node else None
+    if role == "pipeline":
+        return role if execution.before_bare_node else None
+    if role == "other" and is_bare(node.scope):
+        if "forward_op" in node.instance_name:
+            return "partial_result"
+        return "operator" if execution.after_bare_node and execution.user else None
+    return None
 
 
 def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str | None]:
@@ -88,16 +123,19 @@ def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str |
 
 def _same_kind(operator: str, node: Node) -> bool:
     """Whether the layer is itself a collective, and this node it or its gradient."""
+    if operator not in COLLECTIVES:
+        return operator == node.op
     ours = node.instance_name in ("op", "gradop") or f"/Grad_{operator}/" in node.scope
-    return ours and (operator in _SENT or operator.startswith(("Neighbor", "Receive")))
+    return ours or (operator == node.op and not node.instance_name)
 
 
-def _ranks(node: Node) -> tuple[int, ...]:
+def _ranks(node: Node, model: Model) -> tuple[int, ...]:
     attrs = node.attrs
     if node.op.startswith("NeighborExchange"):
         neighbours = {*attrs["send_rank_ids"], *attrs["recv_rank_ids"]} - {-1}
         return tuple(sorted({cluster.rank, *neighbours}))
-    group = tuple(attrs.get("group_rank_ids") or cluster.members(attrs.get("group")))
+    name = rank_settings(node, model).get("group")
+    group = tuple(attrs.get("group_rank_ids") or cluster.members(name))
     if node.op in _PEERS:
         index = attrs[_PEERS[node.op]]
         peer = group[index] if index < len(group) else index
@@ -105,37 +143,13 @@ def _ranks(node: Node) -> tuple[int, ...]:
     return group
 
 
-def _bytes(node: Node, operands: Sequence[TensorType], ranks: int) -> int | None:
-    if node.op == "Receive":
-        return 0
-    if node.op.startswith("NeighborExchangeV2"):
-        return _halo_bytes(node, _tensors(node.type)[0] if "Grad" in node.op else operands[0])
-    unknown = not operands or any(size < 0 for tensor in operands for size in tensor.shape)
-    if unknown or node.op not in _SENT:
-        return None
-    return _SENT[node.op](ranks, sum(math.prod(t.shape) * ITEM_BYTES[t.dtype] for t in operands))
-
-
-def _halo_bytes(node: Node, core: TensorType) -> int | None:
-    """Neighbours are listed clockwise from the top; -1 is none."""
-    if min(core.shape) < 0:
-        return None
-    *leading, height, width = core.shape
-    top, bottom, left, right = node.attrs["send_lens"]
-    rows = (top, top, height, bottom, bottom, bottom, height, top)
-    columns = (width, right, right, right, width, left, left, left)
-    sides = zip(node.attrs["send_rank_ids"], rows, columns, strict=True)
-    elements: int = sum(high * wide for peer, high, wide in sides if peer != -1)
-    return math.prod(leading) * elements * ITEM_BYTES[core.dtype]
-
-
-def _operands(node: Node, model: Model) -> list[TensorType]:
-    if node.op == "Receive" or not node.inputs:
-        return _tensors(node.type)
-    return _tensors(model.type_of(node.inputs[0]))
-
-
-def _tensors(type_: Type) -> list[TensorType]:
-    if isinstance(type_, tuple):
-        return [tensor for item in type_ for tensor in _tensors(item)]
-    return [type_] if type_ else []
+def _ranks_named(node: Node, model: Model) -> tuple[int, ...]:
+    """The members of the groups that an unknown operator names. Empty if we can't tell."""
+    ranks: set[int] = set()
+    for name, value in rank_settings(node, model).items():
+        if isinstance(value, str) and names_other_ranks(name, value):
+            try:
+                ranks.update(cluster.members(value))
+            except ValueError:
+                return ()
+    return tuple(sorted(ranks))

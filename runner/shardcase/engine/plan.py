@@ -10,7 +10,7 @@ from shardcase.engine.collectives import collectives
 from shardcase.engine.scopes import Scopes, prefixes
 from shardcase.engine.walk import Walk
 from shardcase.evaluate.graph import Model
-from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.protocol.plan import COLLECTIVES, LayerPlan, Plan
 from shardcase.protocol.program import Program, Shape, Strategy, Tensor
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def read_plan(
 ) -> Plan:
     tensors = [name for name, item in program.inputs.items() if isinstance(item, Tensor)]
     walk = Walk(model, scopes, tensors)
-    sent = tuple(collectives(walk.collectives, model, scopes))
+    sent = tuple(collectives(walk, model, scopes))
     sizes = [collective.bytes for collective in sent if collective.bytes is not None]
     slices = _slices(program, model, scopes)
     parameters = scopes.parts.parameters
@@ -34,7 +34,7 @@ def read_plan(
         rank=rank,
         strategies=for_each_use(strategies, scopes, walk.copies),
         slices=_with_aliases(slices, scopes),
-        collectives=sent,
+        collectives=tuple(item for item in sent if item.op in COLLECTIVES),
         comm_bytes=sum(sizes) if len(sizes) == len(sent) else None,
         param_bytes=sum(
             math.prod(shape) * parameters[path].itemsize
@@ -42,6 +42,8 @@ def read_plan(
             if shape is not None
         ),
         layers=_with_own_parameters(for_each_use(layers, scopes, walk.copies), scopes),
+        unknown_collectives=tuple(item for item in sent if item.op not in COLLECTIVES),
+        unscoped_layers=scopes.may_have_bare_nodes(None, None) if walk.has_bare_nodes else (),
     )
 
 
@@ -60,7 +62,7 @@ def _slices(program: Program, model: Model, scopes: Scopes) -> dict[str, Shape |
 
 def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) -> dict[str, T]:
     """What was found in the one graph of a `lazy_inline` cell holds for each copy that runs."""
-    lazy = scopes.parts.inlined_lazily
+    lazy = scopes.lazy
     by_cell = defaultdict(list)
     for copy in copies:
         by_cell[lazy[copy]].append(copy)
@@ -77,7 +79,7 @@ def _with_own_parameters(layers: Mapping[str, LayerPlan], scopes: Scopes) -> dic
     """A copy of a `lazy_inline` cell was read with the parameters of the first."""
 
     def own(path: str, plan: LayerPlan) -> LayerPlan:
-        copy = next((name for name in prefixes(path) if name in scopes.parts.inlined_lazily), None)
+        copy = next((name for name in prefixes(path) if name in scopes.lazy), None)
         inputs = tuple(
             replace(
                 operand, parameter=operand.parameter and scopes.in_copy(operand.parameter, copy)
@@ -86,7 +88,7 @@ def _with_own_parameters(layers: Mapping[str, LayerPlan], scopes: Scopes) -> dic
         )
         return replace(plan, inputs=inputs)
 
-    if not scopes.parts.inlined_lazily:
+    if not scopes.lazy:
         return dict(layers)
     return {path: own(path, plan) for path, plan in layers.items()}
 

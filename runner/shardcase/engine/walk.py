@@ -12,9 +12,9 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.engine.scopes import Scopes
+from shardcase.engine.communication import communicates
+from shardcase.engine.scopes import Scopes, is_bare
 from shardcase.evaluate.graph import Graph, Model, Node
-from shardcase.protocol.plan import COLLECTIVES
 
 _HANDS_ON = frozenset({"Depend", "Load", "StopGradient", "Identity", "TensorMove"})
 _REMEMBERED = 8  # of the collectives behind a value, so that long chains stay linear
@@ -23,7 +23,7 @@ _PLUMBING = ("redistribution_op", "parallel_optimizer")
 
 @dataclass
 class Execution:
-    """Of a collective."""
+    """Of a node that communicates."""
 
     node: Node
     layer: str | None
@@ -33,6 +33,10 @@ class Execution:
     """Where its operand comes from."""
     user: str | None = None
     """The first layer that uses its result, or the parameter that the result updates."""
+    after_bare_node: bool = False
+    """Whether a node without a scope stands between `source` and it."""
+    before_bare_node: bool = False
+    """Whether a node without a scope stands between it and `user`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class _Origin:
     path: str | None
     collectives: tuple[Execution, ...] = ()
     """Those that the value has passed since a layer last used it."""
+    bare: bool = False
+    """Whether a node without a scope has computed it from `path`."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Walk:
         self.collectives: list[Execution] = []
         self.copies: dict[str, None] = {}
         """The `lazy_inline` layers that this rank calls."""
+        self.has_bare_nodes = False
+        """Whether an operator of the user's has no scope."""
         self._model, self._scopes = model, scopes
         self._stack: list[Graph] = []
         weights = {
@@ -87,16 +95,25 @@ class Walk:
 
     def _call(self, node: Node, callee: Any, operands: list[Any], copy: str | None) -> Any:
         layer = self._layer(node, copy)
+        if layer not in self._scopes.parts.inlined_lazily:
+            layer = None
         results = []
         for function in callee if isinstance(callee, list) else [callee]:  # a list: both branches
             if not isinstance(function, _Function):
                 continue
-            site = layer if layer in self._scopes.parts.inlined_lazily else function.copy
+            args = [*function.bound, *operands]
+            site = layer or self._copy_by_weights(args, function.copy) or function.copy
             if site:
                 self.copies[site] = None
-            args = [*function.bound, *operands]
             results.append(self._run(function.graph, args, function.scope, site))
         return next((result for result in results if result is not None), None)
+
+    def _copy_by_weights(self, args: Sequence[Any], around: str | None) -> str | None:
+        """In imported code no scope tells which copy of a `lazy_inline` Cell a call is for."""
+        if not self._scopes.imported_lazy:
+            return None
+        copy = self._scopes.copy_holding(origin.path for origin in _origins(args))
+        return copy if around is None or (copy or "").startswith(f"{around}.") else None
 
     def _apply(self, node: Node, operands: list[Any], copy: str | None) -> Any:
         first = operands[0] if operands else None
@@ -119,14 +136,19 @@ class Walk:
         layer, origins = self._layer(node, copy), _origins(operands)
         source = origins[0].path if origins else None
         passed = tuple(item for origin in origins for item in origin.collectives if not item.user)
-        if node.op in COLLECTIVES:
-            self.collectives.append(Execution(node, layer, copy, source))
+        bare = bool(origins) and origins[0].bare
+        if communicates(node, self._model):
+            self.collectives.append(Execution(node, layer, copy, source, after_bare_node=bare))
             moved = None if node.op == "Receive" else source
-            return _Origin(moved, (*passed[-_REMEMBERED:], self.collectives[-1]))
+            return _Origin(moved, (*passed[-_REMEMBERED:], self.collectives[-1]), bare)
         updated = source if "optimizer-" in node.scope else None
         user = updated if updated in self._scopes.parts.parameters else layer
         if user is None or node.instance_name.startswith(_PLUMBING):
-            return _Origin(source, passed[-_REMEMBERED:])
+            if _has_lost_its_scope(node):
+                bare = self.has_bare_nodes = True
+                for execution in passed:
+                    execution.before_bare_node = True
+            return _Origin(source, passed[-_REMEMBERED:], bare)
         user = self._scopes.primitive(user, node.instance_name)
         for execution in passed:
             execution.user = user
@@ -135,6 +157,13 @@ class Walk:
     def _layer(self, node: Node, copy: str | None) -> str | None:
         path = self._scopes.path(node.scope)
         return path and self._scopes.in_copy(path, copy)
+
+
+def _has_lost_its_scope(node: Node) -> bool:
+    """What the parallel compiler adds may have no scope either, but it has an instance name."""
+    if node.backward or node.instance_name or node.op.startswith("_"):
+        return False
+    return is_bare(node.scope) and node.type is not None
 
 
 def _origins(operands: Sequence[Any]) -> list[_Origin]:

@@ -13,11 +13,13 @@ COLLECTIVES = (
     "AllReduce",
     "AlltoAll",
     "AlltoAllV",
+    "AlltoAllVC",
     "Barrier",
     "BatchISendIRecv",
     "Broadcast",
     "CollectiveGather",
     "CollectiveScatter",
+    "MatmulAllReduceAddRmsNorm",
     "MatmulReduceScatter",
     "NeighborExchange",
     "NeighborExchangeV2",
@@ -29,13 +31,34 @@ COLLECTIVES = (
     "Send",
 )
 
+ANY_PART = ".*"
+"""After the path of an `nn` or `import` layer: that layer, or any Cell inside it."""
+
+Uncounted = Literal[
+    "dynamic_shape",
+    "computed_splits",
+    "wrong_splits",
+    "not_in_group",
+    "unknown_type",
+    "unknown_operator",
+]
+WHY_UNCOUNTED: dict[Uncounted | None, str] = {
+    "dynamic_shape": "a shape is only known when the step runs",
+    "computed_splits": "the split sizes are only known when the step runs",
+    "wrong_splits": "the split sizes do not fit the number of ranks in the group",
+    "not_in_group": "this rank is not in the group",
+    "unknown_type": "shardcase does not know the size of the operand's type",
+    "unknown_operator": "shardcase does not know what the operator sends",
+    None: "the plan does not say why",
+}
+
 
 @dataclass(frozen=True)
 class Collective(Message):
     op: str
     ranks: tuple[int, ...]
     bytes: int | None
-    """What this rank sends in one execution. None if a dynamic shape hides it."""
+    """What this rank sends in one execution. None if that can't be counted."""
     direction: Literal["forward", "backward"]
     layer: str | None
     """The layer or parameter that caused it."""
@@ -46,6 +69,13 @@ class Collective(Message):
     dtype: str = ""
     source: str | None = None
     """For a redistribution, the layer, input or parameter whose value is moved."""
+    uncounted: Uncounted | None = None
+    """Why `bytes` is None."""
+    possible_layers: tuple[str, ...] = ()
+    """If the graph does not tell which of several layers caused it, those layers. See ANY_PART.
+
+    `layer` is then the layer around them all, if there is one.
+    """
 
 
 @dataclass(frozen=True)
@@ -81,3 +111,12 @@ class Plan(Message):
     comm_bytes: int | None = 0
     param_bytes: int = 0
     layers: dict[str, LayerPlan] = field(default_factory=dict)
+    unknown_collectives: tuple[Collective, ...] = ()
+    """Nodes that communicate in a way that we don't know. With one, `comm_bytes` is None."""
+    unscoped_layers: tuple[str, ...] = ()
+    """If an operator has lost its scope, the layers that may own it. Its strategy is missing."""
+
+    @property
+    def communication(self) -> tuple[Collective, ...]:
+        """All that communicates, known or not."""
+        return self.collectives + self.unknown_collectives

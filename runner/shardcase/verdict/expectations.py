@@ -3,19 +3,24 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
 from shardcase.case.measured import fits
-from shardcase.case.paths import lies_in, matches
+from shardcase.case.paths import Paths, lies_in, matches
 from shardcase.case.problem import Problem
-from shardcase.protocol.plan import Collective, Plan
+from shardcase.protocol.plan import ANY_PART, WHY_UNCOUNTED, Collective, Plan, Uncounted
 from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.result import Outcome
 from shardcase.verdict.words import counted, listed, written
 
 _DETAILS = 8
+_TO_COUNT_BYTES: dict[Uncounted | None, str] = {
+    "dynamic_shape": "write static shapes in place of dynamic ones",
+    "computed_splits": "write the split sizes as constants",
+    "wrong_splits": "give a size of 0 or more for each rank, or for AlltoAllVC each pair of ranks",
+}
 
 
 @dataclass(frozen=True)
@@ -101,15 +106,31 @@ def _names_without_match(
     if not unmatched and not patterns:
         return
     known = {**layers_by_path(case.program), **{p: None for plan in plans for p in plan.layers}}
+    unscoped = [path for plan in plans for path in plan.unscoped_layers]
     for pattern in unmatched:
         keys = ("strategies", pattern)
-        if not _matching(known, pattern):
+        if not any(lies_in(pattern, path) for path in sharded) and (
+            _may_name_a_part(pattern, unscoped)
+            or any(matches(pattern, path) or pattern.startswith(f"{path}.") for path in unscoped)
+        ):
+            message = (
+                f"can't tell whether `{pattern}` got a strategy: MindSpore does not say which "
+                "layer called some Tensor methods, such as `x.sum(axis=0)`"
+            )
+            fix = "call the function of `ops` or `mint` in place of the method"
+            yield _Miss(keys, message, Outcome.UNVERIFIED, fix)
+        elif not _matching(known, pattern):
             yield _unknown(keys, "layer", pattern, known)
         else:
             inside = [f"`{path}`" for path in sharded if lies_in(pattern, path)]
             fix = f"name what is inside: {listed(inside)}" if inside else _why_no_strategy(case)
             yield _Miss(keys, f"the compiler applied no strategy to `{pattern}`", fix=fix)
-    causes = {collective.layer or "": None for plan in plans for collective in plan.collectives}
+    causes = {
+        path or "": None
+        for plan in plans
+        for item in plan.communication
+        for path in (item.layer, *item.possible_layers)
+    }
     names = {**known, **parameters, **causes, **case.program.inputs}
     for index, entry in enumerate(patterns):
         if entry.layer and not any(lies_in(entry.layer, path) for path in names):
@@ -131,8 +152,12 @@ def _unknown(keys: Keys, kind: str, name: str, known: Iterable[str]) -> _Miss:
 
 
 def _count_misses(wanted: Mapping[str, int], plan: Plan) -> Iterator[_Miss]:
+    """On a device an unknown node may become any collective, so only too many is a sure miss."""
     found = Counter(collective.op for collective in plan.collectives)
-    if wrong := {op for op in (*found, *wanted) if found[op] != wanted.get(op, 0)}:
+    wrong = {op for op in (*found, *wanted) if found[op] != wanted.get(op, 0)}
+    if plan.unknown_collectives and all(found[op] < wanted.get(op, 0) for op in wrong):
+        yield _unknown_communication(plan)
+    elif wrong:
         counts = written(dict(sorted(found.items())))
         message = f"the collectives are {counts}, expected {written(dict(wanted))}"
         details = _described(item for item in plan.collectives if item.op in wrong)
@@ -141,18 +166,68 @@ def _count_misses(wanted: Mapping[str, int], plan: Plan) -> Iterator[_Miss]:
 
 def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterator[_Miss]:
     for index, pattern in enumerate(patterns):
-        found = [item for item in plan.collectives if fits(item, pattern)]
-        if len(found) != pattern.count:
-            keys = {k: v for k, v in vars(pattern).items() if v is not None and k != "count"}
+        sure, unsure = matching_collectives(plan.collectives, pattern)
+        keys = written({k: v for k, v in vars(pattern).items() if v is not None and k != "count"})
+        too_few = len(sure) + len(unsure) < pattern.count and not plan.unknown_collectives
+        if too_few or len(sure) > pattern.count:
+            found = sure + unsure if too_few else sure
+            bound = ("at most " if too_few else "at least ") if unsure else ""
             verb = "matches" if len(found) == 1 else "match"
             message = (
-                f"{counted(len(found), 'collective')} {verb} {written(keys)}, "
+                f"{bound}{counted(len(found), 'collective')} {verb} {keys}, "
                 f"expected {pattern.count}"
             )
             near = found or [item for item in plan.collectives if item.op == pattern.op]
             yield _Miss(
                 ("collectives", index), message, details=_described(near or plan.collectives)
             )
+        elif unsure:
+            yield _Miss(
+                ("collectives", index),
+                f"can't tell how many collectives match {keys}: "
+                "the graph does not tell which layer caused some of them",
+                Outcome.UNVERIFIED,
+                "leave out `layer`, or name a layer around all that are listed",
+                _described(unsure),
+            )
+    if plan.unknown_collectives:
+        yield _unknown_communication(plan)
+
+
+def matching_collectives(
+    collectives: Iterable[Collective], pattern: CollectivePattern
+) -> tuple[list[Collective], list[Collective]]:
+    """Those that surely match, and those that match under only some of their possible layers."""
+    sure, unsure = [], []
+    for item in collectives:
+        layers = [layer.removesuffix(ANY_PART) for layer in item.possible_layers]
+        readings = [replace(item, layer=layer) for layer in layers] or [item]
+        matched = [fits(reading, pattern) for reading in readings]
+        if all(matched):
+            sure.append(item)
+        elif any(matched) or (
+            fits(item, replace(pattern, layer=None))
+            and _may_name_a_part(pattern.layer or "", item.possible_layers)
+        ):
+            unsure.append(item)
+    return sure, unsure
+
+
+def _may_name_a_part(pattern: str, layers: Iterable[str]) -> bool:
+    whole = [layer.removesuffix(ANY_PART) for layer in layers if layer.endswith(ANY_PART)]
+    return Paths(opaque=dict.fromkeys(whole)).may_be_inside(pattern)
+
+
+def _unknown_communication(plan: Plan) -> _Miss:
+    ops = list(dict.fromkeys(item.op for item in plan.unknown_collectives))
+    return _Miss(
+        ("collectives",),
+        f"the collectives can't be counted: {listed(ops)} communicate{'s' * (len(ops) == 1)} "
+        "in a way that shardcase does not know",
+        Outcome.UNVERIFIED,
+        "check the collectives in a case without that operator",
+        _described(plan.unknown_collectives),
+    )
 
 
 def _budget_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
@@ -166,27 +241,35 @@ def _budget_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
         return
     known = sum(collective.bytes or 0 for collective in plan.collectives)
     if known > block.max_comm_bytes:
-        message = f"one step sends {known:,} bytes, over the budget of {block.max_comm_bytes:,}"
+        sent = f"{'at least ' if plan.comm_bytes is None else ''}{known:,} bytes"
+        message = f"one step sends {sent}, over the budget of {block.max_comm_bytes:,}"
         largest = sorted(plan.collectives, key=lambda collective: -(collective.bytes or 0))
         yield _Miss(("max_comm_bytes",), message, details=_described(largest))
     elif plan.comm_bytes is None:
+        uncounted = [item for item in plan.communication if item.bytes is None]
+        causes = dict.fromkeys(item.uncounted for item in uncounted)
         yield _Miss(
             ("max_comm_bytes",),
-            "the bytes sent can't be counted: some sizes are only known when the step runs",
+            f"the bytes sent can't be counted: {'; '.join(WHY_UNCOUNTED[c] for c in causes)}",
             Outcome.UNVERIFIED,
-            "write static shapes in place of dynamic ones",
-            _described(item for item in plan.collectives if item.bytes is None),
+            "; ".join(_TO_COUNT_BYTES[cause] for cause in causes if cause in _TO_COUNT_BYTES),
+            _described(uncounted),
         )
 
 
+def _description(item: Collective) -> str:
+    parts = [item.op, item.direction]
+    if layers := item.possible_layers or ((item.layer,) if item.layer else ()):
+        parts.append(f"for {listed([f'`{layer}`' for layer in layers], last='or')}")
+    if item.ranks:
+        parts.append(f"ranks {listed(item.ranks, most=9)}")
+    if item.bytes is not None:
+        parts.append(f"{item.bytes:,} bytes")
+    return ", ".join(parts)
+
+
 def _described(collectives: Iterable[Collective]) -> tuple[str, ...]:
-    lines = Counter(
-        f"{item.op}, {item.direction}"
-        + (f", for `{item.layer}`" if item.layer else "")
-        + f", ranks {listed(item.ranks, most=9)}"
-        + ("" if item.bytes is None else f", {item.bytes:,} bytes")
-        for item in collectives
-    )
+    lines = Counter(map(_description, collectives))
     shown = [f"{count} x {line}" for line, count in lines.items()]
     rest = [f"and {len(shown) - _DETAILS} more"] if len(shown) > _DETAILS else []
     return (*shown[:_DETAILS], *rest)

@@ -51,7 +51,7 @@ def graph_of(placement: Placement) -> tuple[list[Node], list[Edge]]:
             ends = without_copies(start), without_copies(path)
             edges.setdefault(ends, Edge(*ends))
     for plan in placement.plans:
-        for collective in dict.fromkeys(plan.collectives):
+        for collective in dict.fromkeys(plan.communication):
             if not (link := _link(collective, plan.rank, placement, sources, users)):
                 continue
             edge = edges[without_copies(link[0]), without_copies(link[1])]

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from shardcase.protocol.plan import Collective, Operand, Plan
+from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan
 from shardcase.protocol.program import Shape
 from shardcase.report import notation
 from shardcase.report.explanation.causes import cause
@@ -214,7 +214,7 @@ def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView,
     groups: dict[tuple[Collective, str, int, int], dict[tuple[int, ...], None]] = {}
     for plan in placement.plans:
         seen: Counter[Collective] = Counter()
-        for collective, times in Counter(plan.collectives).items():
+        for collective, times in Counter(plan.communication).items():
             kind = replace(collective, ranks=())
             seen[kind] += 1
             key = kind, cause(collective, plan.rank, placement), times, seen[kind]
@@ -226,6 +226,8 @@ def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView,
         if len(members) > _MOST_GROUPS:
             ranks.append(f"{len(members) - _MOST_GROUPS} more groups")
         amount = f"sends {size(kind.bytes, exact=True)}"
+        if kind.uncounted:
+            amount = f"sends ? bytes ({WHY_UNCOUNTED[kind.uncounted]})"
         if kind.op == "Receive":
             amount = f"gets {nested(kind.shape)} {kind.dtype}"
         view = CollectiveView(kind.op, kind.direction, " | ".join(ranks), amount, times, why)
@@ -251,7 +253,7 @@ def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
 def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
     ranks: dict[Totals, list[int]] = {}
     for plan in plans:
-        kinds = sorted(Counter(collective.op for collective in plan.collectives).items())
+        kinds = sorted(Counter(collective.op for collective in plan.communication).items())
         totals = Totals(
             ranks="",
             sent=size(plan.comm_bytes, exact=True),
@@ -265,5 +267,5 @@ def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
 
 
 def _sent(plan: Plan, direction: str) -> int | None:
-    sizes = [each.bytes for each in plan.collectives if each.direction == direction]
+    sizes = [each.bytes for each in plan.communication if each.direction == direction]
     return None if None in sizes else sum(filter(None, sizes))
