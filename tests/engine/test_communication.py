@@ -92,6 +92,32 @@ def test_the_group_of_a_convolution_is_no_communication(judge):
     assert result.outcome == "passed", result.problems
 
 
+def test_a_batch_counts_only_what_it_sends(judge, tmp_path):
+    (tmp_path / "ring.py").write_text(
+        "import mindspore as ms\n"
+        "from mindspore.ops.operations.comm_ops import BatchISendIRecv\n"
+        "class Ring(ms.nn.Cell):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.swap = BatchISendIRecv(('irecv', 'isend'), (3, 1), ((5,),), (ms.float32,))\n"
+        "    def construct(self, x):\n"
+        "        return self.swap((x,))\n"
+    )
+    text = HEAD + "inputs: {x: [8]}\nlayers: {y: {import: 'ring:Ring', args: [x]}}\n"
+    result = judge(text, file=str(tmp_path / "case.yaml"), allow_import=True)
+    assert [plan.comm_bytes for plan in result.plans] == [32], result.problems
+
+
+def test_a_group_that_is_an_operand_shows_an_unknown_operator(judge):
+    result = judge(
+        HEAD + "inputs: {x: {shape: [8, 32], dtype: float16}, ids: {shape: [8, 2], dtype: int32}}\n"
+        "layers: {y: {op: MoeDistributeDispatch, args: [x, ids, 4, 0, 8, null, null, null, "
+        f"{WORLD}]}}}}\nexpect: {{collectives: {{}}}}\n"
+    )
+    assert result.outcome == "unverified", result.problems
+    assert "MoeDistributeDispatch communicates" in result.problems[0].message
+
+
 def test_every_communicating_primitive_of_this_release_is_handled():
     survey = Path(__file__).with_name("communicating_primitives.py")
     done = subprocess.run([sys.executable, survey], capture_output=True, text=True, check=False)

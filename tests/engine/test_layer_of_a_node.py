@@ -232,6 +232,15 @@ def test_a_tensor_method_without_a_scope_is_found_between_its_neighbours(judge):
     }
 
 
+@pytest.mark.parametrize(("how", "unscoped"), [("method", ("m.*",)), ("mint", ())])
+def test_the_nodes_of_the_step_are_not_taken_for_those_of_a_method(imported, how, unscoped):
+    (plan,) = imported(f"{{how: {how}}}", "step: train\nloss_scale: 1024\n").plans
+    assert plan.unscoped_layers == unscoped
+    assert {item.possible_layers for item in plan.collectives if item.role == "partial_result"} == {
+        unscoped
+    }
+
+
 @pytest.mark.parametrize(
     ("count", "outcome"), [(0, "unverified"), (2, "unverified"), (3, "failed")]
 )

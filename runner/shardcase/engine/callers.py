@@ -7,6 +7,7 @@ a graph of its own. After inlining, the nodes are the same as before, but for th
 """
 
 import ctypes
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,11 +15,19 @@ from ctypes import POINTER, c_char_p, c_void_p
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import mindspore as ms
 
 from shardcase.engine.native import _symbol
+
+# These check and convert arguments for nearly every operator, and compute nothing that is sharded.
+# To parse them for each layer would double the time of a compile.
+_ARGUMENT_HELPERS = re.compile(
+    r"mindspore\..*(\b(arg_handler|arg_dtype_cast|_checkparam|_constexpr_utils)\.\w+"
+    r"|\bstandard_method\.(bool_|ms_len|list_append))"
+)
 
 no_inline_callers: dict[str, dict[str, None]] = defaultdict(dict)
 """The scopes that call each `no_inline` function, the first caller first.
@@ -43,7 +52,7 @@ def _extend_keys() -> None:
 
     def get_object_key(target: Any) -> tuple[str, str]:
         own_key, key_of_copies = plain_keys(target)
-        if key_of_copies or _has_own_scope(target):
+        if key_of_copies or _has_own_scope(target) or _is_argument_helper(target):
             return own_key, key_of_copies
         if getattr(target, "no_inline", False):
             no_inline_callers[own_key][current_scope()] = None
@@ -57,6 +66,12 @@ def _has_own_scope(target: Any) -> bool:
     """A Cell of the net's tree has one, and so have its methods."""
     owner = getattr(target, "__self__", target)
     return isinstance(owner, ms.nn.Cell) and owner.get_scope() is not None
+
+
+def _is_argument_helper(target: Any) -> bool:
+    return isinstance(target, FunctionType) and bool(
+        _ARGUMENT_HELPERS.fullmatch(f"{target.__module__}.{target.__name__}")
+    )
 
 
 class _ScopePointer(ctypes.Structure):

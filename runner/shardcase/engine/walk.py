@@ -64,6 +64,7 @@ class Walk:
         self.has_bare_nodes = False
         """Whether an operator of the user's has no scope."""
         self._model, self._scopes = model, scopes
+        self._differentiated = any(node.backward for node in model.nodes.values())
         self._stack: list[Graph] = []
         weights = {
             name: _Origin(scopes.parameter(weight.name))
@@ -144,7 +145,7 @@ class Walk:
         updated = source if "optimizer-" in node.scope else None
         user = updated if updated in self._scopes.parts.parameters else layer
         if user is None or node.instance_name.startswith(_PLUMBING):
-            if _has_lost_its_scope(node):
+            if _has_lost_its_scope(node, self._differentiated):
                 bare = self.has_bare_nodes = True
                 for execution in passed:
                     execution.before_bare_node = True
@@ -159,11 +160,12 @@ class Walk:
         return path and self._scopes.in_copy(path, copy)
 
 
-def _has_lost_its_scope(node: Node) -> bool:
-    """What the parallel compiler adds may have no scope either, but it has an instance name."""
-    if node.backward or node.instance_name or node.op.startswith("_"):
+def _has_lost_its_scope(node: Node, differentiated: bool) -> bool:
+    """Of a layer's node. What the parallel compiler adds may be bare too, but it has a name."""
+    if not is_bare(node.scope) or node.backward or node.instance_name or node.op.startswith("_"):
         return False
-    return is_bare(node.scope) and node.type is not None
+    # The step's own nodes, such as those of loss scaling, are bare and are not differentiated.
+    return node.type is not None and (not differentiated or "unique_id" in node.primal_attrs)
 
 
 def _origins(operands: Sequence[Any]) -> list[_Origin]:

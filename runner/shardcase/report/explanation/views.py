@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan
@@ -256,9 +256,9 @@ def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
         kinds = sorted(Counter(collective.op for collective in plan.communication).items())
         totals = Totals(
             ranks="",
-            sent=size(plan.comm_bytes, exact=True),
-            forward=size(_sent(plan, "forward")),
-            backward=size(_sent(plan, "backward")),
+            sent=_total(plan.communication, exact=True),
+            forward=_total(c for c in plan.communication if c.direction == "forward"),
+            backward=_total(c for c in plan.communication if c.direction == "backward"),
             parameters=size(plan.param_bytes, exact=True),
             collectives=", ".join(f"{times:,} {op}" for op, times in kinds) or "none",
         )
@@ -266,6 +266,7 @@ def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
     return [replace(totals, ranks=notation.ranks(which)) for totals, which in ranks.items()]
 
 
-def _sent(plan: Plan, direction: str) -> int | None:
-    sizes = [each.bytes for each in plan.communication if each.direction == direction]
-    return None if None in sizes else sum(filter(None, sizes))
+def _total(collectives: Iterable[Collective], *, exact: bool = False) -> str:
+    """The line of each collective says why it can't be counted."""
+    sizes = [each.bytes for each in collectives]
+    return "? bytes" if None in sizes else size(sum(filter(None, sizes)), exact=exact)
