@@ -85,10 +85,8 @@ def _role_for_bare_node(execution: Execution, role: str) -> str | None:
         return role if execution.after_bare_node else None
     if role == "pipeline":
         return role if execution.before_bare_node else None
-    if role == "other" and is_bare(node.scope):
-        if "forward_op" in node.instance_name:
-            return "partial_result"
-        return "operator" if execution.after_bare_node and execution.user else None
+    if role == "other" and is_bare(node.scope) and execution.after_bare_node:
+        return "partial_result" if "forward_op" in node.instance_name else "operator"
     return None
 
 

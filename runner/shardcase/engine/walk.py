@@ -149,6 +149,8 @@ class Walk:
                 bare = self.has_bare_nodes = True
                 for execution in passed:
                     execution.before_bare_node = True
+            elif not node.instance_name:  # the step has taken the value over
+                bare = False
             return _Origin(source, passed[-_REMEMBERED:], bare)
         user = self._scopes.primitive(user, node.instance_name)
         for execution in passed:
