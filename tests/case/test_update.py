@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import resource
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -287,6 +288,19 @@ def test_each_case_keeps_budgets_of_its_own(update, more):
         text, outcome = update(text, *([plan(comm_bytes=size)] for size in sizes))
         assert outcome.skipped == ()
         assert [[*limits(case).values()] for case in load(["f.yaml"])] == [[n] for n in sizes]
+
+
+def test_collectives_that_cannot_be_counted_are_not_recorded(update):
+    (item,) = plan().collectives
+    unknown = plan(comm_bytes=None, unknown_collectives=(replace(item, op="New"),))
+    after, _ = update(NET, [unknown])
+    assert "slices" in after and "collectives" not in after and "max_comm_bytes" not in after
+    unsure = Plan(0, collectives=(replace(item, layer=None, possible_layers=("y", "z")),))
+    for written, its in (("{Send: 2}", unknown), ("[{layer: y}]", unsure)):
+        text = NET + f"expect: {{collectives: {written}}}"
+        after, outcome = update(text, [its])
+        assert after == text
+        assert "does not tell how many" in said(outcome.skipped[0])
 
 
 def test_a_copy_of_an_inherited_budget_is_still_measured(update):

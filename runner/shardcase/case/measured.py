@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.budgets import BUDGETS, Budget, budgets_in, is_measured
@@ -32,7 +32,9 @@ def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
         for keys, written, by_rank in _values(block, chosen):
             found = [value for values in by_rank for value in values]
             obstacle = ""
-            if any(value != values[0] for values in by_rank for value in values):
+            if keys[0] == "collectives" and not all(_can_count(block, keys, p) for p in chosen):
+                obstacle = "the plan does not tell how many there are"
+            elif any(value != values[0] for values in by_rank for value in values):
                 obstacle = "what its wildcard matches differs; name each one"
             elif any(value != found[0] for value in found):
                 obstacle = "the ranks differ; give each its own under `ranks`"
@@ -74,6 +76,19 @@ def _values(
             yield ("collectives", index, "count"), entry.count, counts
 
 
+def _can_count(block: PlanExpectation, keys: Keys, plan: Plan) -> bool:
+    """No, if an unknown node communicates, or a collective may belong to the layer or not."""
+    if plan.unknown_collectives:
+        return False
+    if not isinstance(block.collectives, tuple):
+        return True
+    pattern = block.collectives[int(keys[1])]
+    return all(
+        len({fits(replace(item, layer=layer), pattern) for layer in item.possible_layers}) < 2
+        for item in plan.collectives
+    )
+
+
 def fits(collective: Collective, pattern: CollectivePattern) -> bool:
     return (
         pattern.op in (None, collective.op)
@@ -96,8 +111,9 @@ def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False)
         by_rank[plan.rank] = {
             "strategies": _with_wildcards(strategies),
             "slices": _with_wildcards(plan.slices),
-            "collectives": _counts(plan),
         }
+        if not plan.unknown_collectives:
+            by_rank[plan.rank]["collectives"] = _counts(plan)
         if budgets:
             by_rank[plan.rank] |= _budgets_of(plan)
     common = take_common(list(by_rank.values()))
