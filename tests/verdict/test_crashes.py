@@ -1,6 +1,7 @@
 """A crash says whose it is, and only a fault of the case can be an expected one."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -132,6 +133,22 @@ def test_an_unknown_crash_of_the_compiler_names_its_pass_and_no_known_bug(judge)
     assert problem.message.startswith("MindSpore crashed in its pass `opt_a.parallel`")
     assert "shardcase export" in problem.fix
     assert "known bug" not in problem.fix
+
+
+@pytest.mark.parametrize(
+    ("bug", "advice"),
+    [
+        ("layer-norm-search", "try `search_mode: sharding_propagation`"),
+        ("square-sum-all-unsplit", "try another `strategy` for `y`"),
+    ],
+)
+def test_a_crash_that_is_no_known_bug_gets_a_variant_that_compiles(
+    session, monkeypatch, bug, advice
+):
+    monkeypatch.setattr("shardcase.verdict.known_bugs.KNOWN_BUGS", ())
+    file = Path(__file__).parents[2] / "cases" / "known-bugs" / f"{bug}.yaml"
+    result = session.judge(next(case for case in load(file) if case.xfail))
+    assert result.problems[0].fix.startswith(advice)
 
 
 def test_ring_attention_names_its_workaround(judge):

@@ -90,8 +90,9 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
         everyone = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
         if isinstance(everyone, Crash) and everyone.owner != "machine":
             return everyone  # on a rank that only the evaluation compiles
-    obstacle = f"while evaluating, the worker {_loss(answer)}"
-    return replace(compiled, numerics=Numerics(False, obstacle=obstacle))
+    lost = crash_problem(case, answer) if isinstance(answer, Crash) else _timeout_problem(answer)
+    numerics = Numerics(False, obstacle=f"while evaluating, {lost.message}", fix=lost.fix)
+    return replace(compiled, numerics=numerics)
 
 
 def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> Result:
@@ -101,8 +102,7 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
         case Crash():
             return Result(case, Outcome.CRASHED, (explain_crash(case, answer, answer_to),))
         case Timeout():
-            fix = "raise `timeout` in the case, or --timeout"
-            return Result(case, Outcome.TIMEOUT, (Problem(f"the worker {_loss(answer)}", fix=fix),))
+            return Result(case, Outcome.TIMEOUT, (_timeout_problem(answer),))
         case Refusal():
             return _refused(case, answer, answer_to)
         case Compiled() | Called():
@@ -199,8 +199,9 @@ def _placed(case: Case, remarks: Sequence[Remark]) -> tuple[Problem, ...]:
     )
 
 
-def _loss(answer: Crash | Timeout) -> str:
-    return answer.reason if isinstance(answer, Crash) else f"ran over {answer.seconds:g} s"
+def _timeout_problem(timeout: Timeout) -> Problem:
+    fix = "raise `timeout` in the case, or --timeout"
+    return Problem(f"the worker ran over {timeout.seconds:g} s", fix=fix)
 
 
 def _distinct(warned: Sequence[Problem]) -> tuple[Problem, ...]:
