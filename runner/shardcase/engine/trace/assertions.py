@@ -19,6 +19,8 @@ _CHECKING_CALL = re.compile(r"_*(assert|check|validate|verify|compare)\w*|fail")
 _CHECKING_BLOCKS = ("raises", "warns", "assertRaises", "assertRaisesRegex")
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    # An environment may also use the packages of another, as with --system-site-packages.
+    *(folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")),
     str(Path(__file__).parents[2]),
     "<",
 )
