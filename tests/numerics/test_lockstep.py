@@ -6,6 +6,7 @@ import pytest
 from numerics.graphs import graph, model, node, run
 from shardcase.evaluate.graph import CALL, Monad, TensorType, Weight
 from shardcase.evaluate.lockstep import Stalled
+from shardcase.evaluate.pairing import paired
 from shardcase.evaluate.values import Variable, read
 from shardcase.protocol.numerics import Stall, Wait
 
@@ -66,18 +67,31 @@ def test_broadcast():
     assert lists(run(net, PAIR)) == [[[[5, 6], [-7, 8]]]] * 2
 
 
-def test_receive_takes_what_was_sent_with_its_tag():
+@pytest.mark.parametrize("ordered_sends", [True, False])
+@pytest.mark.parametrize("ordered_receives", [True, False])
+def test_tags_count_only_where_the_graph_leaves_the_order_open(ordered_sends, ordered_receives):
+    after_send, after_receive = ["first"] * ordered_sends, ["second"] * ordered_receives
     sender = model(
         node("twice", "Add", "x", "x"),
         collective("Send", "x", name="first", dest_rank=1, sr_tag=0),
-        collective("Send", "twice", name="second", dest_rank=1, sr_tag=1),
+        collective("Send", "twice", *after_send, name="second", dest_rank=1, sr_tag=1),
     )
     receiver = model(
         collective("Receive", name="second", src_rank=0, sr_tag=1, type_=SQUARE),
-        collective("Receive", name="first", src_rank=0, sr_tag=0, type_=SQUARE),
+        collective("Receive", *after_receive, name="first", src_rank=0, sr_tag=0, type_=SQUARE),
         node("both", "MakeTuple", "first", "second"),
     )
-    assert lists(run([sender, receiver], PAIR)[1]) == [[[1, -2], [3, 4]], [[2, -4], [6, 8]]]
+    pairing = paired([sender, receiver], [lambda _: (0, 1)] * 2)
+    crossed = ordered_sends and ordered_receives
+    sent = [[[1, -2], [3, 4]], [[2, -4], [6, 8]]]
+    assert lists(run(list(pairing.models), PAIR)[1]) == (sent[::-1] if crossed else sent)
+    assert pairing.order_is_open is not crossed
+
+
+def test_a_receive_takes_the_next_send_whatever_its_tag():
+    sender = model(collective("Send", dest_rank=1, sr_tag=3))
+    receiver = model(collective("Receive", src_rank=0, sr_tag=7, type_=SQUARE))
+    assert lists(run([sender, receiver], PAIR))[1] == PAIR[0].tolist()
 
 
 def test_neighbor_exchange_in_a_ring():

@@ -95,8 +95,12 @@ AGREED_ATTRS = ("op", "split_dim", "concat_dim", "root_rank")
 """The ranks of a meeting must have the same of these."""
 
 
+PAIR = "shardcase_pair"
+"""An attribute of ours, for the Sends and Receives whose order the graph leaves open."""
+
+
 def _send(node: Node, group: Group, values: Array, *_others: Any) -> Steps:
-    yield Post(_member(group, node.attrs["dest_rank"]), _tag(node), values)
+    yield Post(_member(group, node.attrs["dest_rank"]), _channel(node), values)
     # The result only orders what follows; the compiler gives it one shape or another.
     shape = node.type.shape if isinstance(node.type, TensorType) else ()
     return values if shape == values.shape or min(shape, default=0) < 0 else np.zeros(shape)
@@ -105,11 +109,12 @@ def _send(node: Node, group: Group, values: Array, *_others: Any) -> Steps:
 def _receive(node: Node, group: Group, *_others: Any) -> Steps:
     assert isinstance(node.type, TensorType)
     source = _member(group, node.attrs["src_rank"])
-    return (yield Collect(source, _tag(node), node.type.shape, node.type.dtype))
+    return (yield Collect(source, _channel(node), node.type.shape, node.type.dtype))
 
 
-def _tag(node: Node) -> Hashable:
-    return node.attrs["group"], node.attrs["sr_tag"]
+def _channel(node: Node) -> Hashable:
+    """A device never sees `sr_tag`: a Receive takes its peer's next Send in the same group."""
+    return node.attrs["group"], node.attrs.get(PAIR)
 
 
 def _member(group: Group, index: int) -> int:

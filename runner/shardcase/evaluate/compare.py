@@ -63,6 +63,16 @@ class Target:
             (distance(self.values, self.values.ravel()[:1]) > self.allowed).any()
         )
 
+    @property
+    def uniform_dimensions(self) -> list[int]:
+        """Those along which nothing changes, so that slices could change places unseen."""
+        return [
+            axis
+            for axis, size in enumerate(self.values.shape)
+            if size > 1
+            and (distance(self.values, self.values.take([0], axis)) <= self.allowed).all()
+        ]
+
 
 def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
     """The pieces must agree with the target and with each other, and cover all of it."""

@@ -12,6 +12,7 @@ from shardcase.evaluate.collectives import EXCHANGES, MEETINGS, Group, Steps, co
 from shardcase.evaluate.graph import Graph, Model, Monad, Node
 from shardcase.evaluate.plumbing import DESCRIBING, ROUTING
 from shardcase.evaluate.rounding import as_typed
+from shardcase.evaluate.stand_ins import STAND_INS
 from shardcase.evaluate.values import (
     Misfit,
     Obstacle,
@@ -115,6 +116,8 @@ class Rank:
         try:
             return conformed(value, node.type, self.rounding)
         except Misfit as misfit:
+            if node.op in STAND_INS:
+                raise RuntimeError(f"our {node.op} gives the shape {misfit}") from misfit
             raise Obstacle(f"the CPU kernel of {node.op} gives the shape {misfit}") from None
 
     def _group(self, node: Node) -> Group:

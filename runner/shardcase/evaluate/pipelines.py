@@ -1,35 +1,8 @@
-"""Two things in the graphs of a pipeline that are not what they seem."""
+"""The parameters that a pipeline's stage holds but does not compute with."""
 
-from collections import defaultdict
-from dataclasses import replace
+from shardcase.evaluate.graph import Model
 
-from shardcase.evaluate.graph import Model, Node
-
-_PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 _ORDERING = ("UpdateState", "MakeTuple")
-
-
-def with_first_tags(model: Model) -> Model:
-    """The compiler's count of tags goes on from one compile to the next.
-
-    A real rank has a process to itself, and so starts at 0 for each peer.
-    """
-
-    def channel(node: Node) -> tuple[object, ...]:
-        return node.op, node.attrs["group"], node.attrs[_PEERS[node.op]], node.backward
-
-    tags = defaultdict(list)
-    for node in model.nodes.values():
-        if node.op in _PEERS:
-            tags[channel(node)].append(node.attrs["sr_tag"])
-
-    def renumbered(node: Node) -> Node:
-        if node.op not in _PEERS:
-            return node
-        attrs = {**node.attrs, "sr_tag": node.attrs["sr_tag"] - min(tags[channel(node)])}
-        return replace(node, primitive=replace(node.primitive, attrs=attrs))
-
-    return model.with_nodes(renumbered)
 
 
 def stale_parameters(model: Model) -> set[str]:

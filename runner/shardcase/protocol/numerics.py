@@ -74,6 +74,17 @@ class Stall(Message):
 
 
 @dataclass(frozen=True)
+class BatchEffect(Message):
+    """Cutting the batch into parts changes the step's result, even on one device."""
+
+    parts: int
+    example: Mismatch
+    """`actual` comes from the parts, and `expected` from the whole batch."""
+    factor: float | None = None
+    """Set where that is all: every result is this multiple of the whole batch's."""
+
+
+@dataclass(frozen=True)
 class Numerics(Message):
     """One of three holds: `verified`, `wrong`, or there is an `obstacle`."""
 
@@ -93,6 +104,7 @@ class Numerics(Message):
     """The operators that have no CPU kernel, and that our own maths stood in for."""
     notes: tuple[str, ...] = ()
     """What else a reader should know of the comparison, such as a scaling that it allowed for."""
+    batch_effect: BatchEffect | None = None
 
     @property
     def wrong(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardcase.case.case import Case
 from shardcase.case.problem import Place, Problem
-from shardcase.protocol.numerics import Mismatch, Numerics, Stall, Wait
+from shardcase.protocol.numerics import BatchEffect, Mismatch, Numerics, Stall, Wait
 
 _MOST_MISMATCHES = 5
 _NOUNS = {
@@ -40,11 +40,40 @@ def judge_numerics(case: Case, numerics: Numerics) -> NumericsVerdict:
         return NumericsVerdict((_stall(case, numerics.stall),), notes=notes)
     if numerics.mismatches:
         return NumericsVerdict((_mismatches(case, numerics),), notes=notes)
+    if numerics.batch_effect:
+        return NumericsVerdict(warnings=(_batch_warning(case, numerics.batch_effect),), notes=notes)
     if numerics.verified:
         return NumericsVerdict(notes=notes)
     message = f"the numbers were not checked: {numerics.obstacle}"
     unverified = Problem(message, _place(case, numerics.layer), numerics.fix)
     return NumericsVerdict(unverified=unverified, notes=notes)
+
+
+def _batch_warning(case: Case, effect: BatchEffect) -> Problem:
+    program, example = case.program, effect.example
+    noun = _NOUNS[example.quantity].format(example.name)
+    where = f" at {list(example.index)}" if example.index else ""
+    message = (
+        f"cutting the batch into {effect.parts} micro-batches changes the result, even on one "
+        f"device: {noun}{where} is {example.actual}, and the whole batch gives {example.expected}"
+    )
+    if effect.factor is None:
+        cause = (
+            "some layer mixes the samples of a batch, as BatchNorm does, or a mean whose count "
+            "differs between micro-batches"
+        )
+        fix = "divide a sum by a fixed number, or use micro-batches only if this is what you want"
+    else:
+        combined = "averaged" if effect.factor < 1 else "added"
+        cause = (
+            f"every gradient is {effect.factor:g} times the whole batch's, because the gradients "
+            f"of the micro-batches are {combined}"
+        )
+        fix = f"multiply the loss by {1 / effect.factor:g}, or allow for it in the learning rate"
+    keys: tuple[str, ...] = ("parallel", "pipeline_stages")
+    if program.micro_batches or program.interleave:
+        keys = ("micro_batches" if program.micro_batches else "interleave",)
+    return Problem(message, case.source.place(keys, key=True), fix, details=(cause,))
 
 
 def _mismatches(case: Case, numerics: Numerics) -> Problem:

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from shardcase.engine.numerics.batches import batch_effect, batch_parts
 from shardcase.engine.numerics.divergence import first_divergence, last_user
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
-from shardcase.engine.numerics.reference import OneDevice
+from shardcase.engine.numerics.reference import OneDevice, Tensors, finite, rounding_noise
 from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values, own_batches
 from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.graph import TensorType
 from shardcase.evaluate.lockstep import Stalled
-from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
+from shardcase.evaluate.rounding import as_float32, as_typed
 from shardcase.evaluate.slices import Slice, distance
 from shardcase.evaluate.values import Array, Obstacle, Rounding, leaves
 from shardcase.protocol.numerics import Comparison, Mismatch, Numerics, Tolerance
-from shardcase.protocol.program import Program, Shape
+from shardcase.protocol.program import Program, Tensor
 
-Tensors = Mapping[Key, Array]
 _EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 _MOST_NAMES = 4
 
@@ -30,6 +30,8 @@ class Check:
     ) -> None:
         self.blind = False
         """Whether all agreed, but only on tensors that are zero or the same everywhere."""
+        self.partly_blind = False
+        """Whether all agreed, but some tensor is zero or the same along a dimension."""
         self._compared: Sequence[Target] = ()
         self._program, self._members = program, members
         self._tolerance, self._kernels = tolerance, kernels
@@ -37,6 +39,11 @@ class Check:
         self._notes: list[str] = []
         self._one_device: OneDevice
         self._ranks: Ranks
+
+    @property
+    def step(self) -> Step:
+        """Known after `run`."""
+        return self._one_device.step
 
     def run(self) -> Numerics:
         """Raises Obstacle."""
@@ -90,7 +97,7 @@ class Check:
         for size in dynamic_sizes(self._program):
             self._prepare(size)
             try:
-                tensors, independent = self._one_device.somehow()
+                tensors, independent = self._one_device.run()
             except Obstacle as obstacle:
                 obstacles.append(obstacle)
                 continue
@@ -140,7 +147,7 @@ class Check:
         ours = self._one_device.evaluated(as_typed) if independent else expected
         half = self._precision != "float32"
         exact = self._one_device.evaluated(as_float32) if half else ours
-        noise = _noise(exact, [self._one_device.evaluated(rounding) for rounding in COARSE])
+        noise = rounding_noise(self._one_device, exact)
         if independent:
             self._rule_out_evaluator(expected, ours, exact, noise, mismatches)
         rounding: Rounding = as_typed
@@ -184,9 +191,7 @@ class Check:
         mismatches: Sequence[Mismatch],
     ) -> None:
         doubted = {(mismatch.quantity, mismatch.name) for mismatch in mismatches}
-        blur = {
-            key: noise[key] + 4 * _finite(distance(ours[key], exact[key])).max() for key in ours
-        }
+        blur = {key: noise[key] + 4 * finite(distance(ours[key], exact[key])).max() for key in ours}
         for target in self._targets(expected, self._precision, blur):
             if target.key in doubted:
                 values = ours[target.key]
@@ -201,16 +206,48 @@ class Check:
 
     def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
         evidence = self._evidence()
-        self.blind = not any(target.varied for target in evidence)
-        if not any(target.telling for target in evidence):
-            raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
         paths = self._members[0].compiled.net.parts.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
+        self.blind = not any(map(self._shows_places, evidence))
+        self.partly_blind = self.blind or any(map(self._tells_little, own))
+        if not any(target.telling for target in evidence):
+            raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
+        if self.blind:
+            raise Obstacle(*_ALL_ALIKE[self._program.step])
+        if self._ranks.pairing.order_is_open:
+            self._notes.append(
+                "the graphs leave the order of some Sends or Receives to the back end; a device "
+                "gets these numbers only if they run in the order of their tags"
+            )
+        if alike := [t.key[1] for t in own if t.telling and t.uniform_dimensions]:
+            self._notes.append(
+                f"the same along a dimension, so slices could change places there: {_listed(alike)}"
+            )
         if blank := [target.key[1] for target in own if not target.telling]:
             self._notes.append(f"zero or lost in rounding on one device, too: {_listed(blank)}")
         if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
             self._notes.append(f"NaN or infinity on one device, too, in {_listed(odd)}")
         return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
+
+    def _shows_places(self, target: Target) -> bool:
+        """A single number has no slices to mix up, but what it was computed from has."""
+        if target.values.size > 1 or not target.telling:
+            return target.varied
+        paths = self._members[0].compiled.net.parts.parameters
+        given = [w.values for w in self._one_device.weights.values() if w.path in paths]
+        given = [values for values in (*given, *self.step.inputs.values()) if values.size > 1]
+        cells = (self._program.main, *self._program.cells.values())
+        constants = [c for cell in cells for c in cell.consts.values() if isinstance(c, Tensor)]
+        return (
+            not given
+            or any((values != values.flat[0]).any() for values in given)
+            or any(not isinstance(constant.init, int | float) for constant in constants)
+        )
+
+    def _tells_little(self, target: Target) -> bool:
+        """A gradient that should be zero, as after a softmax, often comes out as tiny noise."""
+        tiny = target.magnitudes.max(initial=0) < 16 * _EPSILON["float32"]
+        return tiny or not target.telling or bool(target.uniform_dimensions)
 
     def _evidence(self) -> list[Target]:
         """The tensors that the step is there to compute."""
@@ -221,14 +258,25 @@ class Check:
             return [target for target in self._compared if target.key[0] == "gradient"]
         return [target for target in self._compared if target.key[0] == "output" or target.telling]
 
-    def output_shapes(self) -> dict[str, Shape]:
-        """Of one micro-batch. Call it after `run`."""
-        step = self._one_device.step
-        forward = replace(
-            step.program, step="forward", optimizer=None, micro_batches=step.micro_batches
-        )
-        tensors = OneDevice(replace(step, program=forward), self._kernels).somehow()[0]
-        return {name: values.shape for (kind, name), values in tensors.items() if kind == "output"}
+    def with_batch_effect(self, numerics: Numerics) -> Numerics:
+        """Call it after `run`."""
+        if batch_parts(self.step) == 1:
+            return numerics
+        weights = self._one_device.weights
+        try:
+            effect = batch_effect(self.step, weights, self._precision, self._kernels)
+        except Obstacle as obstacle:
+            note = f"the micro-batches were not compared with the whole batch: {obstacle.reason}"
+            return replace(numerics, notes=(*numerics.notes, note))
+        if effect and effect.factor and not self._trains_on_a_loss():
+            note = f"the micro-batches give {effect.factor:g} times the whole batch's result"
+            return replace(numerics, notes=(*numerics.notes, note))
+        return replace(numerics, batch_effect=effect)
+
+    def _trains_on_a_loss(self) -> bool:
+        """Otherwise the case never chose between a sum and a mean, and a factor is no surprise."""
+        losses = [target.values for target in self._compared if target.key[0] == "loss"]
+        return bool(losses) and all(loss.size == self.step.own_batches for loss in losses)
 
 
 def _comparisons(findings: Sequence[Comparison | Mismatch]) -> tuple[Comparison, ...]:
@@ -248,6 +296,16 @@ _NOTHING_TO_TELL = {
 }
 
 
+_UNSEEN = "so ranks that mixed up their slices would pass"
+_VARY = "give the inputs and parameters an `init` whose values differ"
+_LOSS = f"put a nonlinear layer, such as Sin, before the last sum or at the end, and {_VARY}"
+_ALL_ALIKE = {
+    "forward": (f"each output has one value everywhere, or comes from such data, {_UNSEEN}", _VARY),
+    "grad": (f"each gradient has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
+    "train": (f"each change has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
+}
+
+
 def _narrowest_type(members: Sequence[Member]) -> str:
     models = (member.compiled.model for member in members)
     found = {
@@ -258,23 +316,6 @@ def _narrowest_type(members: Sequence[Member]) -> str:
         if isinstance(type_, TensorType)
     }
     return next((name for name in ("bfloat16", "float16") if name in found), "float32")
-
-
-def _noise(exact: Tensors, coarse: Sequence[Tensors]) -> dict[Key, Array]:
-    """How far each element moves when the graph is evaluated with a few bits less."""
-    noise = {}
-    for key, values in exact.items():
-        runs = [run[key] for run in coarse if run[key].shape == values.shape]
-        moved = np.max([_finite(distance(run, values)) for run in (values, *runs)], axis=0)
-        # Where all is noise, an element that happened to stay put is no more exact than the others.
-        sizes = _finite(np.abs(values.astype(complex)))
-        widespread = values.dtype.kind == "f" and moved.sum() > sizes.sum()
-        noise[key] = np.asarray(np.maximum(moved, moved.max()) if widespread else moved)
-    return noise
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
 
 
 def _overflow(mismatch: Mismatch) -> bool:

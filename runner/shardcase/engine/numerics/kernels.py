@@ -1,5 +1,6 @@
 """MindSpore's CPU kernels, called with the operators and operands of a final graph."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,7 +13,7 @@ from mindspore.common.api import _pynative_executor
 from mindspore.ops.primitive import _run_op
 
 from shardcase.engine import data, devices
-from shardcase.engine.errors import out_of_memory
+from shardcase.engine.errors import Refused, Unreadable, out_of_memory
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.evaluate.graph import ElementType, Node, Opaque, Primitive
 from shardcase.evaluate.stand_ins import STAND_INS, stand_in
@@ -38,23 +39,17 @@ class CpuKernels:
         self._primitives: dict[Primitive, Any] = {}
 
     def __call__(self, node: Node, operands: Sequence[Any]) -> Any:
-        try:
-            if node.op in STAND_INS:
-                self.stood_in.add(node.op)
-                return stand_in(node, read(operands))
+        if node.op in STAND_INS:
+            self.stood_in.add(node.op)
+            return stand_in(node, read(operands))
+        if node.op == "ReduceSum" and operands[3] and not np.size(read(operands[1])):
+            return read(operands[0])  # `skip_mode`, which only a graph's runtime honours
+        if node.op == "BatchMatMul":
+            operands = _same_batches(operands)
+        with failures_as_obstacles(node.op):
             if node.op == "ShapeCalc":
                 return shape_calc(node, read(operands))
-            if node.op == "ReduceSum" and operands[3] and not np.size(read(operands[1])):
-                return read(operands[0])  # `skip_mode`, which only a graph's runtime honours
-            if node.op == "BatchMatMul":
-                operands = _same_batches(operands)
             return self._run(node, operands)
-        except Obstacle:
-            raise
-        except Exception as error:
-            if out_of_memory(error):
-                raise
-            raise kernel_obstacle(error, node.op) from error
 
     def _run(self, node: Node, operands: Sequence[Any]) -> Any:
         if node.primitive not in self._primitives:
@@ -77,7 +72,16 @@ def _call(primitive: Any, arguments: list[Any]) -> Any:
         if function is None or not _lacks_kernel(error):
             raise
     _pynative_executor.clear_res()
-    return function(primitive, arguments)
+    try:
+        return function(primitive, arguments)
+    except (
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:  # C++ leaves no frame to tell by
+        if out_of_memory(error):
+            raise
+        raise _obstacle(error, primitive.name) from error
 
 
 @cache
@@ -91,7 +95,33 @@ def _lacks_kernel(error: BaseException) -> bool:
     return any(sign in str(error) for sign in signs)
 
 
-def kernel_obstacle(error: BaseException, operator: str) -> Obstacle:
+@contextmanager
+def failures_as_obstacles(subject: str) -> Iterator[None]:
+    """What MindSpore fails to run on the CPU says nothing about its parallel compiler.
+
+    An error in our own code passes through.
+    """
+    try:
+        yield
+    except Exception as error:
+        cause = error
+        while isinstance(cause, Refused | Unreadable) and isinstance(cause.__cause__, Exception):
+            cause = cause.__cause__
+        if out_of_memory(cause):
+            raise
+        if isinstance(error, Unreadable) or _came_from_mindspore(cause):
+            raise _obstacle(cause, subject) from error
+        raise cause from cause.__cause__  # a refusal would be laid at the compiler's door
+
+
+def _came_from_mindspore(error: BaseException) -> bool:
+    """Other code, such as numpy or an imported Cell, counts for the package that called it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    packages = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames]
+    return [name for name in packages if name in ("mindspore", "shardcase")][-1:] == ["mindspore"]
+
+
+def _obstacle(error: BaseException, operator: str) -> Obstacle:
     _pynative_executor.clear_res()
     lines = (line.strip() for line in str(error).splitlines())
     reason = next((line for line in lines if line and not line.startswith("-")), "")

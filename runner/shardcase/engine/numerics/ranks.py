@@ -21,11 +21,13 @@ from shardcase.engine.numerics.step import (
     parameter_gradients,
 )
 from shardcase.evaluate.compare import Key, Piece
+from shardcase.evaluate.graph import TensorType, Type
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
-from shardcase.evaluate.pipelines import stale_parameters, with_first_tags
+from shardcase.evaluate.pairing import paired
+from shardcase.evaluate.pipelines import stale_parameters
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
-from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
+from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable, fits
 from shardcase.protocol.program import Program, Ref, Shape
 
 
@@ -72,8 +74,6 @@ class Member:
 
 def member(program: Program, rank: int) -> Member:
     compiled = compile_rank(program, rank)
-    if program.stages > 1:
-        compiled = replace(compiled, model=with_first_tags(compiled.model))
     return Member(rank, compiled, replace(devices.cluster, groups=dict(devices.cluster.groups)))
 
 
@@ -107,6 +107,10 @@ class Ranks:
         kernels: CpuKernels,
     ) -> None:
         self.members = members
+        self.pairing = paired(
+            [member.compiled.model for member in members],
+            [member.cluster.members for member in members],
+        )
         self._step, self._program = step, step.program
         self._weights, self._kernels = weights, kernels
         self._stage_size = max(self._program.device_num // self._program.stages, 1)
@@ -146,7 +150,7 @@ class Ranks:
         }
         return Rank(
             member.number,
-            compiled.model,
+            self.pairing.models[member.number],
             inputs,
             variables,
             member.cluster.members,
@@ -161,16 +165,29 @@ class Ranks:
             part = Slice(whole).rows(self._step.own_batches, member.number)
             return part if self._program.inputs[name].shape else replace(part, shape=())  # type: ignore[union-attr]
         splits = dataset_splits(self._program)[name]
-        if math.prod(splits) == 1:
-            return Slice(whole)
         given = member.compiled.model.main.inputs[list(self._step.inputs).index(name)]
         known_as = given.name.rpartition(":")[2]
+        if self._program.sens == "input" and name == self._program.main.inputs[-1]:
+            return self._sens_slice(member, known_as, whole, given.type)
+        if math.prod(splits) == 1:
+            return Slice(whole)
         if known_as not in member.compiled.layouts:  # this stage makes no use of it
             return on_devices(whole, splits, [(axis,) for axis in range(len(whole))], member.number)
         part = member.parameter_slice(known_as, whole)
         if part.shape != tuple(size // count for size, count in zip(whole, splits, strict=True)):
             raise Obstacle(f"the compiler does not tell which slice of `{name}` each rank gets")
         return part
+
+    def _sens_slice(self, member: Member, known_as: str, whole: Shape, type_: Type) -> Slice:
+        """The compiler cuts the output's gradient as the output, and not as the dataset."""
+        output = str(self._program.main.outputs[0])
+        parts = member.parameter_slice(known_as, whole), member.output_slice(output, whole)
+        for part in parts:
+            if part and isinstance(type_, TensorType) and fits(part.shape, type_.shape):
+                return part
+        name = self._program.main.inputs[-1]
+        reason = f"the compiler does not tell which slice of `{name}` each rank gets"
+        raise Obstacle(reason, "let one `op` layer make the output, or remove `sens`")
 
     def _initial(self, member: Member, name: str, shape: Shape) -> Array:
         if weight := self._weights.get(name):

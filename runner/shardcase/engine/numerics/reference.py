@@ -1,7 +1,6 @@
 """The same net on one device: in PyNative mode, or as a compiled graph through our evaluator."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Protocol
@@ -13,9 +12,9 @@ from mindspore import nn, ops
 from shardcase.engine import data, devices
 from shardcase.engine.allocation import parameters_left_empty
 from shardcase.engine.compile import final_graph
-from shardcase.engine.errors import Refused, Unreadable, out_of_memory, refusals
+from shardcase.engine.errors import refusals
 from shardcase.engine.net import BuiltNet, arguments, build
-from shardcase.engine.numerics.kernels import CpuKernels, kernel_obstacle, on_cpu, to_numpy
+from shardcase.engine.numerics.kernels import CpuKernels, failures_as_obstacles, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
     Inputs,
     Step,
@@ -32,10 +31,13 @@ from shardcase.evaluate.compare import Key
 from shardcase.evaluate.graph import Model
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
-from shardcase.evaluate.rounding import as_typed
+from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
+from shardcase.evaluate.slices import distance
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
 from shardcase.protocol.program import Plain
 
+_SUBJECT = "the unsharded net"
+Tensors = Mapping[Key, Array]
 Observer = Callable[[str, Rank, Any], None]
 """Gets a layer's path, the rank, and a value that it computes in that layer."""
 
@@ -64,19 +66,24 @@ class _Device(Protocol):
 
 
 class OneDevice:
-    def __init__(self, step: Step, kernels: CpuKernels) -> None:
+    def __init__(
+        self, step: Step, kernels: CpuKernels, weights: Mapping[str, Weight] | None = None
+    ) -> None:
+        """`weights` are those of another copy of the net, to start from."""
         self.step = step
         self._kernels = kernels
         self._program = unsharded(step.program, step.turns()[0])
-        with on_cpu(), _excused():
+        with on_cpu(), failures_as_obstacles(_SUBJECT):
             self._net = build(self._program, with_data=True)
             self.weights = dict(_weights(self._net))
             """By MindSpore's name."""
+        if weights:
+            self.weights = {name: weights.get(name, own) for name, own in self.weights.items()}
 
-    def somehow(self) -> tuple[dict[Key, Array], bool]:
+    def run(self) -> tuple[dict[Key, Array], bool]:
         """The step's tensors, and whether MindSpore made them without our evaluator. Works once."""
         try:
-            with on_cpu(), _excused():
+            with on_cpu(), failures_as_obstacles(_SUBJECT):
                 return self._run(_Eager(self._net, self.step, self.weights)), True
         except Obstacle:
             return self.evaluated(as_typed), False
@@ -102,8 +109,10 @@ class OneDevice:
         turns = [dict(named(program, result)) for result in results]
         tensors = {key: self._gathered(key, [turn[key] for turn in turns]) for key in turns[0]}
         if program.step == "grad":
-            for name, values in parameter_gradients(program, self._net, results[0]):
-                tensors["gradient", self.weights[name].path] = self._combined(name, [values])
+            shares = [dict(parameter_gradients(program, self._net, result)) for result in results]
+            for name in shares[0]:
+                combined = self._combined(name, [share[name] for share in shares])
+                tensors["gradient", self.weights[name].path] = combined
         for name, values in device.values().items():
             if (weight := self.weights[name]).compared:
                 tensors["change", weight.path] = change(weight.values, values)
@@ -131,7 +140,7 @@ class OneDevice:
     @cached_property
     def _graphs(self) -> "_Graphs":
         devices.become(0, {}, self._program.soc)
-        with _excused():
+        with failures_as_obstacles(_SUBJECT):
             net = build(self._program)
             if self._program.step != "train":
                 return _Graphs(_compiled(net.step, arguments(self._program)), net)
@@ -139,6 +148,25 @@ class OneDevice:
             gradients = [ms.Tensor(np.zeros(w.shape), w.dtype) for w in net.step.weights]
             graphs.update = _compiled(_Update(net.step), gradients)
             return graphs
+
+
+def rounding_noise(one_device: OneDevice, exact: Tensors | None = None) -> dict[Key, Array]:
+    """How far each element moves when the graph is evaluated with a few bits less."""
+    exact = exact or one_device.evaluated(as_float32)
+    coarse = [one_device.evaluated(rounding) for rounding in COARSE]
+    noise = {}
+    for key, values in exact.items():
+        runs = [run[key] for run in coarse if run[key].shape == values.shape]
+        moved = np.max([finite(distance(run, values)) for run in (values, *runs)], axis=0)
+        # Where all is noise, an element that happened to stay put is no more exact than the others.
+        sizes = finite(np.abs(values.astype(complex)))
+        widespread = values.dtype.kind == "f" and moved.sum() > sizes.sum()
+        noise[key] = np.asarray(np.maximum(moved, moved.max()) if widespread else moved)
+    return noise
+
+
+def finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
 
 
 def change(before: Array, after: Array) -> Array:
@@ -274,17 +302,3 @@ def _initialised_by_case(net: BuiltNet, path: str) -> bool:
 
 def _type_name(parameter: Any) -> str:
     return str(parameter.dtype).lower()
-
-
-@contextmanager
-def _excused() -> Iterator[None]:
-    """Whatever goes wrong on one device says nothing about the parallel compiler."""
-    try:
-        yield
-    except Obstacle:
-        raise
-    except Exception as error:
-        if out_of_memory(error):
-            raise
-        cause = error.__cause__ if isinstance(error, Refused | Unreadable) else error
-        raise kernel_obstacle(cause or error, "the unsharded net") from error

@@ -1,0 +1,225 @@
+"""The same program with random weights on its way out, so that its gradients vary.
+
+A step differentiates the plain sum of the output. Every element then gets the same gradient, and
+one that goes to the wrong place does not show.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardcase.engine.errors import Refused, Unreadable
+from shardcase.engine.numerics.batches import batch_parts
+from shardcase.engine.numerics.kernels import CpuKernels
+from shardcase.engine.numerics.ranks import Member, member
+from shardcase.engine.numerics.reference import OneDevice
+from shardcase.engine.numerics.step import Step, unsharded
+from shardcase.evaluate.values import Array, Obstacle
+from shardcase.protocol.numerics import Mismatch, Numerics
+from shardcase.protocol.program import (
+    Cell,
+    Layer,
+    ListOf,
+    Program,
+    Ref,
+    Tensor,
+    Value,
+    refs,
+)
+
+
+@dataclass(frozen=True)
+class Weighted:
+    program: Program
+    members: Sequence[Member]
+    origins: Mapping[str, str]
+    """For each added layer, the user's layer that it belongs to."""
+
+    def in_users_names(self, numerics: Numerics) -> Numerics:
+        def name(text: Any) -> Any:
+            return self.origins.get(text, text)
+
+        def renamed(mismatch: Mismatch) -> Mismatch:
+            return replace(mismatch, name=name(mismatch.name))
+
+        stall = numerics.stall
+        if stall:
+            stall = replace(
+                stall, waits=tuple(replace(w, layer=name(w.layer)) for w in stall.waits)
+            )
+        return replace(
+            numerics,
+            compared=tuple(replace(item, name=name(item.name)) for item in numerics.compared),
+            mismatches=tuple(map(renamed, numerics.mismatches)),
+            divergence=renamed(numerics.divergence) if numerics.divergence else None,
+            stall=stall,
+            layer=name(numerics.layer),
+        )
+
+
+def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weighted:
+    """Raises Obstacle."""
+    program = step.program
+    weigher = _Weigher(program, members, _values(step, kernels))
+    if not weigher.origins:
+        raise Obstacle(
+            "they need an output of several floats, or a loss that an `op` or `fn` layer makes "
+            "outside any cell"
+        )
+    changed = replace(program, main=weigher.main)
+    if program.parallel.get("parallel_mode") == "auto_parallel":
+        attempts = [changed, _without_search(changed, members)]
+    else:
+        attempts = [changed]
+    for attempt in attempts:
+        try:
+            others = [member(attempt, rank) for rank in range(program.device_num)]
+        except (Refused, Unreadable):
+            raise Obstacle("MindSpore does not compile the net with them") from None
+        if all(
+            plain.compiled.plan.strategies.items() <= other.compiled.plan.strategies.items()
+            for plain, other in zip(members, others, strict=True)
+        ):
+            return Weighted(attempt, others, weigher.origins)
+    raise Obstacle("with them, MindSpore chooses other strategies")
+
+
+class _Weigher:
+    """Weights each output; for a single number, the tensors that it was reduced from."""
+
+    def __init__(
+        self, program: Program, members: Sequence[Member], values: Mapping[str, Array]
+    ) -> None:
+        self._main, self._members, self._values = program.main, members, values
+        self._consts, self._layers = dict(self._main.consts), dict[str, Layer]()
+        self.origins: dict[str, str] = {}
+        outputs = [leaf for ref in self._main.outputs for leaf in self._leaves(ref)]
+        reducing = self._single_numbers(outputs)
+        for name, layer in self._main.layers.items():
+            self._layers[name] = (
+                self._with_weighted_args(name, layer) if name in reducing else layer
+            )
+        if any(map(self._is_wide, outputs)):
+            outputs = [self._weigh(ref, ref.name) if self._is_wide(ref) else ref for ref in outputs]
+        else:
+            outputs = list(self._main.outputs)
+        self.main = replace(
+            self._main, consts=self._consts, layers=self._layers, outputs=tuple(outputs)
+        )
+
+    def _leaves(self, ref: Ref) -> Iterator[Ref]:
+        for name in self._values:
+            if name == str(ref) or name.startswith(f"{ref}."):
+                yield Ref(ref.name, tuple(map(int, name.split(".")[1:])))
+
+    def _is_wide(self, ref: Ref) -> bool:
+        values = self._values.get(str(ref))
+        return values is not None and values.dtype.kind == "f" and values.size > 1
+
+    def _single_numbers(self, outputs: Sequence[Ref]) -> set[str]:
+        """The layers that give one number, which stays one all the way to an output."""
+        found, pending = set(), list(outputs)
+        while pending:
+            ref = pending.pop()
+            values, layer = self._values.get(str(ref)), self._main.layers.get(ref.name)
+            if layer and values is not None and values.size == 1 and ref.name not in found:
+                found.add(ref.name)
+                pending += refs(layer.args)
+        return found
+
+    def _with_weighted_args(self, name: str, layer: Layer) -> Layer:
+        """Only the first tensor: the others of a loss are labels, which may have a narrow range."""
+        first = next(filter(self._is_wide, refs(layer.args)), None)
+        # Weights in front of a whole cell would vary the gradient only after it has left the cell.
+        if first is None or layer.kind not in ("op", "fn"):
+            return layer
+        product = self._weigh(first, name, self._split_like(name, layer, first))
+        return replace(layer, args=tuple(_swapped(item, first, product) for item in layer.args))
+
+    def _split_like(self, name: str, layer: Layer, operand: Ref) -> dict[str, Any]:
+        """As the layer takes its operand, so that the same data moves on the way there."""
+        place: dict[str, Any] = {"segment": layer.segment}
+        if isinstance(layer.stage, int):
+            place["stage"] = layer.stage
+        if layer.kind != "op" or layer.args[0] != operand:
+            return place
+        if layer.layout:
+            mesh = layer.meshes[0] if layer.meshes else layer.mesh
+            return place | {"strategy": None, "layout": (layer.layout[0],) * 2, "mesh": mesh}
+        applied = (item.compiled.plan.strategies.get(name) for item in self._members)
+        strategy = next(filter(None, applied), None)
+        if strategy and len(strategy[0]) == self._values[str(operand)].ndim:
+            return place | {"strategy": (strategy[0],) * 2}
+        return place
+
+    def _weigh(self, ref: Ref, origin: str, settings: Mapping[str, Any] | None = None) -> Ref:
+        shape, number = self._values[str(ref)].shape, len(self.origins)
+        name, weights = f"(weighted {number})", f"(random weights {number})"
+        self._consts[weights] = Tensor(shape)
+        product = Layer("op", "Mul", (ref, Ref(weights)), strategy=((1,) * len(shape),) * 2)
+        self._layers[name] = replace(product, **(settings or {}))
+        self.origins[name] = origin
+        return Ref(name)
+
+
+def _swapped(value: Value, old: Ref, new: Ref) -> Value:
+    match value:
+        case tuple():
+            return tuple(_swapped(item, old, new) for item in value)
+        case ListOf(items):
+            return ListOf(tuple(_swapped(item, old, new) for item in items))
+    return new if value == old else value
+
+
+def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:
+    """What the main cell's outputs and operands hold, for one call of the net on one device."""
+    program, main = step.program, step.program.main
+    inputs = replace(step, program=replace(program, micro_batches=batch_parts(step))).turns()[0]
+    plain = unsharded(program, inputs)
+    if program.sens == "input":
+        *kept, sens = main.inputs
+        inputs.pop(sens, None)
+        plain = replace(
+            plain,
+            inputs={name: plain.inputs[name] for name in kept},
+            main=replace(plain.main, inputs=tuple(kept)),
+        )
+    operands = (ref for layer in main.layers.values() for ref in refs(layer.args))
+    wanted = dict.fromkeys([*main.outputs, *(r for r in operands if r.name not in main.consts)])
+    forward = replace(
+        plain,
+        main=replace(plain.main, outputs=tuple(wanted)),
+        step="forward",
+        optimizer=None,
+        sens=None,
+        interleave=None,
+    )
+    tensors, _ = OneDevice(Step(forward, inputs), kernels).run()
+    return {name: values for (kind, name), values in tensors.items() if kind == "output"}
+
+
+def _without_search(program: Program, members: Sequence[Member]) -> Program:
+    """With the strategies that the search found written out."""
+    found = {
+        id(built.layer): strategy
+        for compiled in (item.compiled for item in members)
+        for path, built in compiled.net.parts.layers.items()
+        if built.layer.kind == "op" and (strategy := compiled.plan.strategies.get(path))
+    }
+    applied = {path: s for item in members for path, s in item.compiled.plan.strategies.items()}
+
+    def pinned(cell: Cell, by_name: Mapping[str, Any]) -> Cell:
+        layers = {
+            name: replace(layer, strategy=by_name.get(name) or found.get(id(layer), layer.strategy))
+            if layer.kind == "op" and not layer.layout
+            else layer
+            for name, layer in cell.layers.items()
+        }
+        return replace(cell, layers=layers)
+
+    return replace(
+        program,
+        main=pinned(program.main, applied),
+        cells={key: pinned(cell, {}) for key, cell in program.cells.items()},
+        parallel={**program.parallel, "parallel_mode": "semi_auto_parallel"},
+    )
