@@ -157,7 +157,7 @@ def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> No
             fix = "name one under `ops.`, `mint.` or `Tensor.`, such as `ops.softmax`"
             findings.error(keys, f"`{target}` is not a public function of MindSpore's", fix)
     elif kind != "cell" and not target.isidentifier():
-        bare = re.fullmatch(r"(?:\w+\.)*(\w+)(?:\(.*\))?", target)
+        bare = re.fullmatch(r"(?:\w+\.)*(\w+)(?:\(.*\))?", target.strip(" ."))
         fix = f"write `{bare[1]}`" if bare else "write the bare name; keywords go under `attrs`"
         findings.error(keys, f"`{target}` is not the name of a class", fix)
 

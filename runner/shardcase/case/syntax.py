@@ -60,6 +60,10 @@ def syntax_problems(error: Exception, text: Text, part: str) -> list[Problem]:
     if "nesting" in cause:  # libyaml looks ahead, and so meets its own limit before ours
         return [Problem(TOO_DEEP, text.place(mark.line, mark.column), "flatten it")]
     parsed = Text(text.file, part)
+    for number in range(max(mark.line - 3, 0), mark.line + 1):
+        if (above := parsed.line(number)).lstrip().startswith(("//", "/*")):
+            place = text.place(number, above.index("/"))
+            return [Problem("YAML and JSON have no such comment", place, "start it with `#`")]
     for number in range(max(mark.line - _MOST_TRIALS, 0), mark.line + 1):
         if odd := _ODD_INDENT.match(parsed.line(number)):
             return [Problem(NOT_AN_INDENT, text.place(number, odd.start(1)), retype(odd[1]))]

@@ -1,5 +1,6 @@
 """Reading data into a model, with every mistake reported and the rest kept for later checks."""
 
+import re
 import typing
 from dataclasses import dataclass
 from functools import cache
@@ -206,6 +207,10 @@ def _advice(spot: _Spot, value: Any, findings: Findings) -> str:
         ]
         if bool in spot.types and is_boolean_word(value):
             return "write `true` or `false`"
+        if (int in spot.types or float in spot.types) and re.fullmatch(
+            r"-?[0-9]+(\.[0-9]+)?", value
+        ):
+            return "write it without quotes"
         if "$" not in value and int in spot.types and value.isidentifier() and not words:
             return f"a var is written `${value}`"
         known = [str(word) for word in words if word]

@@ -99,7 +99,9 @@ def _string(text: str, keys: Keys, findings: Findings) -> str:
 def check_spelling(name: str, keys: Keys, findings: Findings, *, at_key: bool = False) -> None:
     """For a name that only MindSpore can look up."""
     if is_mistyped(name):
-        findings.error(keys, f"MindSpore knows no `{name}`", retype(name), at_key=at_key)
+        findings.error(
+            keys, f"the name `{name}` must be written in ASCII", retype(name), at_key=at_key
+        )
 
 
 def literals(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[str, Value]:
