@@ -29,10 +29,6 @@ def with_layers(program: Program, edited: Callable[[Layer], Layer]) -> Program:
     )
 
 
-def with_layer(program: Program, old: Layer, new: Layer) -> Program:
-    return with_layers(program, lambda layer: new if layer is old else layer)
-
-
 def with_lazy_net(program: Program, lazy: bool = True) -> Program:
     return replace(program, main=replace(program.main, lazy_inline=lazy))
 

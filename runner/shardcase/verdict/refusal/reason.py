@@ -50,4 +50,5 @@ def _telling(log: Iterable[str]) -> list[str]:
 
 def _plain(line: str) -> str:
     """The numbers in operator names differ with the order of compiles."""
+    line = re.sub(r" node: ?@\w*shardcase_cell_.*", "", line)  # a node of the generated code
     return re.sub(r"(?<=[A-Za-z\d]Info)\d+", "", line).replace("[const vector]", "")

@@ -11,7 +11,7 @@ from shardcase.protocol.answers import Refusal
 from shardcase.protocol.plan import LayerPlan, Operand
 from shardcase.protocol.program import Layer, ListOf, Operation, Program, Ref, Strategy, Value
 from shardcase.verdict.paths import layers_by_path
-from shardcase.verdict.refusal.edits import with_layer
+from shardcase.verdict.variants import with_layer
 from shardcase.verdict.warnings import written_strategy
 from shardcase.verdict.words import listed, written
 
@@ -104,7 +104,7 @@ class Site:
         return None if layout is None else replace(layer, layout=layout)
 
     def program_with(self, layer: Layer) -> Program:
-        return with_layer(self.program, self.layer, layer)
+        return with_layer(self.program, self.layer, **vars(layer))
 
 
 def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:

@@ -14,11 +14,11 @@ from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
 from shardcase.verdict.refusal.edits import (
     one_then_all,
     with_cells,
-    with_layer,
     with_layers,
     with_lazy_net,
 )
 from shardcase.verdict.refusal.site import Site, is_flat
+from shardcase.verdict.variants import with_layer
 from shardcase.verdict.words import listed, written
 
 _OTHER_OPTIMIZERS = ("AdamWeightDecay", "SGD")
@@ -141,7 +141,7 @@ def _split_layers(case: Case, paths: Iterable[str]) -> Iterator[Diagnosis]:
         if layer.kind != "op" or not layer.strategy or not is_flat(layer.strategy):
             continue
         unsplit = tuple((1,) * len(splits) for splits in layer.strategy)
-        edited = with_layer(case.program, layer, replace(layer, strategy=unsplit))
+        edited = with_layer(case.program, layer, strategy=unsplit)
         edit = Edit(edited, f"the case compiles with {written(unsplit)}")
         what = f"the strategy {written(layer.strategy)} of layer `{path}`"
         yield _suspect(case.program, what, (*case.source.layer_keys(path), "strategy"), edit)

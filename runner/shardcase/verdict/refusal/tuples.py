@@ -9,8 +9,9 @@ from shardcase.protocol.answers import Refusal
 from shardcase.protocol.program import Layer, ListOf, Ref, refs
 from shardcase.verdict.paths import cell_of, layers_by_path
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
-from shardcase.verdict.refusal.edits import one_then_all, with_first_outputs, with_layer
+from shardcase.verdict.refusal.edits import one_then_all, with_first_outputs
 from shardcase.verdict.refusal.site import Site
+from shardcase.verdict.variants import with_layer
 from shardcase.verdict.words import listed, written
 
 _GOT_A_TUPLE = re.compile(r"Tuple\[Tensor|AbstractTuple|'[Tt]uple' object")
@@ -59,7 +60,7 @@ def _in_layer(case: Case, path: str, layer: Layer, said: bool) -> Iterator[Diagn
         message = f"layer `{path}` needs one tensor, but gets a tuple of outputs from {names}"
         fix = f"write {listed([f'`{ref}.0`' for ref in chosen])} for the first output"
         args = tuple(with_first_outputs(argument, chosen) for argument in layer.args)
-        edit = Edit(with_layer(program, layer, replace(layer, args=args)), fix)
+        edit = Edit(with_layer(program, layer, args=args), fix)
         at = [index for index, argument in enumerate(layer.args) if argument == chosen[0]]
         keys: Keys = ("expr",) if layer.kind == "expr" else ("args", *at[:1])
         yield Diagnosis(
