@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from shardcase.protocol.control import USER_VARIABLE_PREFIX
+
 PATIENCE = 120
 """Seconds. Only a broken run waits this long, however loaded the machine is."""
 
@@ -114,10 +116,11 @@ class Project:
         return {str(path.relative_to(self.folder)) for path in self.folder.rglob("*")}
 
     def processes(self):
+        names = ("PROJECT_OF_TEST", f"{USER_VARIABLE_PREFIX}PROJECT_OF_TEST")
         return [
             process
             for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get("PROJECT_OF_TEST") == self.env["PROJECT_OF_TEST"]
+            if self.env["PROJECT_OF_TEST"] in map((process.info["environ"] or {}).get, names)
         ]
 
     def wait_until(self, condition):

@@ -125,6 +125,12 @@ def test_keys_follow_the_variables_that_mindspore_gets(
     assert (Cache(tmp_path, installed).key("a") == cache.key("a")) == same
 
 
+def test_a_reply_made_under_other_variables_is_not_kept(judge_with, monkeypatch):
+    judge_with(MLP, cache=None)  # the workers start with the variables of before
+    monkeypatch.setenv("LD_LIBRARY_PATH", "other")
+    assert [judge_with(MLP).cached for _ in range(2)] == [False, False]
+
+
 def test_other_code_of_ours_has_other_keys(cache, tmp_path, installed, monkeypatch):
     monkeypatch.setattr(cache_module, "hash_of_our_code", lambda: "other")
     assert Cache(tmp_path, installed).key("a") != cache.key("a")

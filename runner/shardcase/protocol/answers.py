@@ -104,3 +104,5 @@ class Reply(Message):
     cached: bool = False
     log: tuple[str, ...] = ()
     """All that the worker printed, if that was asked for."""
+    environment: str = ""
+    """The fingerprint of the variables that MindSpore had."""

@@ -57,6 +57,8 @@ class Cache:
     def put(self, key: str, reply: Reply) -> None:
         if isinstance(reply.answer, Crash | Timeout):  # these depend on the machine and its load
             return
+        if reply.environment not in ("", self._environment):  # as from a Dask worker
+            return
         text, path = encode(replace(reply, log=())), self._path(key)
         with contextlib.suppress(OSError):
             if not (self._prepared and self._folder.is_dir()):

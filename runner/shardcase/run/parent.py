@@ -29,6 +29,7 @@ class Parent:
         self._ready = False
         self._failure = ""
         self.lost = False
+        self.environment = environment.fingerprint()
         self.scratch = scratch.choose()
         self._log = Log()
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

@@ -77,7 +77,13 @@ class Worker:
         elif isinstance(answer, Crash):
             answer = replace(answer, log=lines[-_CRASH_LOG_LINES:] + answer.log)
         self._jobs += 1
-        return Reply(answer, seconds, alone=self._jobs == 1, log=lines if request.log else ())
+        return Reply(
+            answer,
+            seconds,
+            alone=self._jobs == 1,
+            log=lines if request.log else (),
+            environment=self._parent.environment,
+        )
 
     def fit_for_more(self, reply: Reply) -> bool:
         """A compile that did not reach its end may have left anything behind."""

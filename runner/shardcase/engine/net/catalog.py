@@ -16,20 +16,6 @@ from shardcase.engine.net.virtual_loss import VirtualLoss
 
 OLD_NAMES = {"GatherV2": "Gather", "TensorAdd": "Add", "ReLUV2": "ReLU"}
 
-# These load a library, evaluate text or write where their arguments say.
-RUNS_CODE = frozenset(
-    {
-        "Custom",
-        "CustomExt",
-        "DumpGradient",
-        "GraphCell",
-        "PyExecute",
-        "PyFunc",
-        "PyInterpret",
-        "TensorDump",
-    }
-)
-
 _FUNCTION_MODULES = {"ops": ops, "mint": mint, "mint.nn.functional": mint.nn.functional}
 # Where the functions that only compute are defined. Others make operators, dump or communicate.
 _COMPUTING = (

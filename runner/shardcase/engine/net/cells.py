@@ -183,7 +183,7 @@ class Builder:
         elif layer.kind == "fn":
             result = _function_call(layer, body, operands)
         elif layer.kind == "op":
-            result = f"{body.member(layers.primitive(layer), OPERATOR)}({arguments})"
+            result = f"{body.member(layers.primitive(layer, path), OPERATOR)}({arguments})"
             if layer.target == "ReLUV2":
                 result += f", {body.member(layers.relu_mask(layer), 'mask')}({arguments}, 0)"
         else:

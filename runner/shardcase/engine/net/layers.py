@@ -21,7 +21,7 @@ from shardcase.protocol.answers import Remark
 from shardcase.protocol.program import Layer, Layout, Program, Strategy
 
 
-def primitive(layer: Layer, path: str | None = None) -> Any:
+def primitive(layer: Layer, path: str) -> Any:
     inputs, outputs = strategies(layer)
     if layer.target == "Reshard":
         return _reshard(inputs)

@@ -36,7 +36,7 @@ def is_unsafe(factory: Any) -> bool:
     if factory.__name__ in _ONLY_PRINT:
         return False
     return any(
-        _unsafe_name(part.__name__) or part.__module__.rpartition(".")[2] in _MODULES
+        is_unsafe_name(part.__name__) or part.__module__.rpartition(".")[2] in _MODULES
         for part in getattr(factory, "__mro__", [factory])
     ) or any(map(_unsafe_key, _required_parameters(factory)))
 
@@ -47,16 +47,16 @@ def is_unsafe_primitive(primitive: Any) -> bool:
         return False
     operands = primitive.attrs.get("input_names", ())
     return (
-        _unsafe_name(primitive.name)
+        is_unsafe_name(primitive.name)
         or bool(primitive.attrs.get("side_effect_io"))
         or any(map(_unsafe_key, (*primitive.attrs, *operands)))
     )
 
 
-def check_built(primitive: Any, target: str, layer: str | None, key: str) -> None:
+def check_built(primitive: Any, target: str, layer: str, key: str) -> None:
     """Raises ProgramError. `target` is what the case wrote under `key`."""
     if is_unsafe_primitive(primitive):
-        raise ProgramError(forbidden(target, (key,) if layer else (), layer))
+        raise ProgramError(forbidden(target, (key,), layer))
 
 
 def forbidden(name: str, keys: Keys, layer: str | None = None) -> Remark:
@@ -85,7 +85,7 @@ def outside_paths(value: Any, keys: Keys) -> Iterator[Remark]:
                 yield from outside_paths(item, keys)
 
 
-def _unsafe_name(name: str) -> bool:
+def is_unsafe_name(name: str) -> bool:
     return bool(_words(name) & _NAME_WORDS)
 
 

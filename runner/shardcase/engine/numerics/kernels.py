@@ -14,6 +14,7 @@ from mindspore.ops.primitive import _run_op
 
 from shardcase.engine import data, devices
 from shardcase.engine.errors import Refused, Unreadable, out_of_memory
+from shardcase.engine.net import safety
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.evaluate.graph import ElementType, Node, Opaque, Primitive
 from shardcase.evaluate.stand_ins import STAND_INS, stand_in
@@ -53,6 +54,8 @@ class CpuKernels:
 
     def _run(self, node: Node, operands: Sequence[Any]) -> Any:
         if node.primitive not in self._primitives:
+            if safety.is_unsafe_name(node.op):  # such as a PyExecute that the compiler has added
+                raise Obstacle(f"{node.op} can run code or use files, so it is not executed")
             self._primitives[node.primitive] = _primitive(node.primitive)
         primitive = self._primitives[node.primitive]
         arguments = [to_mindspore(operand) for operand in operands]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from shardcase.engine.net import catalog
+from shardcase.engine.net import catalog, safety
 from shardcase.engine.net.layers import inner_primitives
 from shardcase.engine.trace.graph import UntraceableError
 from shardcase.engine.trace.literals import literal
@@ -34,7 +34,7 @@ def operator_layer(primitive: Any) -> Layer:
         raise UntraceableError(
             f"uses `{primitive.name}`, which is not one of MindSpore's operators"
         )
-    if name in catalog.RUNS_CODE:
+    if safety.is_unsafe(found):
         raise UntraceableError(f"uses `{name}`, which can run code or write files")
     if name == "Reshard":
         return _with_layouts(Layer("op", name), {"in_layout": primitive.attrs["in_layout"]})
