@@ -74,6 +74,15 @@ cases:
       all_reduce_fusion_config: [1, 2]
       comm_fusion: {allreduce: {mode: index, config: [1, 2]}, reducescatter: {mode: auto}}
     step: train
+  list-operand:
+    mesh: {dp: 8}
+    layers:
+      z:
+        op: AddN
+        args: [[y, y]]
+        prim_attrs: {self_define_shard: true}
+        layout: [[[dp, null], [dp, null]]]
+        out_layout: [[dp, null]]
   search-settings:
     parallel: {parallel_mode: auto_parallel}
     search: {costmodel_beta: 400, rp_matmul_mem_coef: 1024, run_phase: 1, algo_approxi_epsilon: 1}

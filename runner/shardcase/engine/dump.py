@@ -64,9 +64,11 @@ class DumpedNode:
         return _numbers(found[1]) if found else None
 
     def layouts(self, name: str) -> list[tuple[Any, Any]]:
-        """For each operand under `in_layout` or `out_layout`, its device matrix and tensor map."""
-        group = re.search(rf"[{{ ]{name}: \((.*?\}})\)+[,}}]", self.text)
+        """For each tensor under `in_layout` or `out_layout`, its device matrix and tensor map."""
+        group = re.search(rf"[{{ ]{name}: \(((?:[(), ]*\{{[^{{}}]*\}})+)", self.text)
         pairs = _LAYOUT.findall(group[1]) if group else []
+        if group and "({" in group[1]:  # with lists of tensors, a `None` operand has a layout too
+            pairs = [(matrix, tensor_map) for matrix, tensor_map in pairs if tensor_map != "()"]
         return [(_numbers(matrix), _numbers(tensor_map)) for matrix, tensor_map in pairs]
 
 

@@ -11,6 +11,7 @@ from shardcase.engine.dump import DumpedNode, read_dump
 from shardcase.engine.net.cells import OPERATOR
 from shardcase.engine.scopes import Scopes
 from shardcase.evaluate.graph import TensorType
+from shardcase.protocol.layouts import tensor_splits
 from shardcase.protocol.plan import LayerPlan, Operand
 from shardcase.protocol.program import Shape, Strategy
 
@@ -58,6 +59,7 @@ def sharded_layers(
             layers[path] = _placed_by_parameter(layers[path], scopes, parameter_layouts)
         applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
         strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
+        strategy = strategy or _with_lists(node) or strategy
         if strategy is None and not sharded:  # replaced by what its layout called for
             strategy = _by_layout(node)
         if strategy is not None:
@@ -98,6 +100,12 @@ def _strategy(node: DumpedNode) -> Strategy | None:
     if any(applied or ()) or node.attribute("device_matrix") is None:
         return applied
     return _by_layout(node) or applied
+
+
+def _with_lists(node: DumpedNode) -> Strategy | None:
+    """MindSpore reports `()` for a strategy with a list of tensors. No search can override one."""
+    written = node.attribute("in_strategy")
+    return None if _flat(written) == written else tensor_splits(written)
 
 
 def _by_layout(node: DumpedNode) -> Strategy | None:

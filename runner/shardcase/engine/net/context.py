@@ -14,21 +14,16 @@ from shardcase.engine import data
 from shardcase.engine.errors import ProgramError, did_you_mean
 from shardcase.engine.net.layers import layouts
 from shardcase.protocol.answers import Remark
+from shardcase.protocol.layouts import slices
 from shardcase.protocol.program import Dynamic, Plain, Program, Shape, Tensor
+from shardcase.protocol.settings import plain_keywords
 
 
 def context_keywords(program: Program) -> dict[str, Any]:
     """For `set_auto_parallel_context`."""
-    keywords = {name: _with_lists(value) for name, value in program.parallel.items()}
-    for fusion in keywords.get("comm_fusion", {}).values():
-        if isinstance(fusion, dict):  # MindSpore wants the key in every mode
-            fusion.setdefault("config", None)
-    if "dataset_strategy" in keywords:
-        written = program.parallel["dataset_strategy"]
-        by_layout = isinstance(written, Mapping)
-        keywords["dataset_strategy"] = (
-            layouts(written["mesh"], written["layout"]) if by_layout else written
-        )
+    keywords = plain_keywords(program.parallel)
+    if isinstance(written := keywords.get("dataset_strategy"), Mapping):
+        keywords["dataset_strategy"] = layouts(written["mesh"], written["layout"])
     return keywords
 
 
@@ -78,7 +73,7 @@ def dataset_splits(program: Program) -> dict[str, Shape]:
         return {name: whole and (devices, *whole[1:]) for name, whole in splits.items()}
     if isinstance(strategy, Mapping):
         mesh = strategy["mesh"]
-        strategy = [[_size(mesh, axes) for axes in operand] for operand in strategy["layout"]]
+        strategy = [slices(mesh, operand) for operand in strategy["layout"]]
     for name, written in zip(tensors, strategy, strict=False):
         if len(written) == len(splits[name]):  # any other length is the compiler's to refuse
             splits[name] = tuple(written)
@@ -113,15 +108,3 @@ def _slice_shape(name: str, tensor: Tensor, splits: Shape) -> tuple[int | Dynami
             fix = "shapes are global: write the whole batch, or change `dataset_strategy`"
             raise ProgramError(Remark(message, keys=("inputs", name), fix=fix))
     return tuple(shape)
-
-
-def _size(mesh: Mapping[str, int], axes: str | tuple[str, ...] | None) -> int:
-    names = (axes,) if isinstance(axes, str) else axes or ()
-    return math.prod(mesh.get(name, 1) for name in names)
-
-
-def _with_lists(value: Any) -> Any:
-    """MindSpore checks the sequences inside its settings for `list`."""
-    if isinstance(value, dict):
-        return {key: _with_lists(item) for key, item in value.items()}
-    return [_with_lists(item) for item in value] if isinstance(value, tuple) else value

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import repeat
 from typing import Any
 
 import mindspore as ms
@@ -18,7 +17,8 @@ from shardcase.engine.errors import (
 )
 from shardcase.engine.net import catalog, safety
 from shardcase.protocol.answers import Remark
-from shardcase.protocol.program import Layer, Layout, Program, Strategy
+from shardcase.protocol.layouts import map_layouts
+from shardcase.protocol.program import Layer, Layout, Program
 
 
 def primitive(layer: Layer, path: str) -> Any:
@@ -37,14 +37,16 @@ def primitive(layer: Layer, path: str) -> Any:
 
 def strategies(layer: Layer) -> tuple[Any, Any]:
     """The two arguments of `shard`."""
-    meshes = iter(layer.meshes) if layer.meshes else repeat(layer.mesh)
 
-    def written(layout: Layout | None, strategy: Strategy | None) -> Any:
-        if layout is None:
-            return strategy
-        return tuple(layouts(next(meshes), (operand,))[0] for operand in layout)
+    def one(mesh: Mapping[str, int], axes: Any) -> Any:
+        return layouts(mesh, (axes,))[0]
 
-    return written(layer.layout, layer.strategy), written(layer.out_layout, layer.out_strategy)
+    return (
+        layer.strategy if layer.layout is None else tuple(map_layouts(layer, "layout", one)),
+        layer.out_strategy
+        if layer.out_layout is None
+        else tuple(map_layouts(layer, "out_layout", one)),
+    )
 
 
 def _reshard(layout: Any) -> Any:

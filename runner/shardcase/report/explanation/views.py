@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from shardcase.protocol.layouts import tensor_splits
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan
 from shardcase.protocol.program import Shape
 from shardcase.report import notation
@@ -157,16 +158,13 @@ def _layer(
         stage=stage,
         written=written,
         applied="" if applied is None else nested(applied),
-        overridden=None not in (strategy, applied) and _splits(strategy) != _splits(applied),
+        overridden=strategy is not None
+        and applied is not None
+        and tensor_splits(strategy) != tensor_splits(applied),
         repeated=_repeated(devices) if devices and devices.repeats > 1 else "",
         operands=() if has_parts else tuple(_operands(path, placement)),
         collectives=collectives,
     )
-
-
-def _splits(strategy: object) -> list[object]:
-    """The compiler adds an empty entry for each operand that is a number."""
-    return [entry for entry in strategy if entry] if isinstance(strategy, tuple) else []
 
 
 def _repeated(devices: Devices) -> str:
