@@ -171,8 +171,7 @@ def test_what_the_compiler_silently_ignores_is_a_warning(judge):
     (idle,) = judge(text).warnings
     assert "parallel_optimizer_threshold: 0" in idle.fix
 
-    (switch,) = judge(MLP + "speed_up: {enable_begin_end_inline_opt: true}").warnings
-    assert "GE back end" in switch.message
+    assert not judge(MLP + "speed_up: {enable_begin_end_inline_opt: true}").warnings
 
 
 def test_strict_fails_on_a_warning(session):

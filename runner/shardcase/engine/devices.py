@@ -76,6 +76,7 @@ def use_virtual_devices(soc: str = DEFAULT_SOC) -> None:
     os.environ[_STOP_AFTER_FRONT_END] = "1"
     ms.set_context(mode=ms.GRAPH_MODE, device_target="Ascend")
     _libraries().set_soc(soc)  # left empty, it means the group rules of the old Ascend 910
+    MSContext.get_instance().set_backend_policy("ge")  # as the real plugin does
 
 
 def become(rank: int, parallel: Mapping[str, Any], soc: str = DEFAULT_SOC) -> None:
@@ -116,3 +117,6 @@ def _answer_python_queries() -> None:
     )
     _comm_helper._HCCL_TEST_AVAILABLE = _auto_parallel_context._HCCL_TEST_AVAILABLE = True
     _comm_helper.GlobalComm.INITED = True
+    # Under the policy `ge`, these two pass a fusion setting on to the HCCL library.
+    _auto_parallel_context._set_fusion_strategy_by_idx = lambda _indices: None
+    _auto_parallel_context._set_fusion_strategy_by_size = lambda _sizes: None

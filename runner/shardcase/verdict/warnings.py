@@ -18,7 +18,6 @@ def warnings(case: Case, plans: Sequence[Plan]) -> list[Problem]:
     return [
         *_strategies_not_applied(case, plans),
         *_idle_parallel_optimizer(case, plans),
-        *_idle_speed_up(case),
         *back_end_settings(case),
     ]
 
@@ -82,14 +81,4 @@ def _idle_parallel_optimizer(case: Case, plans: Sequence[Plan]) -> Iterator[Prob
             "small ones need `parallel_optimizer_config: {parallel_optimizer_threshold: 0}`"
             if small
             else "it splits a parameter's first dimension among the ranks that hold the same slice",
-        )
-
-
-def _idle_speed_up(case: Case) -> Iterator[Problem]:
-    switch = "enable_begin_end_inline_opt"
-    if case.program.speed_up.get(switch):
-        yield Problem(
-            f"`{switch}` had no effect: its pass belongs to the GE back end, which virtual "
-            "devices do not have",
-            case.source.place(("speed_up", switch), key=True),
         )
