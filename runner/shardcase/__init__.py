@@ -5,7 +5,8 @@ Its `run` is `run_cases` here, where `run` is a package.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # importing `typing` takes time, in which Ctrl-C would show a traceback
 
 __version__ = "0.1.0"
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from shardcase.convert.importing import ImportedFile
-from shardcase.files import write_atomically
+from shardcase.files import files_under, write_atomically
 
 
 def sources(paths: Sequence[Path]) -> dict[Path, PurePath]:
@@ -57,13 +57,7 @@ def _write(file: Path, text: str, overwrite: bool) -> str | None:
 
 
 def _test_files(folder: Path) -> Iterator[Path]:
-    """As pytest finds them by default."""
-    for root, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and not Path(root, name, "pyvenv.cfg").exists()
-        )
-        for name in sorted(names):
-            if name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py")):
-                yield Path(root, name)
+    """As pytest finds them by default. The command reports the folders that can't be read."""
+    for file in map(Path, files_under(folder, on_error=lambda _: None)):
+        if file.match("*_test.py") or file.match("test_*.py"):
+            yield file

@@ -9,7 +9,7 @@ from typing import Any
 
 import mindspore as ms
 
-from shardcase.engine.errors import ProgramError, did_you_mean
+from shardcase.engine.errors import ProgramError, did_you_mean, out_of_memory
 from shardcase.engine.net import catalog, safety
 from shardcase.engine.net.context import search_setters
 from shardcase.engine.net.safety import Keys
@@ -75,6 +75,8 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
         try:
             found = catalog.imported(layer.target, program.import_paths)
         except (Exception, SystemExit) as error:
+            if out_of_memory(error):
+                raise
             cause = f"{type(error).__name__}: {error}"
             fix = "write `module:Class`; modules are looked for in " + ", ".join(
                 program.import_paths
