@@ -76,6 +76,8 @@ cells:
 layers:
   attention: {cell: attention, args: [x, cos, sin]}
   mlp: {cell: mlp, args: [attention]}
+  # Nonlinear, so that the gradient that enters the block differs from element to element.
+  loss: {op: Square, args: [mlp], strategy: [[$rows, 1]]}
 step: train
 cases:
   data:
