@@ -14,7 +14,6 @@ from mindspore._c_expression import MSContext
 from mindspore.communication import _comm_helper
 from mindspore.parallel import _auto_parallel_context
 
-from shardcase.engine.callers import parse_functions_for_each_caller
 from shardcase.engine.native import Libraries
 from shardcase.engine.support import UnsupportedError, check_release
 
@@ -84,7 +83,6 @@ def become(rank: int, parallel: Mapping[str, Any], soc: str = DEFAULT_SOC) -> No
     use_virtual_devices(soc)
     cluster.rank, cluster.size = rank, parallel.get("device_num", 1)
     cluster.groups.clear()
-    parse_functions_for_each_caller()
     ms.reset_auto_parallel_context()
     ms.set_auto_parallel_context(**{"device_num": 1, "global_rank": rank, **parallel})
 

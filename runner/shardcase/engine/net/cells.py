@@ -13,6 +13,7 @@ import mindspore as ms
 from mindspore.common.initializer import initializer
 
 from shardcase.engine import data
+from shardcase.engine.callers import parse_functions_for_each_caller
 from shardcase.engine.errors import ProgramError, did_you_mean, refusals
 from shardcase.engine.net import catalog, layers
 from shardcase.engine.net.source import FIRST_LINE, Body, indexed
@@ -77,6 +78,7 @@ class _Name:
 
 class Builder:
     def __init__(self, program: Program, with_data: bool) -> None:
+        parse_functions_for_each_caller()  # or scopes would not tell the layers apart
         self.parts = Parts()
         self._program = program
         self._with_data = with_data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shardcase.protocol.plan import Collective
+from shardcase.protocol.plan import ANY_PART, Collective
 from shardcase.protocol.program import Shape
 from shardcase.report.explanation.placement import Placement
 from shardcase.report.notation import nested, without_copies
@@ -11,12 +11,17 @@ from shardcase.verdict.words import listed
 
 def cause(collective: Collective, rank: int, placement: Placement) -> str:
     if collective.possible_layers:
-        names = listed([f"`{path}`" for path in collective.possible_layers], last="or")
+        names = listed([_possible(path) for path in collective.possible_layers], last="or")
         return f"it is for {names}; the graph does not tell which"
     if collective.uncounted == "unknown_operator":
         return "it communicates, but shardcase does not know which collectives a device runs for it"
     rule = _RULES.get(collective.role, _other) if collective.layer else _other
     return rule(collective, rank, placement)
+
+
+def _possible(path: str) -> str:
+    layer = path.removesuffix(ANY_PART)
+    return f"`{layer}`" if layer == path else f"a Cell of `{layer}`"
 
 
 def _name(path: str | None, seen_from: str | None = None) -> str:
