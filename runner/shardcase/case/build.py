@@ -91,7 +91,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
 
 def _warn_of_swallowed_keys(variant: Variant, findings: Findings) -> None:
     """`vars` takes any name and value, so an `expect` that slipped into it would check nothing."""
-    for name in _own(variant, "vars"):
+    for name in _own(variant, "vars") if variant.data["vars"] else ():
         if (name in FILE_KEYS or name in keys_of(CaseModel)) and not variant.data.get(name):
             files = [variant.file, *(file for file, _ in variant.included.documents)]
             if not any(name in file.used_vars for file in files):

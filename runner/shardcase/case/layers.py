@@ -46,7 +46,7 @@ class Names:
         elif name in self.sections:
             message = f"the name `{name}` is already taken, under `{self.sections[name]}`"
             self._findings.error(keys, message, "rename one of them", at_key=True)
-        elif is_smart_quoted(name) and is_mistyped(name):
+        elif not name.isascii() and is_smart_quoted(name) and is_mistyped(name):
             self._findings.warn(keys, f"the quotes are a part of the name `{name}`", retype(name))
         self.sections[name] = section
 
@@ -75,7 +75,8 @@ def build_layer(
     model: LayerModel, keys: Keys, names: Names, mesh: dict[str, int], findings: Findings
 ) -> Layer:
     """A `cell` layer's target is still the name that was written."""
-    given = [name for name in model.model_fields_set if getattr(model, name) is not None]
+    values = vars(model)
+    given = [name for name in model.model_fields_set if values[name] is not None]
     kinds = [name for name in _KINDS if name in given]
     args = literal(model.args or [], (*keys, "args"), findings, names.ref)
     assert isinstance(args, tuple)
@@ -106,7 +107,7 @@ def build_layer(
         kind,
         target,
         args,
-        attrs=_attrs(model.attrs, (*keys, "attrs"), findings),
+        attrs=_attrs(model.attrs, (*keys, "attrs"), findings) if model.attrs else {},
         prim_attrs=literals(model.prim_attrs, (*keys, "prim_attrs"), findings),
         stage=_stage(model, keys, findings),
         recompute=model.recompute,

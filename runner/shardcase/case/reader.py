@@ -223,7 +223,7 @@ class _Reader:
             if event.anchor is not None:
                 self._anchors[event.anchor] = (event.value, 1, 0)
             key: str = event.value
-            if not key.isascii() and key[0] in ODD_SPACES and not event.style:
+            if key and key[0] in ODD_SPACES and not event.style:
                 raise self._unreadable(event, NOT_AN_INDENT, retype(key[0]))
             return key
         fix = hint(self._text.line(event.start_mark.line)) or "write `name: value`"

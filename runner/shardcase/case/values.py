@@ -105,9 +105,11 @@ def check_spelling(name: str, keys: Keys, findings: Findings, *, at_key: bool = 
 
 
 def literals(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[str, Value]:
-    for key in data or ():
+    if not data:
+        return {}
+    for key in data:
         check_spelling(key, (*keys, key), findings, at_key=True)
-    return {key: literal(value, (*keys, key), findings) for key, value in (data or {}).items()}
+    return {key: literal(value, (*keys, key), findings) for key, value in data.items()}
 
 
 def numbers(data: Any, keys: Keys, findings: Findings) -> tuple[Any, tuple[int, ...] | None]:

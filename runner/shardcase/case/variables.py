@@ -105,11 +105,11 @@ class Scope:
     def _map(self, data: dict[str, Any], keys: Keys) -> dict[str, Any]:
         if "if" in data and keys[:2] in (("expect", "when"), ("skip",), ("xfail",)):
             return self._conditional(data, keys)
-        self._findings.spend(len(data), keys)
+        self._findings.steps += len(data)
         result = {}
         for key, value in data.items():
             inner = (*keys, key)
-            if key not in VERBATIM_KEYS or not is_format_key(inner):
+            if type(value) is not int and (key not in VERBATIM_KEYS or not is_format_key(inner)):
                 value = self.substitute(value, inner)
             if "$" in key:
                 if (name := self._text(key, inner)) is UNKNOWN:
