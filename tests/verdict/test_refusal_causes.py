@@ -122,11 +122,37 @@ def test_a_cause_that_no_trial_has_shown_is_not_claimed(judge):
 
 
 @pytest.mark.parametrize("lazy", ["false", "true"])
-def test_a_pipeline_compiles_with_loss_scaling(judge, lazy):
+def test_a_pipeline_with_loss_scaling_names_its_cause_and_what_works(judge, lazy):
     layers = "y: {op: MatMul, args: [a, v], stage: 1}", "loss: {op: ReduceMean, args: [y]}"
-    result = judge(pipeline(*layers, rest=f"loss_scale: 1024\nlazy_inline: {lazy}\n"))
+    text = pipeline(*layers, rest=f"loss_scale: 1024\nlazy_inline: {lazy}\n")
+    (problem,) = judge(text).problems
+    assert problem.place.text == "loss_scale: 1024"
+    assert "`repeat_dim_direct: left`" in problem.fix
+    assert judge(text + "repeat_dim_direct: left\n").outcome == "passed"
+
+
+def test_loss_scaling_compiles_with_gradient_accumulation(judge):
+    result = judge("""
+        parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
+        inputs: {x: [4, 8]}
+        params: {w: [8, 8]}
+        layers: {y: {op: MatMul, args: [x, w], strategy: [[1, 1], [1, 2]]}}
+        step: train
+        micro_batches: 2
+        loss_scale: 1024
+        expect: {slices: {w: [8, 4]}}
+        """)
     assert result.outcome == "passed"
-    assert {"Send", "Receive"} <= {each.op for each in result.plans[0].collectives}
+
+
+def test_adamw_is_not_taken_for_adam(judge):
+    result = judge("""
+        params: {w: [8, 8]}
+        layers: {y: {op: ReduceSum, args: [w]}}
+        step: train
+        optimizer: AdamW
+        """)
+    assert result.problems[0].fix == "did you mean `AdamWeightDecay`?"
 
 
 def test_mindspore_is_not_said_to_have_chosen_what_imported_code_set(session, tmp_path):

@@ -90,8 +90,9 @@ def wrappers(program: Program, lookup: Lookup) -> Iterator[str]:
     if count:
         wrapper = "PipelineCell" if program.stages > 1 else "GradAccumulationCell"
         yield f"net = nn.{wrapper}(net, {count:d})"
-    if direction := program.repeat_dim_direct:
+    if program.repeat_dim_direct or (program.loss_scale and count and program.stages == 1):
         yield "net = _VirtualDatasetCell(net)"
+    if direction := program.repeat_dim_direct:
         yield f'net._virtual_dataset.add_prim_attr("repeat_dim_direct", {source(direction)})'
     if program.step == "grad":
         yield "net = Gradients(net)"

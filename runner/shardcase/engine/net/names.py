@@ -30,7 +30,7 @@ def check_names(program: Program) -> None:
             if safety.is_unsafe(found):
                 mistakes += [safety.forbidden(optimizer.name, (*keys, "name"))]
         else:
-            mistakes += [_unknown("optimizer", optimizer.name, catalog.optimizers(), *keys, "name")]
+            mistakes += [_unknown_optimizer(optimizer.name, (*keys, "name"))]
     mistakes += [
         _unknown("search setting", name, search_setters(), "search", name)
         for name in program.search
@@ -140,6 +140,14 @@ def _unknown_operator(name: str, keys: Keys) -> Remark:
         fix = f"it is a layer of mindspore.nn: write `nn: {name}`"
         return Remark(f"MindSpore {ms.__version__} has no operator `{name}`", keys=keys, fix=fix)
     return _unknown("operator", name, catalog.operators(), *keys)
+
+
+def _unknown_optimizer(name: str, keys: Keys) -> Remark:
+    remark = _unknown("optimizer", name, catalog.optimizers(), *keys)
+    # AdamW is spelled most like Adam, which is another algorithm.
+    if "adamw" in name.lower().replace("_", "").replace("-", ""):
+        return Remark(remark.message, keys=keys, fix="did you mean `AdamWeightDecay`?")
+    return remark
 
 
 def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -> Remark:

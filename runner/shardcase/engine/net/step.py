@@ -109,8 +109,8 @@ def _step(net: Any, program: Program) -> Any:
         net = nn.MicroBatchInterleaved(net, program.interleave)
     if count := micro_batches(program):
         net = (nn.PipelineCell if program.stages > 1 else nn.GradAccumulationCell)(net, count)
-    # With loss scaling over micro-batches, MindSpore compiles the step only if it has this Cell.
-    if program.repeat_dim_direct or (program.loss_scale and count):
+    # Without this Cell, the compile of loss scaling with gradient accumulation never ends.
+    if program.repeat_dim_direct or (program.loss_scale and count and program.stages == 1):
         net = _VirtualDatasetCell(net)
     if program.repeat_dim_direct:
         net._virtual_dataset.add_prim_attr("repeat_dim_direct", program.repeat_dim_direct)

@@ -171,6 +171,29 @@ def one_hot_int64(evidence: Evidence) -> Match:
     )
 
 
+def shared_parameter_optimizer(evidence: Evidence) -> Match:
+    program = evidence.program
+    return Match.of(
+        program.stages > 1
+        and program.parallel.get("enable_parallel_optimizer")
+        and re.search(r"For 'AddN', input shape must be same.*: \(\)", evidence.refusal.exception)
+        and evidence.plans_of(
+            replace(program, parallel={**program.parallel, "enable_parallel_optimizer": False})
+        )
+    )
+
+
+def pipeline_loss_scale(evidence: Evidence) -> Match:
+    program = evidence.program
+    return Match.of(
+        program.stages > 1
+        and program.loss_scale
+        and not program.repeat_dim_direct
+        and evidence.plans_of(replace(program, repeat_dim_direct="left"))
+        and evidence.plans_of(replace(program, loss_scale=None))
+    )
+
+
 def _has_nan(evidence: Evidence) -> bool:
     return any(mismatch.actual == "nan" for mismatch in evidence.numerics.mismatches)
 

@@ -153,4 +153,20 @@ KNOWN_BUGS = (
         "use int32 indices",
         signs.one_hot_int64,
     ),
+    KnownBug(
+        "shared-parameter-optimizer",
+        "wrongly-refused",
+        "undocumented",
+        "from 2.8 on, the parallel optimizer is refused for a parameter that two stages share",
+        "give that parameter `parallel_optimizer: false`",
+        signs.shared_parameter_optimizer,
+    ),
+    KnownBug(
+        "pipeline-loss-scale",
+        "wrongly-refused",
+        "undocumented",
+        "a pipeline with loss scaling is refused unless the net is inside a _VirtualDatasetCell",
+        "write `repeat_dim_direct: left`, which adds that Cell",
+        signs.pipeline_loss_scale,
+    ),
 )
