@@ -22,6 +22,8 @@ def cells(count, layers):
     )
 
 
+ENTRIES = "cases:\n" + lines("  c{i}:", 30_000)
+
 OVERSIZED = {
     "file size": lambda: NET + "#" * 2**22,
     "nesting": lambda: "a: " + "[" * 100_000 + "]" * 100_000,
@@ -41,6 +43,10 @@ OVERSIZED = {
     "combinations times conditions": lambda: matrix(
         6, "  where:\n" + lines("  - $a0 + $a1 + $a2 + $a3 != -{next}", 500) + "  - $a0 < 0"
     ),
+    "cases times vars": lambda: NET + "vars:\n" + lines(" v{i}: 1", 5000) + ENTRIES,
+    "cases times layers": lambda: "layers:\n" + lines("  a{i}: {{op: A}}", 2000) + ENTRIES,
+    "cases times copies": lambda: "layers: {y: {op: A, repeat: 10000}}\n" + ENTRIES,
+    "cases times patterns": lambda: NET + "expect: {error: 'a{90000}'}\n" + ENTRIES,
     "long pattern": lambda: NET + f"expect: {{error: {'a' * 20_000}}}",
     "counts in a pattern": lambda: NET + "expect: {error: '((a{200}){200}){200}'}",
     "counts with spaces": lambda: NET + "expect: {error: '(?x)((a{ 200 }){ 200 }){ 200 }'}",

@@ -1,13 +1,11 @@
 """Files, folders and case ids to cases, one at a time."""
 
-import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from shardcase.case import limits
 from shardcase.case.build import build_case
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.casefile import CaseFile, Includes, display_path
@@ -128,7 +126,7 @@ def _selects(wanted: set[str], variant: Variant, case_id: str) -> set[str]:
 def _check_ids(file: str, wanted: set[str], includes: Includes) -> None:
     missing, known = set(wanted), []
     try:
-        for variant, _, case_id in _expand(read_text(file), includes):
+        for variant, _, case_id in _expand(CaseFile(read_text(file)), includes):
             known.append(case_id)
             if not (missing := missing - _selects(missing, variant, case_id)):
                 return
@@ -150,42 +148,26 @@ def _cases(
     text = Text(file, "")
     try:
         text = read(file)
-        for variant, choice, case_id in _expand(text, includes):
-            if wanted is None or _selects(wanted, variant, case_id):
-                case = build_case(variant, choice, case_id, allow_import)
-                yield from [case] if case else []
+        parsed = CaseFile(text)
+        built = (
+            build_case(variant, choice, case_id, allow_import)
+            if wanted is None or _selects(wanted, variant, case_id)
+            else None
+            for variant, choice, case_id in _expand(parsed, includes)
+        )
+        yield from filter(None, parsed.work.paced(built, lambda: parsed.case_count, "cases"))
     except Unreadable as error:
         yield InvalidCase(file, file, error.problems, text=text.content, unreadable=True)
 
 
-def _expand(text: Text, includes: Includes) -> Iterator[tuple[Variant, tuple[int, ...], str]]:
-    file = CaseFile(text)
+def _expand(file: CaseFile, includes: Includes) -> Iterator[tuple[Variant, tuple[int, ...], str]]:
     if not file.documents:
         fix = "write a case into it; `shardcase init` makes one to start from"
-        raise Unreadable(Problem("the file is empty", text.place(0, 0), fix))
-    for variant in _within_limit(file, includes):
+        raise Unreadable(Problem("the file is empty", file.text.place(0, 0), fix))
+    for variant in variants(file, includes):
         seen: set[str] = set()
         for choice in [()] if variant.hopeless else variant.choices():
             # Values that use other vars can turn out equal, and then so are their cases.
             if (case_id := variant.case_id(choice)) not in seen:
                 seen.add(case_id)
                 yield variant, choice, case_id
-
-
-def _within_limit(file: CaseFile, includes: Includes) -> Iterable[Variant]:
-    """Counts before any case is built, so that a file is refused whole, and at once."""
-    named = [
-        doc.data.get("cases") if isinstance(doc.data, dict) else None for doc in file.documents
-    ]
-    count = sum(len(cases) if isinstance(cases, dict) else 1 for cases in named)
-    found: Iterable[Variant] = variants(file, includes)
-    if count <= limits.CASES and "matrix" in file.text.content:
-        found = list(found)
-        count = sum(variant.most_cases for variant in found)
-        if count > limits.CASES:
-            choices = itertools.chain.from_iterable(variant.choices() for variant in found)
-            count = sum(1 for _ in itertools.islice(choices, limits.CASES + 1))
-    if count > limits.CASES:
-        message = f"the file holds more than the limit of {limits.CASES:,} cases"
-        raise Unreadable(Problem(message, file.text.place(0, 0), "split it over several files"))
-    return found
