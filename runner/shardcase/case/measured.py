@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.budgets import BUDGETS, Budget, budgets_in, is_measured
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
-from shardcase.case.paths import lies_in, matches, paths_of
-from shardcase.protocol.plan import Collective, Plan
+from shardcase.case.paths import Paths, lies_in, matches, paths_of
+from shardcase.protocol.plan import ANY_PART, Collective, Plan
 
 _COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")
 
@@ -72,7 +72,7 @@ def _values(
         yield ("collectives",), block.collectives, [[zeros | _counts(plan)] for plan in plans]
     elif block.collectives:
         for index, entry in enumerate(block.collectives):
-            counts = [[sum(fits(item, entry) for item in plan.collectives)] for plan in plans]
+            counts = [[len(matching_collectives(plan.collectives, entry)[0])] for plan in plans]
             yield ("collectives", index, "count"), entry.count, counts
 
 
@@ -82,14 +82,35 @@ def _can_count(block: PlanExpectation, keys: Keys, plan: Plan) -> bool:
         return False
     if not isinstance(block.collectives, tuple):
         return True
-    pattern = block.collectives[int(keys[1])]
-    return all(
-        len({fits(replace(item, layer=layer), pattern) for layer in item.possible_layers}) < 2
-        for item in plan.collectives
-    )
+    _, unsure = matching_collectives(plan.collectives, block.collectives[int(keys[1])])
+    return not unsure
 
 
-def fits(collective: Collective, pattern: CollectivePattern) -> bool:
+def matching_collectives(
+    collectives: Iterable[Collective], pattern: CollectivePattern
+) -> tuple[list[Collective], list[Collective]]:
+    """Those that surely match, and those that match under only some of their possible layers."""
+    sure, unsure = [], []
+    for item in collectives:
+        layers = [layer.removesuffix(ANY_PART) for layer in item.possible_layers]
+        readings = [replace(item, layer=layer) for layer in layers] or [item]
+        matched = [_fits(reading, pattern) for reading in readings]
+        if all(matched):
+            sure.append(item)
+        elif any(matched) or (
+            _fits(item, replace(pattern, layer=None))
+            and _may_name_a_part(pattern.layer or "", item.possible_layers)
+        ):
+            unsure.append(item)
+    return sure, unsure
+
+
+def _may_name_a_part(pattern: str, layers: Iterable[str]) -> bool:
+    whole = [layer.removesuffix(ANY_PART) for layer in layers if layer.endswith(ANY_PART)]
+    return Paths(opaque=dict.fromkeys(whole)).may_be_inside(pattern)
+
+
+def _fits(collective: Collective, pattern: CollectivePattern) -> bool:
     return (
         pattern.op in (None, collective.op)
         and pattern.direction in (None, collective.direction)

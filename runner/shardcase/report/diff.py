@@ -110,9 +110,9 @@ def _map_changes(
 def _collective_changes(old: Plan, new: Plan) -> Iterator[str]:
     def identity(collective: Collective) -> tuple[str, str, tuple[int, ...], int | None, str]:
         c = collective
-        return c.op, c.direction, c.ranks, c.bytes, c.layer or ""
+        return c.op, c.direction, c.ranks, c.bytes, " or ".join(c.possible_layers) or c.layer or ""
 
-    before, after = (Counter(map(identity, plan.collectives)) for plan in (old, new))
+    before, after = (Counter(map(identity, plan.communication)) for plan in (old, new))
     for sign, surplus in (("-", before - after), ("+", after - before)):
         folded = fold_paths((key[-1], (key[:-1], times)) for key, times in surplus.items())
         for layer, ((op, direction, ranks, sent), times) in folded:

@@ -19,7 +19,7 @@ def nested(value: object) -> str:
 
 def size(number: int | None, *, exact: bool = False) -> str:
     if number is None:
-        return "? bytes (dynamic shape)"
+        return "? bytes"
     if number < 1024:
         return f"{number} bytes"
     power = min((number.bit_length() - 1) // 10, len(_UNITS))

@@ -115,7 +115,7 @@ def _row(entry: Entry) -> dict[str, Any]:
     words = [
         *entry.tags,
         *(layer.target for layer in layers),
-        *(collective.op for plan in entry.plans for collective in plan.collectives),
+        *(collective.op for plan in entry.plans for collective in plan.communication),
         entry.description,
         entry.reason,
         *messages,

@@ -237,7 +237,7 @@ def _advice(findings: Findings) -> Iterator[str]:
             "`expect: {max_param_bytes: N}` rules that out."
         )
     if any(trial.cost and trial.cost.comm_bytes is None for trial in findings.ranking):
-        yield "? is hidden by a dynamic shape, and ranks last. Static shapes can be counted."
+        yield "? can't be counted, as under a dynamic shape, and ranks last."
     yield "Bytes are counted, not timed: latency, overlap and compute are left out."
 
 

@@ -36,7 +36,7 @@ class Cost:
     """Of the compiled rank that sends the most, and of the one that holds the most."""
 
     comm_bytes: int | None
-    """None if a dynamic shape hides it."""
+    """None if it can't be counted."""
     param_bytes: int
     collectives: Mapping[str, int]
     moved: Mapping[tuple[str, str], float]
@@ -169,7 +169,7 @@ def _cost(plans: Sequence[Plan]) -> Cost:
     return Cost(
         None if any(plan.comm_bytes is None for plan in plans) else max(sent),
         max(held),
-        dict(sorted(Counter(item.op for item in busiest.collectives).items())),
+        dict(sorted(Counter(item.op for item in busiest.communication).items())),
         moved,
         (sum(sent) / len(plans), sum(held) / len(plans)),
     )
@@ -181,6 +181,6 @@ def _excesses(case: Case, plans: Sequence[Plan]) -> Iterator[str]:
             if block.max_param_bytes is not None and plan.param_bytes > block.max_param_bytes:
                 yield "over `max_param_bytes`"
             if block.max_comm_bytes is not None and plan.comm_bytes is None:
-                yield "a dynamic shape hides whether `max_comm_bytes` holds"
+                yield "the bytes can't be counted, so `max_comm_bytes` can't be checked"
             elif block.max_comm_bytes is not None and (plan.comm_bytes or 0) > block.max_comm_bytes:
                 yield "over `max_comm_bytes`"

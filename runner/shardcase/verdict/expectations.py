@@ -3,14 +3,14 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
-from shardcase.case.measured import fits
-from shardcase.case.paths import Paths, lies_in, matches
+from shardcase.case.measured import matching_collectives
+from shardcase.case.paths import lies_in, matches
 from shardcase.case.problem import Problem
-from shardcase.protocol.plan import ANY_PART, WHY_UNCOUNTED, Collective, Plan, Uncounted
+from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
 from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.result import Outcome
 from shardcase.verdict.words import counted, listed, written
@@ -192,30 +192,6 @@ def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterat
             )
     if plan.unknown_collectives:
         yield _unknown_communication(plan)
-
-
-def matching_collectives(
-    collectives: Iterable[Collective], pattern: CollectivePattern
-) -> tuple[list[Collective], list[Collective]]:
-    """Those that surely match, and those that match under only some of their possible layers."""
-    sure, unsure = [], []
-    for item in collectives:
-        layers = [layer.removesuffix(ANY_PART) for layer in item.possible_layers]
-        readings = [replace(item, layer=layer) for layer in layers] or [item]
-        matched = [fits(reading, pattern) for reading in readings]
-        if all(matched):
-            sure.append(item)
-        elif any(matched) or (
-            fits(item, replace(pattern, layer=None))
-            and _may_name_a_part(pattern.layer or "", item.possible_layers)
-        ):
-            unsure.append(item)
-    return sure, unsure
-
-
-def _may_name_a_part(pattern: str, layers: Iterable[str]) -> bool:
-    whole = [layer.removesuffix(ANY_PART) for layer in layers if layer.endswith(ANY_PART)]
-    return Paths(opaque=dict.fromkeys(whole)).may_be_inside(pattern)
 
 
 def _unknown_communication(plan: Plan) -> _Miss:

@@ -13,7 +13,7 @@ from shardcase.convert.export.cells import Classes
 from shardcase.convert.export.python import WIDTH, ExportError, Names, folded, source
 from shardcase.convert.export.tensors import is_dynamic
 from shardcase.protocol.lookup import Lookup
-from shardcase.protocol.plan import COLLECTIVES, LayerPlan
+from shardcase.protocol.plan import LayerPlan
 from shardcase.protocol.program import Call, Cell, Layer, Parameter, Program, Tensor
 from shardcase.report.escape import defused, visible
 from shardcase.verdict.result import Result
@@ -192,6 +192,6 @@ def _findings(result: Result, mindspore: str) -> Iterator[str]:
         yield f"{where}: {'. '.join([problem.message, *said])}"[:_LONGEST_PROBLEM]
     if result.plans and not problems:
         plan = result.plans[0]
-        counts = Counter(item.op for item in plan.collectives)
-        sent = ", ".join(f"{counts[op]} {op}" for op in COLLECTIVES if counts[op])
+        counts = Counter(item.op for item in plan.communication)
+        sent = ", ".join(f"{counts[op]} {op}" for op in sorted(counts))
         yield f"{where} it compiles; a step of rank {plan.rank} has {sent or 'no collective'}."

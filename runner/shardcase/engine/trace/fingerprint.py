@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardcase.engine import devices
+from shardcase.engine.communication import communicates
 from shardcase.engine.compile import compile_rank, final_graph
 from shardcase.engine.net.names import stand_ins
 from shardcase.evaluate.graph import ElementType, Model, Node, TensorType, Type
-from shardcase.protocol.plan import COLLECTIVES
 from shardcase.protocol.trace import Fingerprint, Fingerprinted, FingerprintJob
 
 _OF_A_COLLECTIVE = ("group_rank_ids", "rank_list", "op", "dest_rank", "src_rank", "root_rank")
@@ -52,7 +52,7 @@ def _operator(node: Node, model: Model) -> str:
     inputs = node.inputs[:2] if node.op == "Dropout" else node.inputs
     operands = ", ".join(_operand(name, model) for name in inputs)
     text = f"{node.op}({operands}) -> {_type(node.type)}"
-    if node.op in COLLECTIVES:
+    if communicates(node, model):
         attrs = [f"{name}={node.attrs[name]}" for name in _OF_A_COLLECTIVE if name in node.attrs]
         text += f" [{', '.join(['backward' if node.backward else 'forward', *attrs])}]"
     return text

@@ -78,7 +78,7 @@ def _lazy_cells(program: Program) -> Iterator[Diagnosis]:
             for key, cell in program.cells.items()
         }
         without = replace(program, cells=cells)
-        edits = [Edit(without, "the case compiles without it")]
+        edits = [Edit(without, "the case compiles without `loss_scale`")]
         if not program.main.lazy_inline:
             fix = "remove it there, and write `lazy_inline: true` at the top level"
             edits.insert(0, Edit(with_lazy_net(without), fix))
