@@ -99,13 +99,13 @@ def matching_collectives(
             sure.append(item)
         elif any(matched) or (
             _fits(item, replace(pattern, layer=None))
-            and _may_name_a_part(pattern.layer or "", item.possible_layers)
+            and may_name_a_part(pattern.layer or "", item.possible_layers)
         ):
             unsure.append(item)
     return sure, unsure
 
 
-def _may_name_a_part(pattern: str, layers: Iterable[str]) -> bool:
+def may_name_a_part(pattern: str, layers: Iterable[str]) -> bool:
     whole = [layer.removesuffix(ANY_PART) for layer in layers if layer.endswith(ANY_PART)]
     return Paths(opaque=dict.fromkeys(whole)).may_be_inside(pattern)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
-from shardcase.case.measured import matching_collectives
+from shardcase.case.measured import matching_collectives, may_name_a_part
 from shardcase.case.paths import lies_in, matches
 from shardcase.case.problem import Problem
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
@@ -110,7 +110,7 @@ def _names_without_match(
     for pattern in unmatched:
         keys = ("strategies", pattern)
         if not any(lies_in(pattern, path) for path in sharded) and (
-            _may_name_a_part(pattern, unscoped)
+            may_name_a_part(pattern, unscoped)
             or any(matches(pattern, path) or pattern.startswith(f"{path}.") for path in unscoped)
         ):
             message = (
