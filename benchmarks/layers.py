@@ -14,8 +14,8 @@ from collections import Counter
 import psutil
 
 from shardcase.case import load_text
-from shardcase.engine import compile as compiler
-from shardcase.engine import devices
+from shardcase.engine.plan import compile as compiler
+from shardcase.engine.virtual import devices
 from shardcase.protocol.answers import Reply
 from shardcase.verdict import Rules, judge
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from shardcase.case import load, load_text
 from shardcase.case.case import Case
 from shardcase.protocol.answers import Compiled
+from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
-from shardcase.protocol.numerics import Tolerance
 from shardcase.run import Options, Session
 
 BLOCK = f"{Path(__file__).parents[1]}/cases/models/llama-block.yaml::tensor"

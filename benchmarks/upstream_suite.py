@@ -25,10 +25,10 @@ from pathlib import Path, PurePath
 from xml.etree import ElementTree
 
 import shardcase
-from shardcase.convert.destination import save, sources
-from shardcase.convert.importing import import_file
+from shardcase.convert.importer.destination import save, sources
+from shardcase.convert.importer.importing import import_file
 from shardcase.run import Options, Session
-from shardcase.run.interpreter import find_installation
+from shardcase.run.worker_python import find_installation
 
 PYTHON_TESTS = Path("tests/ut/python")
 PARALLEL = PYTHON_TESTS / "parallel"

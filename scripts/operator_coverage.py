@@ -52,7 +52,7 @@ def _names(pattern: re.Pattern[bytes], texts: Iterable[bytes]) -> set[str]:
 
 def operators_among(rules: set[str]) -> set[str]:
     """Leaves out base classes and fall-backs, such as BatchParallel, which no layer can name."""
-    from shardcase.engine.net.catalog import operators
+    from shardcase.engine.subjects.layers.catalog import operators
 
     return rules & set(operators())
 

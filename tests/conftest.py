@@ -2,6 +2,8 @@ import textwrap
 
 import pytest
 
+from projects import project, shared_project  # noqa: F401 - fixtures
+
 
 @pytest.fixture(scope="session")
 def session():

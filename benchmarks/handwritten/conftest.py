@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shardcase.engine import devices
+from shardcase.engine.virtual import devices
 
 devices.attach()
 
@@ -25,7 +25,7 @@ def record(request):
 
 
 def plan_of(net, phase):
-    from shardcase.engine.mindir import read_model
+    from shardcase.engine.plan.mindir import read_model
     from shardcase.protocol.plan import COLLECTIVES
 
     native = devices.executor()._graph_executor

@@ -7,7 +7,7 @@ from mindspore import nn, ops
 from mindspore.common.initializer import initializer
 from workload import BATCH, WIDTH, specs
 
-from shardcase.engine import devices
+from shardcase.engine.virtual import devices
 
 
 def weight(name, *shape):

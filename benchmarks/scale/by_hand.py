@@ -12,7 +12,7 @@ from mindspore.common.initializer import initializer
 from mindspore.ops.auto_generate import FlashAttentionScore
 from mindspore.train.mind_ir_pb2 import ModelProto
 
-from shardcase.engine import devices
+from shardcase.engine.virtual import devices
 
 BATCH, SEQ, HEADS, HIDDEN, INNER, VOCABULARY = 128, 2048, 64, 8192, 24576, 128256
 DP, MP = 128, 8

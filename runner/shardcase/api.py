@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardcase import case as loader  # which imports pydantic only when it is first used
 from shardcase.case import CaseNotFound
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.problem import Place, Problem
-from shardcase.engine.support import UnsupportedError
+from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.problem import Place, Problem
 from shardcase.protocol.plan import Collective, Plan
-from shardcase.report.text import result_text
+from shardcase.report.wording import result_text
 from shardcase.run import Options, Session
 from shardcase.run.partition import Partition
 from shardcase.verdict.result import Outcome, Result

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from case.texts import one
 from shardcase.case import Case, dump, load_text
-from shardcase.case.reader import read_documents
-from shardcase.case.text import Text
-from shardcase.protocol.codec import decode, encode
+from shardcase.case.yaml.decoding import Text
+from shardcase.case.yaml.reader import read_documents
+from shardcase.codec import decode, encode
 
 RICH = {
     "parallel": {"parallel_mode": 1, "device_num": 8, "global_rank": [0, 4], "pipeline_stages": 2},

@@ -4,10 +4,10 @@ import re
 
 from click.testing import CliRunner
 
-from shardcase.case.problem import Place, Problem
 from shardcase.cli import commands
+from shardcase.problem import Place, Problem
+from shardcase.report.contents import Entry, Report, Run
 from shardcase.report.json_report import json_text
-from shardcase.report.model import Entry, Report, Run
 from shardcase.verdict.result import Outcome
 
 HOSTILE = (

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from report.samples import entry, hostile_entry, shardcase, workflow_commands
-from shardcase.case.problem import Place, Problem
+from shardcase.problem import Place, Problem
+from shardcase.report.contents import Report, ReportError, Run
 from shardcase.report.junit import junit_text
-from shardcase.report.model import Report, ReportError, Run
 from shardcase.report.reporter import Reporter
 from shardcase.verdict.result import Outcome
 

@@ -11,10 +11,10 @@ from rich.cells import cell_len
 
 from report.browser import CHROMIUM, Browser
 from report.samples import HOSTILE, entry, hostile_entry, shardcase, workflow_commands
+from shardcase.report.contents import Report, Run
 from shardcase.report.escape import visible
 from shardcase.report.explanation.grid import grid_of
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.model import Report, Run
 from shardcase.report.net import net_of
 from shardcase.report.notation import numbers
 from shardcase.report.page import html_text

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from report.samples import entry, hostile_entry, shardcase, workflow_commands, write_report
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
 from shardcase.protocol.plan import Collective, Plan
 from shardcase.report.reading import read_report
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from report.samples import entry, hostile_entry, workflow_commands
-from shardcase.case.problem import Place, Problem
-from shardcase.report.model import Run, Tally
+from shardcase.problem import Place, Problem
+from shardcase.report.contents import Run, Tally
 from shardcase.report.terminal import Terminal, echo
-from shardcase.report.text import Style, entry_text, problem_text, summary
+from shardcase.report.wording import Style, entry_text, problem_text, summary
 
 LINE = "  project: {op: MatMul, args: [x, w], strategy: [[1, 1], [1, 4]]}"
 
@@ -120,7 +120,7 @@ def test_a_stream_that_lacks_chinese_gets_escapes(monkeypatch):
 
 RUN = """
 import sys, time
-from shardcase.report.model import Entry, Run
+from shardcase.report.contents import Entry, Run
 from shardcase.report.reporter import Reporter
 from shardcase.verdict.result import Outcome
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from shardcase.api import Options, Session, load_text
-from shardcase.engine import installation
+from shardcase.engine.process import installation
 from shardcase.protocol.answers import Compiled, Crash, Reply, Timeout
 from shardcase.run import cache as cache_module
 from shardcase.run.cache import Cache
-from shardcase.run.interpreter import find_installation
+from shardcase.run.worker_python import find_installation
 
 REPLY = Reply(Compiled(()), seconds=1.5)
 MLP = """\

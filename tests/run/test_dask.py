@@ -128,7 +128,7 @@ def test_a_worker_with_other_code_is_refused(dask, tmp_path):
     project = dask.project
     project.mlp("one")
     shutil.copytree(dask.home / "shardcase", tmp_path / "shardcase")
-    with (tmp_path / "shardcase/engine/plan.py").open("a") as file:
+    with (tmp_path / "shardcase/engine/plan/read_plan.py").open("a") as file:
         file.write("# Another version.\n")
     stranger = dask.start_worker(PYTHONPATH=f"{tmp_path}:{dask.home}")
     ran = project.run("one.yaml", "--scheduler", dask.address)

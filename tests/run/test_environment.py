@@ -3,7 +3,7 @@
 import pytest
 
 from shardcase.api import Options, Session, load_text
-from shardcase.protocol.trace import TraceJob
+from shardcase.protocol.tracing import TraceJob
 
 SKIP = "PIPELINE_SLICE_SKIP_REDISTRIBUTION"
 SHELL = {

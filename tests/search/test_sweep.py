@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from shardcase.case import load_text
-from shardcase.report.text import Style
+from shardcase.report.wording import Style
 from shardcase.run import Options, Session
 from shardcase.search import CannotStart, Sweep, SweepError
-from shardcase.search.data import findings_json
-from shardcase.search.text import findings_text
+from shardcase.search.sweep_json import findings_json
+from shardcase.search.sweep_text import findings_text
 from shardcase.search.trials import Ending
 from shardcase.search.winner import winner_case
 from shardcase.verdict.result import Outcome

@@ -112,7 +112,7 @@ def test_a_damaged_dump_is_an_error_and_no_empty_plan(judge_importing, damage):
     action, words = DAMAGE[damage]
     result = judge_importing(f"""
         from pathlib import Path
-        from shardcase.engine import compile
+        from shardcase.engine.plan import compile
 
         def final_graph(phase, original=compile.final_graph):
             for file in list(Path().rglob("step_parallel_*.ir")):

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.problem import CaseNotFound, Place, Problem
+from shardcase.problem import CaseNotFound, Place, Problem
 
 if TYPE_CHECKING:
+    from shardcase.case.grammar.editor_schema import json_schema
     from shardcase.case.loading import included_files, load, load_text
-    from shardcase.case.schema import json_schema
+    from shardcase.case.rewrite.update import Update, update_expectations
     from shardcase.case.selection import BadKeyword, select
-    from shardcase.case.update import Update, update_expectations
-    from shardcase.case.writer import dump
+    from shardcase.case.yaml.writer import dump
 
 __all__ = [
     "BadKeyword",
@@ -33,14 +33,14 @@ __all__ = [
 # Imported on first use: pydantic takes a fifth of a second, and not every command loads cases.
 _MODULES = {
     "BadKeyword": "selection",
-    "Update": "update",
-    "dump": "writer",
+    "Update": "rewrite.update",
+    "dump": "yaml.writer",
     "included_files": "loading",
-    "json_schema": "schema",
+    "json_schema": "grammar.editor_schema",
     "load": "loading",
     "load_text": "loading",
     "select": "selection",
-    "update_expectations": "update",
+    "update_expectations": "rewrite.update",
 }
 
 

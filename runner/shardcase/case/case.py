@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-from shardcase.case.problem import Place, Problem
-from shardcase.protocol.numerics import Tolerance
-from shardcase.protocol.program import Program, Shape, Strategy
+from shardcase.problem import Place, Problem
+from shardcase.program.model import Program, Shape, Strategy
+from shardcase.protocol.comparison import Tolerance
 
 Keys: TypeAlias = tuple[str | int, ...]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.case import Keys
-from shardcase.case.lookalikes import retype, words
-from shardcase.case.problem import Problem
+from shardcase.case.typos.lookalikes import retype, words
+from shardcase.problem import Problem
 
 UNKNOWN: Any = object()
 """Stands for a value that could not be worked out. Why not has been reported already."""

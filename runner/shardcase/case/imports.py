@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shardcase.files import is_file
-from shardcase.protocol.program import Program
+from shardcase.program.model import Program
 
 
 def imported_files(program: Program) -> set[Path]:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from shardcase.case.build import build_case
+from shardcase.case.build.build_case import build_case
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.casefile import CaseFile, Includes, display_path
+from shardcase.case.expand.casefile import CaseFile, Includes, display_path
+from shardcase.case.expand.variants import Variant, variants
 from shardcase.case.findings import Unreadable, closest
-from shardcase.case.problem import CaseNotFound, Place, Problem
-from shardcase.case.text import Text, decode, read_text
-from shardcase.case.variants import Variant, variants
+from shardcase.case.yaml.decoding import Text, decode, read_text
 from shardcase.files import files_under
+from shardcase.problem import CaseNotFound, Place, Problem
 
 SUFFIXES = (".yaml", ".yml")
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
+from shardcase.case.build.tags import tag_fix
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.lookalikes import lookalikes, retype
-from shardcase.case.tags import tag_fix
+from shardcase.case.typos.lookalikes import lookalikes, retype
 
 _Test: TypeAlias = Callable[[str], bool]
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from shardcase.case.case import Keys
-from shardcase.case.casefile import SHARED_KEYS, CaseFile
+from shardcase.case.expand.casefile import SHARED_KEYS, CaseFile
+from shardcase.case.expand.variables import VERBATIM_KEYS, Scope, as_text
+from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Abandoned, Finding, Findings
-from shardcase.case.models import FILE_KEYS
-from shardcase.case.outline import Node
-from shardcase.case.paths import keys_of_path
-from shardcase.case.problem import Place, Problem
-from shardcase.case.reader import is_format_key
-from shardcase.case.retyping import retyping_fix
-from shardcase.case.variables import VERBATIM_KEYS, Scope, as_text
-from shardcase.case.variants import Variant
-from shardcase.protocol.program import Program
+from shardcase.case.grammar.case_keys import FILE_KEYS
+from shardcase.case.known_paths import keys_of_path
+from shardcase.case.typos.retyping import retyping_fix
+from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.reader import is_format_key
+from shardcase.problem import Place, Problem
+from shardcase.program.model import Program
 
 
 class Location(NamedTuple):
@@ -73,7 +73,7 @@ class CaseSource:
 
     def mistake(self, finding: Finding) -> Problem:
         """As `problem`, for an error. Its cause may be the indentation of a key."""
-        from shardcase.case.indentation import indentation_fix  # only invalid cases need it
+        from shardcase.case.typos.indentation import indentation_fix  # only invalid cases need it
 
         problem, variant = self.problem(finding), self.variant
         if problem.fix != finding.fix or "limit" in finding.message:

@@ -56,7 +56,7 @@ def _show(case: Case | InvalidCase, problems: tuple[Problem, ...]) -> None:
     from shardcase.report import github
     from shardcase.report.entries import entry_of
     from shardcase.report.terminal import echo, style_of, write_line
-    from shardcase.report.text import problem_text
+    from shardcase.report.wording import problem_text
     from shardcase.verdict.result import Outcome, Result
 
     style = style_of(sys.stdout)

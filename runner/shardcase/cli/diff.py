@@ -22,7 +22,7 @@ def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
 
     Exit status: 0 no difference; 1 they differ; 2 a report can't be read.
     """
-    from shardcase.report.diff import change_text, changes, changes_summary
+    from shardcase.report.changes import change_text, changes, changes_summary
     from shardcase.report.escape import safe
     from shardcase.report.reading import read_report
     from shardcase.report.terminal import echo, style_of

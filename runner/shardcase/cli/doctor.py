@@ -7,8 +7,8 @@ from importlib import resources
 import click
 
 from shardcase import __version__, api
-from shardcase.cli.options import python_option
-from shardcase.engine.support import INSTALL
+from shardcase.cli.shared_options import python_option
+from shardcase.engine.virtual.support import INSTALL
 from shardcase.report.terminal import echo
 
 # The cases of the starter file, and what each shows if it passes.

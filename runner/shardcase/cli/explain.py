@@ -13,7 +13,7 @@ from shardcase.api import Options, Session
 from shardcase.case.case import Case, Expectations
 from shardcase.cli import Status
 from shardcase.cli.one_case import load_one
-from shardcase.cli.options import session_options
+from shardcase.cli.shared_options import session_options
 from shardcase.engine.errors import did_you_mean
 from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
@@ -21,7 +21,7 @@ from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.plan import Plan
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
-from shardcase.report.text import problem_text, wrapped
+from shardcase.report.wording import problem_text, wrapped
 from shardcase.run import scratch
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result

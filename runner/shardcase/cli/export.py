@@ -11,10 +11,10 @@ from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.options import OUTPUT_FILE, session_options
+from shardcase.cli.shared_options import OUTPUT_FILE, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of, write_line
-from shardcase.report.text import result_text
+from shardcase.report.wording import result_text
 from shardcase.verdict.result import Outcome, Result
 
 

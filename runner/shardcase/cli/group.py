@@ -71,12 +71,12 @@ def _advice(word: str) -> str:
 
 
 def _status_of(error: Exception) -> Status | None:
-    from shardcase.engine.support import UnsupportedError
+    from shardcase.engine.virtual.support import UnsupportedError
 
     if isinstance(error, UnsupportedError):
         return Status.NO_MINDSPORE
     from shardcase.case import BadKeyword, CaseNotFound
-    from shardcase.report.model import ReportError
+    from shardcase.report.contents import ReportError
 
     return Status.USAGE if isinstance(error, BadKeyword | CaseNotFound | ReportError) else None
 

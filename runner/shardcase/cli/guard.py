@@ -13,8 +13,8 @@ import click
 
 from shardcase.case.case import Case
 from shardcase.files import is_file, is_stream, write_atomically
+from shardcase.report.contents import ReportError
 from shardcase.report.escape import safe
-from shardcase.report.model import ReportError
 from shardcase.report.recognition import report_head
 
 # Every case file, and every included file, has one of these keys, in YAML or in JSON.
@@ -107,7 +107,7 @@ def _danger(output: Output, path: Path, is_input: bool) -> str:
 def _kind_of(path: Path) -> Kind:
     from shardcase.case.findings import Unreadable
     from shardcase.case.loading import SUFFIXES
-    from shardcase.case.text import read_text
+    from shardcase.case.yaml.decoding import read_text
 
     suffixes = {Path(name).suffix.lower() for name in (path, os.path.realpath(path))}
     if not suffixes.isdisjoint(SUFFIXES):

@@ -9,13 +9,13 @@ import click
 
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs
-from shardcase.cli.options import parse_seconds, parse_size, python_option
-from shardcase.convert.destination import save, sources
-from shardcase.convert.importing import ImportedFile, import_file
+from shardcase.cli.shared_options import parse_seconds, parse_size, python_option
+from shardcase.convert.importer.destination import save, sources
+from shardcase.convert.importer.importing import ImportedFile, import_file
 from shardcase.files import files_under, is_file
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
-from shardcase.report.text import count, shorten
+from shardcase.report.wording import count, shorten
 from shardcase.run import Options, Session
 from shardcase.run.options import DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT
 

@@ -4,10 +4,10 @@ import click
 
 from shardcase import case as cases
 from shardcase.cli import Status
-from shardcase.cli.options import selection_options
+from shardcase.cli.shared_options import selection_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
-from shardcase.report.text import problem_text
+from shardcase.report.wording import problem_text
 from shardcase.run.partition import Partition
 
 

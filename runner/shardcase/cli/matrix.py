@@ -6,7 +6,7 @@ import re
 
 import click
 
-from shardcase.engine.support import NEWEST, UnsupportedError, check_release
+from shardcase.engine.virtual.support import NEWEST, UnsupportedError, check_release
 
 _MOST_JOBS = 256
 """GitHub's limit for one matrix."""

@@ -9,9 +9,9 @@ import click
 
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, identity, report_outputs
-from shardcase.cli.options import OUTPUT_FILE
+from shardcase.cli.shared_options import OUTPUT_FILE
+from shardcase.report.contents import Report, ReportError
 from shardcase.report.escape import safe
-from shardcase.report.model import Report, ReportError
 from shardcase.report.recognition import report_head
 
 
@@ -33,7 +33,7 @@ def command(
     Exit status: 0 all cases are good; 1 a case is not; 2 a partition is missing, doubled,
     interrupted or from another run, and nothing was written.
     """
-    from shardcase.report.merge import merge
+    from shardcase.report.joining import merge
     from shardcase.report.reading import read_report
     from shardcase.report.reporter import Reporter
 

@@ -24,14 +24,14 @@ from shardcase.api import (
 )
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, report_outputs
-from shardcase.cli.options import OUTPUT_FILE, selection_options, session_options
-from shardcase.report.model import ReportError, Run, fingerprint
+from shardcase.cli.shared_options import OUTPUT_FILE, selection_options, session_options
+from shardcase.report.contents import ReportError, Run, fingerprint
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
-from shardcase.report.text import problem_text
+from shardcase.report.wording import problem_text
 
 if TYPE_CHECKING:
-    from shardcase.case.update import Update
+    from shardcase.case.rewrite.update import Update
 
 # A run of up to this many cases knows its length from the start. A longer one is streamed.
 _READ_AHEAD = 1000
@@ -164,7 +164,7 @@ class _Invocation:
     ) -> Generator[Result, None, None]:
         if not self.update:
             return session.run(cases)
-        from shardcase.run.update import run_and_update
+        from shardcase.run.updating import run_and_update
 
         def show(update: "Update") -> None:
             updates.append(update)

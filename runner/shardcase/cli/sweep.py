@@ -14,10 +14,10 @@ from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.options import OUTPUT_FILE, session_options
+from shardcase.cli.shared_options import OUTPUT_FILE, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
-from shardcase.report.text import Style, result_text
+from shardcase.report.wording import Style, result_text
 from shardcase.verdict.result import Outcome, Result
 
 if TYPE_CHECKING:
@@ -75,10 +75,10 @@ def command(
 
     Exit status: 0 a strategy is legal and none is wrong; 1 otherwise.
     """
-    from shardcase.case.budgets import without_measured_budgets
+    from shardcase.case.rewrite.budgets import without_measured_budgets
     from shardcase.search import CannotStart, Sweep, SweepError, check_case
-    from shardcase.search.data import findings_json
-    from shardcase.search.text import findings_text
+    from shardcase.search.sweep_json import findings_json
+    from shardcase.search.sweep_text import findings_text
 
     style = style_of(sys.stdout)
     style = style if sys.stdout.isatty() else replace(style, columns=_COLUMNS_IN_A_PIPE)

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from shardcase.protocol.answers import Owner, Refusal, Remark
-from shardcase.protocol.crashes import CodeFolders
+from shardcase.protocol.crash_owner import CodeFolders
 
 # Its functions take the place of MindSpore's own, and only pass their calls on.
-_WRAPPERS = str(Path(__file__).with_name("speed.py"))
+_WRAPPERS = str(Path(__file__).parent / "virtual/patches/speed.py")
 
 
 class Refused(Exception):

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardcase.evaluate.slices import Slice, distance
 from shardcase.evaluate.values import Array
-from shardcase.protocol.numerics import Comparison, Mismatch, Quantity, Tolerance
+from shardcase.protocol.comparison import Comparison, Mismatch, Quantity, Tolerance
 
 Key: TypeAlias = tuple[Quantity, str]
 

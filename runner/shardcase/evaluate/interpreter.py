@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from shardcase.evaluate.collectives import EXCHANGES, MEETINGS, Group, Steps, communicate
-from shardcase.evaluate.graph import Graph, Model, Monad, Node
-from shardcase.evaluate.plumbing import DESCRIBING, ROUTING
+from shardcase.evaluate.bookkeeping import DESCRIBING, ROUTING
+from shardcase.evaluate.collective_maths import EXCHANGES, MEETINGS, Group, Steps, communicate
+from shardcase.evaluate.replacements import STAND_INS
 from shardcase.evaluate.rounding import as_typed
-from shardcase.evaluate.stand_ins import STAND_INS
 from shardcase.evaluate.values import (
     Misfit,
     Obstacle,
@@ -23,6 +22,7 @@ from shardcase.evaluate.values import (
     read,
     widened,
 )
+from shardcase.graph.nodes import Graph, Model, Monad, Node
 
 
 class Kernels(Protocol):

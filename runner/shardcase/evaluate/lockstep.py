@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shardcase.evaluate.collectives import AGREED_ATTRS, MEETINGS, Collect, Group, Meet, Post
-from shardcase.evaluate.graph import Node, TensorType
+from shardcase.evaluate.collective_maths import AGREED_ATTRS, MEETINGS, Collect, Group, Meet, Post
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.values import Misfit, Obstacle, fits, leaves
-from shardcase.protocol.numerics import Stall, Wait
+from shardcase.graph.nodes import Node, TensorType
+from shardcase.protocol.comparison import Stall, Wait
 
 LayerOf = Callable[[Rank, Node], str | None]
 """The layer that a node belongs to, seen from where the rank stands."""

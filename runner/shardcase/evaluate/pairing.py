@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
-from shardcase.evaluate.collectives import PAIR
-from shardcase.evaluate.graph import Model, Node
+from shardcase.evaluate.collective_maths import PAIR
+from shardcase.graph.nodes import Model, Node
 
 _PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 _Channel = tuple[str, int, int]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardcase.evaluate.values import Array
-from shardcase.protocol.program import Shape
+from shardcase.program.model import Shape
 
 
 @dataclass(frozen=True)

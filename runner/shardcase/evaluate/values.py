@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from shardcase.evaluate.graph import TensorType, Type
+from shardcase.graph.nodes import TensorType, Type
 
 Array: TypeAlias = NDArray[Any]
 Rounding: TypeAlias = Callable[[Array, str], Array]

@@ -4,18 +4,7 @@ Standard library only, since a worker may run in an environment that has nothing
 """
 
 # Importing a module makes its messages known to the codec.
-from shardcase.protocol import answers, jobs, lookup, numerics, plan, program, trace
-from shardcase.protocol.codec import Message, decode, encode
+from shardcase.codec import decode, encode
+from shardcase.protocol import answers, crash_owner, jobs, lookup_job, tracing  # noqa: F401
 
-__all__ = [
-    "Message",
-    "answers",
-    "decode",
-    "encode",
-    "jobs",
-    "lookup",
-    "numerics",
-    "plan",
-    "program",
-    "trace",
-]
+__all__ = ["decode", "encode"]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from shardcase.protocol.codec import Message
-from shardcase.protocol.numerics import Numerics
+from shardcase.codec import Message
+from shardcase.protocol.comparison import Numerics
 from shardcase.protocol.plan import LayerPlan, Plan
 
 Owner: TypeAlias = Literal["mindspore", "imported", "shardcase", "machine", "unknown"]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shardcase.protocol.codec import Message
-from shardcase.protocol.numerics import Tolerance
-from shardcase.protocol.program import Program
+from shardcase.codec import Message
+from shardcase.program.model import Program
+from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.sharing import leaves_no_trace
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shardcase.protocol.codec import Message
-from shardcase.protocol.program import Shape, Strategy
+from shardcase.codec import Message
+from shardcase.program.model import Shape, Strategy
 
 COLLECTIVES = (
     "AllGather",

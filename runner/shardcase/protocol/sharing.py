@@ -1,13 +1,13 @@
 """Which programs may be compiled in one process, one after the other.
 
 Only those that use nothing but what is listed here, so a new feature gets a process of its own
-until it is shown to leave no trace. tests/run/test_sharing.py shows that for each entry.
+until it is shown to leave no trace. tests/protocol/test_sharing.py shows that for each entry.
 """
 
 from dataclasses import MISSING, fields
 from typing import Any
 
-from shardcase.protocol.program import Cell, Layer, Program
+from shardcase.program.model import Cell, Layer, Program
 
 # Left out for cause: `optimizer_level: level3` outlives every reset, `lazy_inline` and pipelines
 # set flags of the whole process, and the searches keep their cost model in globals.

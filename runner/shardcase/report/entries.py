@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import overload
 
 from shardcase.case.case import Case
-from shardcase.report.model import Entry
+from shardcase.report.contents import Entry
 from shardcase.report.net import net_of
 from shardcase.verdict.result import Result
 

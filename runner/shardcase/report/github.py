@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
+from shardcase.report.contents import Entry, Run, Tally
 from shardcase.report.escape import defused, visible, visible_lines
-from shardcase.report.model import Entry, Run, Tally
-from shardcase.report.text import count, entry_text, problem_message, shorten, summary
+from shardcase.report.wording import count, entry_text, problem_message, shorten, summary
 from shardcase.verdict.result import Outcome
 
 _LONGEST_MESSAGE = 4000

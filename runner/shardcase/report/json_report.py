@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from shardcase import __version__
-from shardcase.report.model import Entry, Report
-from shardcase.report.text import entry_message, problem_message
+from shardcase.report.contents import Entry, Report
+from shardcase.report.wording import entry_message, problem_message
 
 FORMAT = 1
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import junitparser
 
+from shardcase.report.contents import Entry, Report, Run, Tally
 from shardcase.report.escape import visible, visible_lines
-from shardcase.report.model import Entry, Report, Run, Tally
-from shardcase.report.text import count, entry_message, entry_text, problem_text, shorten
+from shardcase.report.wording import count, entry_message, entry_text, problem_text, shorten
 from shardcase.verdict.result import Outcome
 
 _LONGEST_MESSAGE = 500

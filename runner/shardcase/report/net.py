@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shardcase.protocol.program import (
+from shardcase.program.model import (
     Cell,
     Dynamic,
     Layer,

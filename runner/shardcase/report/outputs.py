@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from shardcase.files import write_atomically
+from shardcase.report.contents import Report, ReportError
 from shardcase.report.escape import safe
-from shardcase.report.model import Report, ReportError
 
 
 def _json(report: Report) -> str:

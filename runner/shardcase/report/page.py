@@ -13,14 +13,14 @@ from typing import Any
 
 import jinja2
 
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
+from shardcase.report.contents import Entry, Report, Tally
 from shardcase.report.escape import visible, visible_lines
-from shardcase.report.explanation.graph import graph_of
+from shardcase.report.explanation.diagram import graph_of
 from shardcase.report.explanation.grid import Grid
 from shardcase.report.explanation.placement import Placement
 from shardcase.report.explanation.views import explain
-from shardcase.report.model import Entry, Report, Tally
-from shardcase.report.text import entry_text, shorten, summary
+from shardcase.report.wording import entry_text, shorten, summary
 from shardcase.verdict.result import Outcome
 
 _CHUNK = 100

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
 from shardcase.protocol.plan import Plan
+from shardcase.report.contents import Entry, Report, ReportError, Run
 from shardcase.report.escape import safe
 from shardcase.report.json_report import FORMAT
-from shardcase.report.model import Entry, Report, ReportError, Run
 from shardcase.report.net import Net
-from shardcase.report.text import entry_message
+from shardcase.report.wording import entry_message
 from shardcase.verdict.result import Outcome
 
 _MOST_MISTAKES = 5

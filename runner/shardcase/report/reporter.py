@@ -7,8 +7,8 @@ from pathlib import Path
 
 from shardcase.case.case import Case
 from shardcase.report import github
+from shardcase.report.contents import Entry, Report, Run, Tally
 from shardcase.report.entries import PackedEntries, entry_of
-from shardcase.report.model import Entry, Report, Run, Tally
 from shardcase.report.outputs import Outputs
 from shardcase.report.terminal import Terminal, echo, write_line
 from shardcase.verdict.result import Result

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
+from shardcase.report.contents import Entry, Run, Tally
 from shardcase.report.escape import defused, visible_lines
-from shardcase.report.model import Entry, Run, Tally
-from shardcase.report.text import Style, entry_text, summary
+from shardcase.report.wording import Style, entry_text, summary
 from shardcase.verdict.result import Outcome
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from shardcase.engine.installation import Installation
+from shardcase.engine.process.installation import Installation
 from shardcase.files import write_atomically
 from shardcase.protocol import decode, encode
 from shardcase.protocol.answers import Crash, Reply, Timeout
 from shardcase.run import environment
-from shardcase.run.interpreter import hash_of_our_code
+from shardcase.run.worker_python import hash_of_our_code
 
 _UNUSED_SECONDS = 14 * 24 * 3600
 _MARKERS = {

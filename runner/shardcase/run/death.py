@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from shardcase.protocol import decode
 from shardcase.protocol.answers import OUT_OF_MEMORY, Crash, Owner
-from shardcase.protocol.crashes import CodeFolders
-from shardcase.run.parent import describe_status
+from shardcase.protocol.crash_owner import CodeFolders
+from shardcase.run.parent_handle import describe_status
 
 # A process brings these on itself. Any other signal was sent to it.
 _FAULTS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
@@ -22,7 +22,7 @@ def explain_death(status: int, stack: str, log: Sequence[str]) -> Crash:
         return Crash(f"{reason}, as when the machine runs out of memory")
     if status >= 0:
         # The worker's own loop prints a traceback and exits with 1. Nothing else of ours exits.
-        ours = status == 1 and any("shardcase/engine/worker.py" in line for line in log)
+        ours = status == 1 and any("shardcase/engine/process/worker.py" in line for line in log)
         return Crash(reason, owner="shardcase" if ours else "imported")
     if -status not in _FAULTS:
         return Crash(reason)

@@ -1,7 +1,7 @@
 """The environment variables of workers. A verdict must follow from the case alone.
 
 MindSpore reads hundreds of variables, with no common prefix, so it gets only those that are listed
-here. The others are for the user's own code: see engine/user_variables.py.
+here. The others are for the user's own code: see engine/process/user_variables.py.
 """
 
 import hashlib

@@ -4,8 +4,8 @@ import contextlib
 import threading
 
 from shardcase.protocol.answers import Crash, Reply
-from shardcase.run.parent import Parent, ParentLostError
-from shardcase.run.worker import Request, Worker
+from shardcase.run.parent_handle import Parent, ParentLostError
+from shardcase.run.worker_handle import Request, Worker
 
 
 class Stopped(KeyboardInterrupt):

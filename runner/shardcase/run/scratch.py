@@ -8,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from shardcase.engine.support import UnsupportedError
+from shardcase.engine.virtual.support import UnsupportedError
 
 _LEAST_ROOM = 32 << 20
 _AMPLE_ROOM = 1 << 30

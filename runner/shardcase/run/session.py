@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.problem import Problem
-from shardcase.engine.support import UnsupportedError
+from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.problem import Problem
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
 from shardcase.protocol.jobs import Job
 from shardcase.run.cache import Cache
-from shardcase.run.cluster import Cluster
-from shardcase.run.interpreter import find_installation
+from shardcase.run.dask_cluster import Cluster
 from shardcase.run.options import Options, cores
 from shardcase.run.pool import Pool, Stopped
-from shardcase.run.worker import Request
+from shardcase.run.worker_handle import Request
+from shardcase.run.worker_python import find_installation
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Outcome, Result
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from shardcase.protocol.program import Shape, Strategy
+from shardcase.program.model import Shape, Strategy
 
 ANY_SIZE = 0
 """A dimension whose size is not known. Every number divides it."""

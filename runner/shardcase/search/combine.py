@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
+from shardcase.program.model import Strategy
 from shardcase.protocol.plan import LayerPlan, Operand
-from shardcase.protocol.program import Strategy
 from shardcase.search.trials import Choice, Cost, Trial, Trials
 
 Options = Mapping[Strategy | None, Trial]

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.case.paths import lies_in
+from shardcase.case.known_paths import lies_in
 from shardcase.engine.errors import did_you_mean
+from shardcase.program.model import Cell, Layer, Program, Shape, Strategy
 from shardcase.protocol.plan import LayerPlan
-from shardcase.protocol.program import Cell, Layer, Program, Shape, Strategy
 from shardcase.search.candidates import ANY_SIZE, Space
-from shardcase.verdict.words import listed
+from shardcase.words import listed
 
 _HAVE_INSIDES = ("nn", "import")
 _COPY = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
+from shardcase.program.model import Program, Strategy
 from shardcase.protocol.answers import Answer, Compiled, Mistakes, Refusal
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import LayerPlan
-from shardcase.protocol.program import Program, Strategy
 from shardcase.run import Session
 from shardcase.search.candidates import Space
 from shardcase.search.slots import (

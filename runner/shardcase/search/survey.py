@@ -7,7 +7,7 @@ then the accepted cuts together, and only then everything else.
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from shardcase.protocol.program import Strategy
+from shardcase.program.model import Strategy
 from shardcase.search.candidates import Cut, Space, cuts_in
 from shardcase.search.trials import Choice, Trial, Trials
 

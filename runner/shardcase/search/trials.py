@@ -9,14 +9,14 @@ from itertools import islice
 from typing import TypeAlias
 
 from shardcase.case.case import Case
+from shardcase.program.model import Program, Strategy
 from shardcase.protocol.answers import Answer, Compiled, Crash, Mistakes, Refusal, Timeout
+from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
-from shardcase.protocol.numerics import Numerics, Tolerance
 from shardcase.protocol.plan import LayerPlan, Plan
-from shardcase.protocol.program import Program, Strategy
+from shardcase.protocol.reasons import reasons
 from shardcase.run import Session
 from shardcase.search.slots import Slot, same_splits, with_strategies
-from shardcase.verdict.refusal.reason import reasons
 
 Choice: TypeAlias = tuple[Strategy | None, ...]
 """For each swept layer a strategy, or None to leave the layer as the case has it."""

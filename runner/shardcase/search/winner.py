@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case import Case, dump, load_text
-from shardcase.case.measured import expectations_of
+from shardcase.case.rewrite.measured import expectations_of
+from shardcase.program.model import Program
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import Plan
-from shardcase.protocol.program import Program
 from shardcase.run import Session
-from shardcase.search.findings import Findings, budgets_of
+from shardcase.search.ranking import Findings, budgets_of
 from shardcase.search.slots import with_strategies
 from shardcase.search.start import SEARCH_KEYS
 from shardcase.search.trials import Trial

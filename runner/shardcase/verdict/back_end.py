@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shardcase.case.case import Case, Keys
-from shardcase.case.problem import Problem
-from shardcase.verdict.paths import layers_by_path
+from shardcase.problem import Problem
+from shardcase.program.paths import layers_by_path
 
 _FUSES = "MindSpore fuses collectives in its back end, and a case counts them before fusion"
 _FUSES_WITH_OPERATORS = (

@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import islice
 
 from shardcase.case.case import Case, Keys
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
+from shardcase.program.model import Program
+from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Answer, Compiled, Crash, Owner
-from shardcase.protocol.crashes import PassLogJob
+from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob, Job
-from shardcase.protocol.program import Program
+from shardcase.protocol.reasons import log_messages
 from shardcase.verdict.known_bugs import Evidence, with_known_bugs
-from shardcase.verdict.paths import layers_by_path
-from shardcase.verdict.refusal.reason import log_messages
-from shardcase.verdict.variants import search_mode, with_layer, with_search_mode
+from shardcase.verdict.search_modes import search_mode, with_layer, with_search_mode
 
 _LOG_LINES = 6
 _TRIALS = 6  # compiles to spend on a suggestion

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
-from shardcase.case.measured import matching_collectives, may_name_a_part
-from shardcase.case.paths import lies_in, matches
-from shardcase.case.problem import Problem
+from shardcase.case.known_paths import lies_in, matches
+from shardcase.case.rewrite.measured import matching_collectives, may_name_a_part
+from shardcase.problem import Problem
+from shardcase.program.paths import layers_by_path
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
-from shardcase.verdict.paths import layers_by_path
 from shardcase.verdict.result import Outcome
-from shardcase.verdict.words import counted, listed, written
+from shardcase.words import counted, listed, written
 
 _DETAILS = 8
 _TO_COUNT_BYTES: dict[Uncounted | None, str] = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, InvalidCase, Keys, Mark
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
 from shardcase.protocol.answers import (
     Answer,
     Called,
@@ -16,12 +16,12 @@ from shardcase.protocol.answers import (
     Reply,
     Timeout,
 )
+from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
-from shardcase.protocol.numerics import Numerics, Tolerance
+from shardcase.verdict.compiler_warnings import doubts
 from shardcase.verdict.crashes import crash_problem, explain_crash, is_fault_of_the_case
-from shardcase.verdict.doubts import doubts
-from shardcase.verdict.errors import error_misses
 from shardcase.verdict.expectations import misses
+from shardcase.verdict.expected_errors import error_misses
 from shardcase.verdict.known_bugs import Evidence, with_known_bugs
 from shardcase.verdict.numerics import judge_numerics
 from shardcase.verdict.refusal import explain_refusal

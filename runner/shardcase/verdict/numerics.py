@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardcase.case.case import Case
-from shardcase.case.problem import Place, Problem
-from shardcase.protocol.numerics import BatchEffect, Mismatch, Numerics, Stall, Wait
+from shardcase.problem import Place, Problem
+from shardcase.protocol.comparison import BatchEffect, Mismatch, Numerics, Stall, Wait
 
 _MOST_MISMATCHES = 5
 _NOUNS = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from shardcase.program.model import Layer, Program, Strategy, refs
+from shardcase.program.paths import layers_by_path
 from shardcase.protocol.plan import Collective, LayerPlan, Operand, Plan
-from shardcase.protocol.program import Layer, Program, Strategy, refs
-from shardcase.verdict.paths import layers_by_path
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.problem import Problem
-from shardcase.protocol.numerics import Numerics
+from shardcase.problem import Problem
+from shardcase.protocol.comparison import Numerics
 from shardcase.protocol.plan import Plan
 
 

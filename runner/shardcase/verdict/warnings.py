@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from shardcase.case.case import Case, Keys
-from shardcase.case.problem import Problem
-from shardcase.protocol.layouts import tensor_splits, written_strategy
+from shardcase.problem import Problem
+from shardcase.program.model import Layer, Program, Strategy
+from shardcase.program.paths import layers_by_path
+from shardcase.program.strategies import tensor_splits, written_strategy
 from shardcase.protocol.plan import Plan
-from shardcase.protocol.program import Layer, Program, Strategy
 from shardcase.verdict.back_end import back_end_settings
-from shardcase.verdict.paths import layers_by_path
-from shardcase.verdict.words import written
+from shardcase.words import written
 
 __all__ = ["warnings", "written_strategy"]
 

@@ -7,7 +7,7 @@ from shardcase.convert.export.python import ExportError
 from shardcase.convert.export.script import Observed, script_of
 from shardcase.protocol.answers import Refusal, Reply
 from shardcase.protocol.jobs import Job
-from shardcase.protocol.lookup import Lookup, LookupJob
+from shardcase.protocol.lookup_job import Lookup, LookupJob
 from shardcase.run import Session
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Outcome, Result

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from shardcase.protocol.program import DType, ListOf, Operation, Ref
+from shardcase.program.model import DType, ListOf, Operation, Ref
 
 WIDTH = 100
 

@@ -8,13 +8,13 @@ from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any
 
 from shardcase.case.case import Case
-from shardcase.convert.export import devices, snippets, steps
-from shardcase.convert.export.cells import Classes
+from shardcase.convert.export import device_setup, script_body, snippets
+from shardcase.convert.export.classes import Classes
 from shardcase.convert.export.python import WIDTH, ExportError, Names, folded, source
 from shardcase.convert.export.tensors import is_dynamic
-from shardcase.protocol.lookup import Lookup
+from shardcase.program.model import Call, Cell, Layer, Parameter, Program, Tensor
+from shardcase.protocol.lookup_job import Lookup
 from shardcase.protocol.plan import LayerPlan
-from shardcase.protocol.program import Call, Cell, Layer, Parameter, Program, Tensor
 from shardcase.report.escape import defused, visible
 from shardcase.verdict.result import Result
 
@@ -75,24 +75,24 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     program = case.program
     _check_fields(program)
     compiles = program.mode == "graph"
-    virtual = devices.virtual_devices() if standalone and compiles else ""
-    taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *devices.defined_names(virtual)}
+    virtual = device_setup.virtual_devices() if standalone and compiles else ""
+    taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *device_setup.defined_names(virtual)}
     names = Names(taken)
     classes = Classes(_without_sens(program), lookup, names)
     if compiles:
         net = classes.main(lazy=_is_lazy(program), unpacked=_gives_tuples(program, observed.layers))
-        classes.texts += [steps.gradient_class(program)] if program.step == "grad" else []
+        classes.texts += [script_body.gradient_class(program)] if program.step == "grad" else []
         start = [
-            *devices.connection(program, observed.rank, standalone),
-            *steps.context(program, lookup),
+            *device_setup.connection(program, observed.rank, standalone),
+            *script_body.context(program, lookup),
         ]
-        rest = [f"net = {net}", *steps.wrappers(program, lookup)]
-        rest += [*steps.inputs(program, lookup, names), "", *_SHOW.split("\n")]
+        rest = [f"net = {net}", *script_body.wrappers(program, lookup)]
+        rest += [*script_body.inputs(program, lookup, names), "", *_SHOW.split("\n")]
         if not (program.dataset_sink or any(map(is_dynamic, program.inputs.values()))):
             rest += ["if under_msrun:", '    print("result", net(*inputs))']
     else:
         start = ["ms.set_context(mode=ms.PYNATIVE_MODE)"]
-        rest = steps.calls(program, classes, names)
+        rest = script_body.calls(program, classes, names)
     own = ["\n".join(row for line in lines for row in folded(line)) for lines in classes.texts]
     rest = [*classes.instances, *rest]
     used = snippets.used_names("\n".join([*own, *rest]))

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shardcase.program.model import Cell, Layer, Operation, Program, Ref, Value, refs
 from shardcase.protocol import encode
-from shardcase.protocol.program import Cell, Layer, Operation, Program, Ref, Value, refs
 
 CELL_KINDS = ("cell", "nn", "import")
 """The layers that are Cells. Only a Cell can have a stage, or be recomputed as a whole."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shardcase.convert.export.python import call, dtype, is_plain, keywords, source, tuple_of
-from shardcase.protocol.program import Dynamic, Parameter, Plain, Random, Shape, Tensor
+from shardcase.program.model import Dynamic, Parameter, Plain, Random, Shape, Tensor
 
 LARGEST_FILLED = 1 << 22
 """Elements. Larger parameters are left to an initializer, which a compile never runs."""

@@ -11,7 +11,7 @@ from shardcase.engine.numerics.step import Step
 from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.slices import Slice
 from shardcase.evaluate.values import Array
-from shardcase.protocol.numerics import BatchEffect, Mismatch, Tolerance
+from shardcase.protocol.comparison import BatchEffect, Mismatch, Tolerance
 
 
 def batch_parts(step: Step) -> int:

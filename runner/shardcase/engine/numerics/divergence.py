@@ -9,12 +9,12 @@ import numpy as np
 from shardcase.engine.numerics.ranks import Member, Ranks
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.evaluate.compare import Key, Piece, Target, compare_pieces, gap
-from shardcase.evaluate.graph import Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.slices import closest, tiles
 from shardcase.evaluate.values import Array, Rounding, leaves
-from shardcase.protocol.numerics import Mismatch
-from shardcase.protocol.program import refs
+from shardcase.graph.nodes import Node
+from shardcase.program.model import refs
+from shardcase.protocol.comparison import Mismatch
 
 Computed = list[tuple[Node, Array]]
 _MOVING = ("redistribution", "parallel_optimizer")

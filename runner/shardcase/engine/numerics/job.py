@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shardcase.engine.net.names import stand_ins
-from shardcase.engine.numerics.check import Check
+from shardcase.engine.numerics.comparing import Check
 from shardcase.engine.numerics.kernels import CpuKernels
-from shardcase.engine.numerics.limits import check_graph, check_program
+from shardcase.engine.numerics.obstacles import check_graph, check_program
 from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.weighting import weighted
+from shardcase.engine.subjects.layers.names import stand_ins
 from shardcase.evaluate.values import Obstacle
+from shardcase.program.model import Program
 from shardcase.protocol.answers import Compiled
+from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import EvaluateJob
-from shardcase.protocol.numerics import Numerics, Tolerance
-from shardcase.protocol.program import Program
 
 
 def run(job: EvaluateJob) -> Compiled:

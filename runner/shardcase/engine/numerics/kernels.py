@@ -12,13 +12,13 @@ from mindspore import _c_expression, ops
 from mindspore.common.api import _pynative_executor
 from mindspore.ops.primitive import _run_op
 
-from shardcase.engine import data, devices
 from shardcase.engine.errors import Refused, Unreadable, out_of_memory
-from shardcase.engine.net import safety
 from shardcase.engine.numerics.shape_calc import shape_calc
-from shardcase.evaluate.graph import ElementType, Node, Opaque, Primitive
-from shardcase.evaluate.stand_ins import STAND_INS, stand_in
+from shardcase.engine.subjects.layers import data, safety
+from shardcase.engine.virtual import devices
+from shardcase.evaluate.replacements import STAND_INS, stand_in
 from shardcase.evaluate.values import Obstacle, Variable, leaves, read, widened
+from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
 
 
 @contextmanager

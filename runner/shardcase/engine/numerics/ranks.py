@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from shardcase.engine import devices
-from shardcase.engine.compile import CompiledRank, compile_rank
-from shardcase.engine.net import dataset_splits
 from shardcase.engine.numerics.kernels import CpuKernels, on_cpu, to_numpy
 from shardcase.engine.numerics.reference import Observer, Weight, change, observer
 from shardcase.engine.numerics.step import (
@@ -20,15 +17,18 @@ from shardcase.engine.numerics.step import (
     named_outputs,
     parameter_gradients,
 )
+from shardcase.engine.plan.compile import CompiledRank, compile_rank
+from shardcase.engine.subjects.layers import dataset_splits
+from shardcase.engine.virtual import devices
 from shardcase.evaluate.compare import Key, Piece
-from shardcase.evaluate.graph import TensorType, Type
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.pairing import paired
-from shardcase.evaluate.pipelines import stale_parameters
+from shardcase.evaluate.pipeline_nodes import stale_parameters
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable, fits
-from shardcase.protocol.program import Program, Ref, Shape
+from shardcase.graph.nodes import TensorType, Type
+from shardcase.program.model import Program, Ref, Shape
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
-from shardcase.engine import data, devices
-from shardcase.engine.allocation import parameters_left_empty
-from shardcase.engine.compile import final_graph
 from shardcase.engine.errors import refusals
-from shardcase.engine.net import BuiltNet, arguments, build
 from shardcase.engine.numerics.kernels import CpuKernels, failures_as_obstacles, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
     Inputs,
@@ -26,15 +22,19 @@ from shardcase.engine.numerics.step import (
     roughened,
     unsharded,
 )
-from shardcase.engine.scopes import Scopes, prefixes
+from shardcase.engine.plan.compile import final_graph
+from shardcase.engine.plan.scopes import Scopes, prefixes
+from shardcase.engine.subjects.layers import BuiltNet, arguments, build, data
+from shardcase.engine.virtual import devices
+from shardcase.engine.virtual.patches.allocation import parameters_left_empty
 from shardcase.evaluate.compare import Key
-from shardcase.evaluate.graph import Model
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
 from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
 from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
-from shardcase.protocol.program import Plain
+from shardcase.graph.nodes import Model
+from shardcase.program.model import Plain
 
 _SUBJECT = "the unsharded net"
 Tensors = Mapping[Key, Array]

@@ -14,7 +14,7 @@ import numpy as np
 from mindspore import nn
 from mindspore.train import mind_ir_pb2
 
-from shardcase.evaluate.graph import Node
+from shardcase.graph.nodes import Node
 
 _Attribute = mind_ir_pb2.AttributeProto
 

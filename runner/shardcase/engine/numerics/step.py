@@ -8,15 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shardcase.engine import data
-from shardcase.engine.net import BuiltNet, micro_batches
-from shardcase.engine.scopes import Scopes
+from shardcase.engine.plan.scopes import Scopes
+from shardcase.engine.subjects.layers import BuiltNet, data, micro_batches
 from shardcase.evaluate.compare import Key
-from shardcase.evaluate.graph import Node
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import Array, Obstacle, widened
-from shardcase.protocol.program import Cell, Dynamic, Layer, Program, Shape, Tensor
+from shardcase.graph.nodes import Node
+from shardcase.program.model import Cell, Dynamic, Layer, Program, Shape, Tensor
 
 Inputs: TypeAlias = dict[str, Array]
 _DATA_PARALLEL_MODES = ("data_parallel", "hybrid_parallel")

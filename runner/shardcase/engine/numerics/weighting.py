@@ -15,8 +15,7 @@ from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.engine.numerics.step import Step, unsharded
 from shardcase.evaluate.values import Array, Obstacle
-from shardcase.protocol.numerics import Mismatch, Numerics
-from shardcase.protocol.program import (
+from shardcase.program.model import (
     Cell,
     Layer,
     ListOf,
@@ -26,6 +25,7 @@ from shardcase.protocol.program import (
     Value,
     refs,
 )
+from shardcase.protocol.comparison import Mismatch, Numerics
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from shardcase.program.model import Shape
 from shardcase.protocol.plan import ANY_PART, Collective
-from shardcase.protocol.program import Shape
 from shardcase.report.explanation.placement import Placement
 from shardcase.report.notation import nested, without_copies
-from shardcase.verdict.words import listed
+from shardcase.words import listed
 
 
 def cause(collective: Collective, rank: int, placement: Placement) -> str:

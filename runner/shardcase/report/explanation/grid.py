@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from shardcase.program.model import Shape
 from shardcase.protocol.plan import LayerPlan, Operand
-from shardcase.protocol.program import Shape
 from shardcase.report.notation import numbers
 
 _MOST_BLOCKS_A_SIDE = 8

@@ -13,7 +13,7 @@ from shardcase.report.explanation.views import (
     OperandView,
 )
 from shardcase.report.notation import without_copies
-from shardcase.report.text import Style, wrapped
+from shardcase.report.wording import Style, wrapped
 
 _MARGIN = " " * 12
 _GAP = "..."

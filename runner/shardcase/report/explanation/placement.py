@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from shardcase.program.model import Shape, Strategy
 from shardcase.protocol.plan import LayerPlan, Plan
-from shardcase.protocol.program import Shape, Strategy
 from shardcase.report.explanation.flat import FlatNet, Use, flatten
 from shardcase.report.explanation.grid import Devices
 from shardcase.report.net import Net

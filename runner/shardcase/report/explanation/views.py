@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from shardcase.protocol.layouts import tensor_splits
+from shardcase.program.model import Shape
+from shardcase.program.strategies import tensor_splits
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan
-from shardcase.protocol.program import Shape
 from shardcase.report import notation
 from shardcase.report.explanation.causes import cause
 from shardcase.report.explanation.grid import Devices, Grid, grid_of

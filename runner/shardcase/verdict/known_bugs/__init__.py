@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
 from shardcase.verdict.known_bugs.evidence import Evidence, Match
 from shardcase.verdict.known_bugs.table import KNOWN_BUGS, KnownBug
 

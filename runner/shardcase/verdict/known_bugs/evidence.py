@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from shardcase.case.case import Case
+from shardcase.program.model import Program
 from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal
+from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob, Job
-from shardcase.protocol.numerics import Numerics, Tolerance
 from shardcase.protocol.plan import Plan
-from shardcase.protocol.program import Program
 from shardcase.verdict.operators import Operator, operators
 
 Kind: TypeAlias = Literal["wrong-numbers", "wrongly-refused", "crash"]

@@ -8,10 +8,10 @@ import math
 import re
 from dataclasses import replace
 
-from shardcase.protocol.program import Program
+from shardcase.program.model import Program
 from shardcase.verdict.known_bugs.evidence import Evidence, Match
 from shardcase.verdict.operators import Operator, operators
-from shardcase.verdict.variants import search_mode, with_layer, with_search_mode
+from shardcase.verdict.search_modes import search_mode, with_layer, with_search_mode
 
 _WITH_VALUE = ("ArgMaxWithValue", "ArgMinWithValue")
 INDEX_OPERATORS = ("Argmax", "Argmin", *_WITH_VALUE)

@@ -9,23 +9,23 @@ from dataclasses import replace
 from itertools import chain
 
 from shardcase.case.case import Case
-from shardcase.case.problem import Problem
+from shardcase.problem import Problem
+from shardcase.program.edits import on_one_device
+from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Answer, Refusal
 from shardcase.protocol.jobs import Job
-from shardcase.verdict.paths import layers_by_path
+from shardcase.protocol.reasons import reasons
 from shardcase.verdict.refusal.diagnosis import Diagnosis
-from shardcase.verdict.refusal.edits import on_one_device
-from shardcase.verdict.refusal.operands import operand_diagnosis
-from shardcase.verdict.refusal.pipeline import pipeline_diagnoses
-from shardcase.verdict.refusal.reason import reasons
-from shardcase.verdict.refusal.settings import setting_diagnoses
+from shardcase.verdict.refusal.operand_rules import operand_diagnosis
+from shardcase.verdict.refusal.pipeline_rules import pipeline_diagnoses
+from shardcase.verdict.refusal.setting_rules import setting_diagnoses
 from shardcase.verdict.refusal.site import Site, find_site
-from shardcase.verdict.refusal.strategies import refused_strategy, strategy_diagnoses
+from shardcase.verdict.refusal.strategy_rules import refused_strategy, strategy_diagnoses
 from shardcase.verdict.refusal.suggestion import suggestion
 from shardcase.verdict.refusal.suspects import suspects
-from shardcase.verdict.refusal.trials import Trials
+from shardcase.verdict.refusal.trial_compiles import Trials
 from shardcase.verdict.refusal.tuples import nested_outputs, tuple_diagnoses
-from shardcase.verdict.words import written
+from shardcase.words import written
 
 _ABOUT_THE_STRATEGY = re.compile(r"Failure: ?operator|goes for nothing|/ops_info/")
 _UNKNOWN = "MindSpore refuses the case, and shardcase can't tell which part is the cause"

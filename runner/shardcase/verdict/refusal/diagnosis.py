@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardcase.case.case import Keys
-from shardcase.protocol.program import Program, Strategy
+from shardcase.program.model import Program, Strategy
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.case import Case, Keys
+from shardcase.program.model import Layer, ListOf, Operation, Program, Ref, Strategy, Value
+from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.plan import LayerPlan, Operand
-from shardcase.protocol.program import Layer, ListOf, Operation, Program, Ref, Strategy, Value
-from shardcase.verdict.paths import layers_by_path
-from shardcase.verdict.variants import with_layer
+from shardcase.verdict.search_modes import with_layer
 from shardcase.verdict.warnings import written_strategy
-from shardcase.verdict.words import listed, written
+from shardcase.words import listed, written
 
 Entry = tuple[int, int]
 """An operand, and one of its dimensions."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from shardcase.protocol.program import Strategy
+from shardcase.program.model import Strategy
 from shardcase.verdict.refusal.site import Site
-from shardcase.verdict.refusal.trials import Trials
-from shardcase.verdict.words import listed, written
+from shardcase.verdict.refusal.trial_compiles import Trials
+from shardcase.words import listed, written
 
 _MOST = 3
 

@@ -8,18 +8,18 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from shardcase.case.case import Case, Keys
-from shardcase.protocol.program import Cell, Optimizer, Program, refs
-from shardcase.verdict.paths import layers_by_path
-from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
-from shardcase.verdict.refusal.edits import (
+from shardcase.program.edits import (
     one_then_all,
     with_cells,
     with_layers,
     with_lazy_net,
 )
+from shardcase.program.model import Cell, Optimizer, Program, refs
+from shardcase.program.paths import layers_by_path
+from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
 from shardcase.verdict.refusal.site import Site, is_flat
-from shardcase.verdict.variants import with_layer
-from shardcase.verdict.words import listed, written
+from shardcase.verdict.search_modes import with_layer
+from shardcase.words import listed, written
 
 _OTHER_OPTIMIZERS = ("AdamWeightDecay", "SGD")
 _ESSENTIAL_SETTINGS = ("parallel_mode", "device_num", "pipeline_stages")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shardcase.case.case import Case, Keys
+from shardcase.program.edits import one_then_all, with_first_outputs
+from shardcase.program.model import Layer, ListOf, Ref, refs
+from shardcase.program.paths import cell_of, layers_by_path
 from shardcase.protocol.answers import Refusal
-from shardcase.protocol.program import Layer, ListOf, Ref, refs
-from shardcase.verdict.paths import cell_of, layers_by_path
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
-from shardcase.verdict.refusal.edits import one_then_all, with_first_outputs
 from shardcase.verdict.refusal.site import Site
-from shardcase.verdict.variants import with_layer
-from shardcase.verdict.words import listed, written
+from shardcase.verdict.search_modes import with_layer
+from shardcase.words import listed, written
 
 _GOT_A_TUPLE = re.compile(r"Tuple\[Tensor|AbstractTuple|'[Tt]uple' object")
 _STACKED_A_TUPLE = re.compile(r"For '?Stack")  # how Python's operators make a tensor of a tuple

@@ -1,0 +1,1 @@
+"""The data of one case to a checked `Case`."""

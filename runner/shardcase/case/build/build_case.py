@@ -1,0 +1,129 @@
+"""One case of a file: from its data to a `Case`, or to all that is wrong with it."""
+
+import copy
+
+from shardcase.case.build.build_expect import build_expectations
+from shardcase.case.build.build_net import NetBuilder
+from shardcase.case.build.build_parallel import default_ranks
+from shardcase.case.build.build_program import ProgramBuilder
+from shardcase.case.build.marks import build_mark
+from shardcase.case.build.tags import build_tags, meant_tags
+from shardcase.case.case import Case, InvalidCase
+from shardcase.case.expand.variants import Variant
+from shardcase.case.findings import Abandoned, Findings
+from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel
+from shardcase.case.grammar.validate import keys_of, validate
+from shardcase.case.source import CaseSource
+from shardcase.problem import Problem
+
+_STEPS_OF_A_PROBLEM = 30
+
+
+def build_case(
+    variant: Variant, choice: tuple[int, ...], case_id: str, allow_import: bool
+) -> Case | InvalidCase | None:
+    """None for a sound file that only holds cells and vars."""
+    source = CaseSource(variant, choice)
+    findings = copy.deepcopy(variant.findings) if variant.findings.any else Findings()
+    findings.steps = 0
+    case = None
+    try:
+        if variant.is_library and not variant.hopeless:
+            _check_library(variant, findings)
+        elif not variant.hopeless:
+            case = _build(source, case_id, findings, allow_import)
+    except Abandoned:
+        pass
+    except RecursionError:  # each limit on nesting is safe alone, but not all of them at once
+        findings.abandon((), "vars, cells and lists are nested too deeply together", "flatten some")
+    problems = [*_flaws(variant), *variant.included.problems, *map(source.mistake, findings.errors)]
+    reported = len(problems) + len(findings.warnings)
+    variant.file.work.spend(variant.size + findings.steps + _STEPS_OF_A_PROBLEM * reported)
+    if not problems:
+        return case
+    tags = meant_tags(list(case.tags) if case else variant.data.get("tags"))  # for --tag
+    text = variant.file.text
+    return InvalidCase(
+        case_id, text.file, _in_order(problems), tags, text.content, unreadable=not variant.data
+    )
+
+
+def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: bool) -> Case:
+    variant = source.variant
+    scope = variant.scope(source.choice, findings)
+    variant.admits(scope)  # for its mistakes
+    data = {key: value for key, value in variant.data.items() if key not in FILE_KEYS}
+    if variant.file.has_vars:
+        data = scope.substitute(data, ())
+    model = validate(CaseModel, data, (), findings)
+    builder = ProgramBuilder(model, data, variant, scope, findings)
+    program = source.program = builder.build(allow_import)
+    source.has_layer_vars, source.idle_keys = builder.nets.has_layer_vars, tuple(builder.idle_keys)
+    expect = build_expectations(model.expect, builder.expected_results, program, findings)
+    ranks = default_ranks(model.parallel, findings)
+    ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
+    findings.spend(len(ranks), ("parallel",))
+    builder.nets.check_unused(_own(variant, "cells"), scope)
+    if variant.file.has_vars:
+        # Other cases, and layers, may define what a var that is unused here needs.
+        scope.check_unused(
+            _own(variant, "vars"), variant.name is not None or bool(variant.data["cells"])
+        )
+        for index in variant.idle_whens:
+            message = "this `when` has no effect: no case of the matrix meets its condition"
+            findings.warn(("expect", "when", index, "if"), message, "mend or remove it")
+    _warn_of_swallowed_keys(variant, findings)
+    return Case(
+        case_id,
+        variant.file.text.file,
+        program,
+        tuple(sorted(set(ranks))),
+        source,
+        model.description.strip(),
+        build_tags(model.tags, findings),
+        expect,
+        build_mark(model.skip, "skip", variant.data.get("skip"), findings),
+        build_mark(model.xfail, "xfail", variant.data.get("xfail"), findings),
+        model.timeout,
+        _in_order([*variant.file.text.warnings, *map(source.problem, findings.warnings)]),
+    )
+
+
+def _warn_of_swallowed_keys(variant: Variant, findings: Findings) -> None:
+    """`vars` takes any name and value, so an `expect` that slipped into it would check nothing."""
+    for name in _own(variant, "vars") if variant.data["vars"] else ():
+        if (name in FILE_KEYS or name in keys_of(CaseModel)) and not variant.data.get(name):
+            files = [variant.file, *(file for file, _ in variant.included.documents)]
+            if not any(name in file.used_vars for file in files):
+                message = f"`{name}` stands under `vars`, and nothing uses `${name}`"
+                findings.warn(("vars", name), message, "indent it less, or remove it")
+
+
+def _check_library(variant: Variant, findings: Findings) -> None:
+    nets = NetBuilder(variant.data["cells"], {}, findings)
+    scope = variant.scope((), findings)
+    nets.check_unused(_own(variant, "cells"), scope)
+    scope.check_unused(_own(variant, "vars"), lenient=True)
+
+
+def _own(variant: Variant, key: str) -> list[str]:
+    """The names of the cells or vars that were not included."""
+    parts = (variant.document.data.get(key), variant.overrides.get(key))
+    return [name for part in parts if isinstance(part, dict) for name in part]
+
+
+def _flaws(variant: Variant) -> list[Problem]:
+    """Those under another entry of `cases` are not this case's."""
+    return [
+        problem
+        for keys, problem in variant.document.flaws
+        if keys[:1] != ("cases",) or keys[1:2] in ((), (variant.name,))
+    ]
+
+
+def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:
+    def position(problem: Problem) -> tuple[str, int, int]:
+        place = problem.place
+        return (place.file, place.line, place.column) if place else ("", 0, 0)
+
+    return tuple(sorted(dict.fromkeys(problems), key=position))

@@ -1,0 +1,223 @@
+"""`expect`, checked against the net: each expectation must be able to hold, and to fail."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from shardcase.case import limits
+from shardcase.case.build.build_parallel import check_rank
+from shardcase.case.build.build_sharding import strategy
+from shardcase.case.build.pattern_size import pattern_size
+from shardcase.case.case import (
+    CollectivePattern,
+    ErrorExpectation,
+    Expectations,
+    Keys,
+    PlanExpectation,
+)
+from shardcase.case.findings import Findings, listed
+from shardcase.case.grammar.case_keys import (
+    BlockModel,
+    ExpectModel,
+    PatternModel,
+    PlanModel,
+    ToleranceModel,
+)
+from shardcase.case.known_paths import Paths, is_wildcard, matches, paths_of
+from shardcase.case.typos.lookalikes import is_smart_quoted, retype
+from shardcase.case.yaml.scalars import reads_as_boolean
+from shardcase.program.model import Program
+from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.plan import COLLECTIVES
+
+_PLAN_KEYS = tuple(PlanModel.model_fields)
+
+
+def build_expectations(
+    model: ExpectModel | None, calls: tuple[Any, ...], program: Program, findings: Findings
+) -> Expectations:
+    if model is None:
+        return Expectations(calls=calls)
+    reader = _Reader(program, findings)
+    reader.block(model, ("expect",))
+    for index, block in enumerate(model.when):
+        keys = ("expect", "when", index)
+        if block.if_:
+            if block.model_fields_set == {"if_"} and findings.intact(keys):
+                findings.error(
+                    keys, "this `when` expects nothing", "add an expectation beside `if`"
+                )
+            reader.block(block, keys)
+    reader.check_they_agree(calls)
+    return Expectations(tuple(reader.errors), tuple(reader.plans), reader.numerics, calls)
+
+
+class _Reader:
+    def __init__(self, program: Program, findings: Findings) -> None:
+        self.errors: list[ErrorExpectation] = []
+        self.plans: list[PlanExpectation] = []
+        self.numerics: Tolerance | None = None
+        self._need_a_plan: list[Keys] = []
+        self._pattern_parts = 0
+        self._program = program
+        self._findings = findings
+
+    @cached_property
+    def _paths(self) -> Paths:
+        return paths_of(self._program)
+
+    def block(self, model: BlockModel, keys: Keys) -> None:
+        if model.error is not None:
+            self._error(model.error.rstrip("\n"), keys)
+        if isinstance(model.numerics, ToleranceModel):
+            self.numerics = Tolerance(model.numerics.rtol, model.numerics.atol)
+        elif model.numerics is not None:
+            self.numerics = Tolerance() if model.numerics else None
+        if model.numerics:
+            self._need_a_plan.append((*keys, "numerics"))
+        self._plan(model, keys, None)
+        if model.ranks == {}:
+            self._empty((*keys, "ranks"))
+        for written, plan in (model.ranks or {}).items():
+            inner = (*keys, "ranks", written)
+            if re.fullmatch("[0-9]{1,18}", written):
+                check_rank(
+                    int(written), self._program.device_num, inner, self._findings, at_key=True
+                )
+                self._plan(plan, (*keys, "ranks", int(written)), int(written))
+            else:
+                fix = "for example `ranks: {4: {slices: {w: null}}}`"
+                self._findings.error(inner, f"`{written}` is not a rank", fix, at_key=True)
+
+    def check_they_agree(self, calls: tuple[Any, ...]) -> None:
+        if self._program.mode == "pynative":
+            for keys in self._need_a_plan:
+                message = (
+                    f"`{keys[-1]}` can't be checked in `pynative` mode, which compiles nothing"
+                )
+                self._findings.error(keys, message, "put `expect` on a call", at_key=True)
+        elif self.errors:
+            for keys in self._need_a_plan:
+                message = f"`{keys[-1]}` can't hold beside `error`: a refused case has no plan"
+                fix = "remove one of them, or put each under its own `when`"
+                self._findings.error(keys, message, fix, at_key=True)
+        if self.errors and (expected := [i for i, call in enumerate(calls) if call is not None]):
+            message = "a call's `expect` can't hold beside `error`: a refused case has no results"
+            self._findings.error(("calls", expected[0], "expect"), message, "remove one of them")
+
+    def _error(self, pattern: str, keys: Keys) -> None:
+        findings, keys = self._findings, (*keys, "error")
+        fix = "quote a part of MindSpore's reason"
+        try:
+            parts = pattern_size(pattern)
+        except ValueError as error:
+            parts = len(pattern)
+            brackets = r"write `\(` and `\[` for plain brackets"
+            findings.error(keys, f"`error` {error}", fix if "limit" in str(error) else brackets)
+        else:
+            self._pattern_parts += parts
+        if self._pattern_parts > limits.PATTERN_PARTS:
+            message = (
+                "with all repeats written out, the `error` patterns of this case are larger than"
+                f" the limit of {limits.PATTERN_PARTS:,} parts"
+            )
+            raise findings.abandon(keys, message, "use `*` in place of large or nested counts")
+        findings.spend(parts, keys)
+        if not pattern.strip():
+            findings.error(keys, "an empty `error` would match any refusal", fix)
+        elif reads_as_boolean(pattern):
+            message = f"`error` would search for the text `{pattern}`: it is not true or false"
+            findings.error(keys, message, f"{fix}, or remove `error` if the case must compile")
+        elif is_smart_quoted(pattern):
+            message = "these quotes are a part of the pattern, so MindSpore must say them too"
+            findings.warn(keys, message, retype(pattern[0] + pattern[-1]))
+        self.errors.append(ErrorExpectation(keys, pattern))
+
+    def _plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
+        for name in sorted(model.model_fields_set):
+            if getattr(model, name, True) is None and name != "numerics":
+                self._empty((*keys, name))
+        given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
+        if not given and rank is None:
+            return
+        self._need_a_plan += [(*keys, name) for name in given]
+        for name in given:
+            if getattr(model, name) == ([] if name == "collectives" else {}):
+                self._empty((*keys, name))
+        strategies, slices = model.strategies or {}, model.slices or {}
+        for path in strategies:
+            self._check_path(path, "layer", [self._paths.layers], (*keys, "strategies", path))
+        for path in slices:
+            self._check_path(path, "parameter", [self._paths.params], (*keys, "slices", path))
+        self.plans.append(
+            PlanExpectation(
+                keys,
+                rank,
+                {path: strategy(splits) for path, splits in strategies.items()},
+                {path: None if shape is None else tuple(shape) for path, shape in slices.items()},
+                self._collectives(model.collectives, (*keys, "collectives")),
+                model.max_comm_bytes,
+                model.max_param_bytes,
+            )
+        )
+
+    def _empty(self, keys: Keys) -> None:
+        if self._findings.intact(keys):
+            none = "write `collectives: {}` to expect none"
+            fix = none if keys[-1] == "collectives" else "fill it in, or remove it"
+            self._findings.error(
+                keys, f"`{keys[-1]}` is empty, so it checks nothing", fix, at_key=True
+            )
+
+    def _collectives(
+        self, written: dict[str, int] | list[PatternModel] | None, keys: Keys
+    ) -> dict[str, int] | tuple[CollectivePattern, ...] | None:
+        if isinstance(written, list):
+            return tuple(
+                self._pattern(entry, (*keys, index)) for index, entry in enumerate(written)
+            )
+        for op in written or ():
+            self._check_op(op, (*keys, op))
+        return written
+
+    def _pattern(self, model: PatternModel, keys: Keys) -> CollectivePattern:
+        if model.op is not None:
+            self._check_op(model.op, (*keys, "op"))
+        if model.layer is not None:
+            known = [self._paths.layers, self._paths.params, self._paths.others]
+            self._check_path(model.layer, "layer or parameter", known, (*keys, "layer"))
+        if model.ranks == []:
+            self._empty((*keys, "ranks"))
+        for index, rank in enumerate(model.ranks or ()):
+            check_rank(rank, self._program.device_num, (*keys, "ranks", index), self._findings)
+        ranks = None if model.ranks is None else tuple(model.ranks)
+        return CollectivePattern(model.op, model.layer, model.direction, ranks, model.count)
+
+    def _check_op(self, op: str, keys: Keys) -> None:
+        if op not in COLLECTIVES:
+            fix = self._findings.suggest(op, COLLECTIVES, f"there are {listed(COLLECTIVES, 20)}")
+            self._findings.error(keys, f"unknown collective `{op}`", fix, at_key=keys[-1] == op)
+
+    def _check_path(
+        self, pattern: str, noun: str, known: list[dict[str, None]], keys: Keys
+    ) -> None:
+        if any(pattern in paths for paths in known) or self._program.mode == "pynative":
+            return
+        names = [path for paths in known for path in paths]
+        self._findings.spend(len(names) * (10 + len(pattern)) // 200, keys)
+        if is_wildcard(pattern) and any(matches(pattern, path) for path in names):
+            return
+        net = ("layers", "params", "cells")
+        if self._paths.may_be_inside(pattern) or not all(self._findings.intact((k,)) for k in net):
+            return
+        message = f"`{pattern}` {'matches' if is_wildcard(pattern) else 'names'} no {noun}"
+        self._findings.error(
+            keys, message, self._advice(pattern, names), at_key=keys[-1] == pattern
+        )
+
+    def _advice(self, pattern: str, names: Collection[str]) -> str:
+        for name in names:
+            if name.startswith(f"{pattern}.") or name.endswith(f".{pattern}"):
+                return f"did you mean `{re.sub(r'[.][0-9]+(?=[.]|$)', '.*', name)}`?"
+        return self._findings.suggest(pattern, names, f"the net has {listed(names) or 'none'}")

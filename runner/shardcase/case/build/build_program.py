@@ -1,0 +1,267 @@
+"""A case's model to a `Program`, with every default resolved."""
+
+from pathlib import Path
+from typing import Any
+
+from shardcase.case.build.build_layer import Names, float_type
+from shardcase.case.build.build_net import NetBuilder
+from shardcase.case.build.build_parallel import build_parallel
+from shardcase.case.build.build_values import (
+    check_spelling,
+    literal,
+    literals,
+    numbers,
+    tensor_or_plain,
+)
+from shardcase.case.case import Keys
+from shardcase.case.expand.variables import Scope
+from shardcase.case.expand.variants import KIND_KEYS, Variant
+from shardcase.case.findings import Findings, listed
+from shardcase.case.grammar.case_keys import (
+    AmpModel,
+    CallModel,
+    CaseModel,
+    LossScaleModel,
+    OptimizerModel,
+)
+from shardcase.program.model import (
+    Call,
+    Cell,
+    Layer,
+    LossScale,
+    MixedPrecision,
+    Optimizer,
+    Program,
+    Value,
+)
+
+_MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
+_NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
+_STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches")
+_COMPILER_KEYS = ("search", "speed_up", "repeat_dim_direct")
+
+
+class ProgramBuilder:
+    def __init__(
+        self,
+        model: CaseModel,
+        data: dict[str, Any],
+        variant: Variant,
+        scope: Scope,
+        findings: Findings,
+    ) -> None:
+        self.nets = NetBuilder(variant.data["cells"], model.mesh or {}, findings)
+        self.expected_results: tuple[tuple[Any, ...] | None, ...] = ()
+        self.idle_keys: set[str] = set()
+        self._model = model
+        self._data = data
+        self._variant = variant
+        self._scope = scope
+        self._findings = findings
+
+    def build(self, allow_import: bool) -> Program:
+        model, findings = self._model, self._findings
+        inputs = {
+            name: tensor_or_plain(tensor, ("inputs", name), "inputs", findings)
+            for name, tensor in model.inputs.items()
+        }
+        parallel = build_parallel(
+            model.parallel, self._data.get("parallel"), model.mesh or {}, findings
+        )
+        main, names = self.nets.net(model, inputs, (), self._scope)
+        calls: tuple[Call, ...] = ()
+        step: dict[str, Any] = {}
+        if model.mode == "pynative":
+            calls, main = self._calls(names), Cell(main.inputs, {}, (), consts=main.consts)
+            self._check_pynative()
+        else:
+            step = self._step(pipelined=parallel.get("pipeline_stages", 1) > 1)
+            self._check_graph(main)
+        layers = self._layers(main)
+        self._check_stages(layers, parallel.get("pipeline_stages", 1))
+        return Program(
+            inputs,
+            main,
+            self.nets.cells,
+            model.mode,
+            parallel,
+            model.soc,
+            training=step.get("step", "forward") != "forward"
+            if model.training is None
+            else model.training,
+            calls=calls,
+            import_paths=self._import_paths(layers, allow_import),
+            **step,
+        )
+
+    def _step(self, pipelined: bool) -> dict[str, Any]:
+        """The fields of a `Program` that say what is compiled around the net."""
+        model, findings = self._model, self._findings
+        fields: dict[str, Any] = {
+            "step": model.step,
+            "amp": self._amp(),
+            "interleave": model.interleave,
+            "dataset_sink": model.dataset_sink,
+            "repeat_dim_direct": model.repeat_dim_direct,
+            "search": literals(model.search, ("search",), findings),
+            "speed_up": literals(model.speed_up, ("speed_up",), findings),
+        }
+        for key, value, step in (
+            ("optimizer", self._optimizer(), "train"),
+            ("loss_scale", self._loss_scale(), "train"),
+            ("grad", model.grad, "grad"),
+            ("sens", model.sens, "grad" if model.sens == "input" else "train"),
+        ):
+            if model.step == step:
+                fields[key] = value
+            else:
+                self._idle(key, f"without `step: {step}`")
+        if pipelined or model.step == "train":
+            fields["micro_batches"] = model.micro_batches
+        else:
+            self._idle("micro_batches", "without `pipeline_stages` or `step: train`")
+        return fields
+
+    def _idle(self, key: str, reason: str) -> None:
+        """A key that cases of different kinds share need not matter to each of them."""
+        variant, findings = self._variant, self._findings
+        if self._data.get(key) in (None, [], {}):
+            return
+        self.idle_keys.add(key)
+        is_shared = bool(variant.axes) or key not in variant.overrides
+        if not (is_shared and variant.kinds_differ) and all(map(findings.intact, KIND_KEYS)):
+            findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
+
+    def _check_graph(self, main: Cell) -> None:
+        model, findings = self._model, self._findings
+        if not findings.intact(("mode",)):
+            return
+        if model.calls and not main.layers:
+            findings.error(("calls",), "`calls` needs `mode: pynative`", "add that", at_key=True)
+            return
+        self._idle("calls", "without `mode: pynative`")
+        if not findings.intact(("layers",)) or not findings.intact(("outputs",)):
+            return
+        if not main.layers and not main.outputs:
+            fix = "add some, such as `layers: {y: {op: ReLU, args: [x]}}`"
+            findings.error(("layers",), "the case has no `layers`", fix)
+        elif model.step == "train" and len(main.outputs) > 1 and not findings.errors:
+            message = (
+                f"`step: train` needs exactly one output, but there are {listed(main.outputs)}"
+            )
+            keys = ("outputs",) if model.outputs else ("step",)
+            findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
+
+    def _check_pynative(self) -> None:
+        for key in (*_NET_KEYS, *_STEP_KEYS, *_COMPILER_KEYS):
+            self._idle(key, "in `pynative` mode, which only executes `calls`")
+        if not self._model.calls and self._findings.intact(("calls",)):
+            fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
+            self._findings.error(("mode",), "a `pynative` case needs `calls`", fix)
+
+    def _calls(self, names: Names) -> tuple[Call, ...]:
+        names.sections = {n: s for n, s in names.sections.items() if s in ("inputs", "consts")}
+        built = [self._call(call, ("calls", i), names) for i, call in enumerate(self._model.calls)]
+        self.expected_results = tuple(expected for _, expected in built)
+        return tuple(call for call, _ in built)
+
+    def _call(
+        self, model: CallModel, keys: Keys, names: Names
+    ) -> tuple[Call, tuple[Any, ...] | None]:
+        findings = self._findings
+        args = literal(model.args, (*keys, "args"), findings, names.ref)
+        assert isinstance(args, tuple)
+        if key := self.nets.cell(model.cell, self._scope, {}, (*keys, "cell")):
+            self.nets.check_arguments(key, len(args), (*keys, "args"))
+        sens = None
+        if model.sens is not None:
+            sens = _nested_numbers(model.sens, (*keys, "sens"), findings)
+            if model.grad is None and findings.intact(keys):
+                fix = "add `grad: inputs`, or remove it"
+                findings.error(
+                    (*keys, "sens"), "`sens` has no effect without `grad`", fix, at_key=True
+                )
+        if model.expect == []:
+            findings.error((*keys, "expect"), "`expect` is empty", "give one entry for each result")
+        expected = model.expect and _nested_numbers(model.expect, (*keys, "expect"), findings)
+        return Call(key or model.cell, args, model.grad, sens), expected or None
+
+    def _optimizer(self) -> Optimizer:
+        written = self._model.optimizer or "Momentum"
+        name, attrs = written, {}
+        if isinstance(written, OptimizerModel):
+            name, attrs = (
+                written.name,
+                literals(written.model_extra, ("optimizer",), self._findings),
+            )
+        assert isinstance(name, str)
+        check_spelling(name, ("optimizer", "name"), self._findings)
+        return Optimizer(name, _MOMENTUM | attrs if name == "Momentum" else attrs)
+
+    def _amp(self) -> MixedPrecision | None:
+        amp = self._model.amp
+        if isinstance(amp, AmpModel):
+            return MixedPrecision(
+                amp.level, float_type(amp.dtype, ("amp", "dtype"), self._findings)
+            )
+        return amp and MixedPrecision(amp)
+
+    def _loss_scale(self) -> LossScale | None:
+        scale = self._model.loss_scale
+        if not isinstance(scale, LossScaleModel):
+            return None if scale is None else LossScale(scale)
+        for key in (
+            sorted(scale.model_fields_set & {"factor", "window"}) if not scale.dynamic else ()
+        ):
+            message = f"`{key}` has no effect on a fixed scale"
+            self._findings.error(("loss_scale", key), message, "add `dynamic: true`", at_key=True)
+        return LossScale(scale.value, scale.dynamic, scale.factor, scale.window)
+
+    def _layers(self, main: Cell) -> dict[Keys, Layer]:
+        """Those with a `stage` or an `import`."""
+        return {
+            (*(("cells", cell.name) if cell is not main else ()), "layers", name): layer
+            for cell in (main, *self.nets.cells.values())
+            for name, layer in cell.layers.items()
+            if layer.stage is not None or layer.kind == "import"
+        }
+
+    def _check_stages(self, layers: dict[Keys, Layer], count: int) -> None:
+        written = [
+            (stage, (*keys, "stage", index))
+            for keys, layer in layers.items()
+            for index, stage in enumerate(
+                layer.stage if isinstance(layer.stage, tuple) else [layer.stage]
+            )
+            if stage is not None
+        ]
+        beyond = [(stage, keys) for stage, keys in written if stage >= count]
+        if not beyond or not self._findings.intact(("parallel", "pipeline_stages")):
+            return
+        (stage, keys), used = beyond[0], {stage for stage, _ in written}
+        if count == 1:
+            message = "`stage` has no effect without `pipeline_stages`"
+            self._findings.warn(keys[:-1], message, "set that under `parallel`")
+        elif count in (len(used), len(used | {0})):  # MindSpore only counts the stages in use
+            message = f"there is no stage {stage}: `pipeline_stages` is {count}"
+            self._findings.error(keys, message, f"stages count from 0 to {count - 1}")
+
+    def _import_paths(self, layers: dict[Keys, Layer], allow_import: bool) -> tuple[str, ...]:
+        imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}
+        for keys, layer in imports.items() if not allow_import else ():
+            message = f"importing `{layer.target}` would run its code"
+            self._findings.error(
+                (*keys, "import"), message, "pass --allow-import if you trust this file"
+            )
+        if not imports:
+            return ()
+        files = [self._variant.file, *(file for file, _ in self._variant.included.documents)]
+        folders = [*(Path(file.text.file).absolute().parent for file in files), Path.cwd()]
+        return tuple(dict.fromkeys(map(str, folders)))
+
+
+def _nested_numbers(data: Any, keys: Keys, findings: Findings) -> Any:
+    """Results may differ in shape, so the outermost list need not be rectangular."""
+    if isinstance(data, list):
+        return tuple(numbers(item, (*keys, i), findings)[0] for i, item in enumerate(data))
+    return numbers(data, keys, findings)[0]

@@ -1,0 +1,1 @@
+"""The keys that a case file may have, as pydantic models."""

@@ -1,0 +1,131 @@
+"""The JSON schema for editors: the models' schema, widened by what is resolved before them."""
+
+from typing import Any
+
+from shardcase.case.build.build_values import DTYPE_ALIASES, DTYPE_BYTES
+from shardcase.case.grammar.base import key
+from shardcase.case.grammar.case_keys import CaseModel, CellModel
+from shardcase.case.grammar.parallel_keys import MINDFORMERS_MANUAL, MINDFORMERS_MODES
+from shardcase.protocol.plan import COLLECTIVES
+
+Schema = dict[str, Any]
+
+_LATER: Schema = {"$ref": "#/$defs/Resolved"}
+_NOTES = ("description", "examples", "default")
+
+
+class OverridesModel(CaseModel):
+    """Overrides of the file's top level: maps merge, null removes a key, `expect` replaces."""
+
+    include: list[str] | str | None = key(
+        "Files whose `cells` and `vars` this one may use, relative to it.", ["blocks.yaml"]
+    )
+    vars: dict[str, Any] | None = key(
+        "Values of any type. `$name` stands for one, and `4*$name` is arithmetic.", {"hidden": 64}
+    )
+    matrix: dict[str, list[Any]] | None = key(
+        "A list of values for each var; every combination is a case.", {"mp": [1, 2, 4]}
+    )
+    cells: dict[str, CellModel] | None = key(
+        "Sub-networks, by name.",
+        {"block": {"inputs": ["x"], "layers": {"y": {"op": "ReLU", "args": ["x"]}}}},
+    )
+
+
+class FileModel(OverridesModel):
+    """Test cases for MindSpore's parallel compiler."""
+
+    cases: dict[str, OverridesModel] | None = key(
+        "A case for each name, with overrides of the top level.", {"train": {"step": "train"}}
+    )
+
+
+def json_schema() -> Schema:
+    generated = FileModel.model_json_schema(ref_template="#/$defs/{model}")
+    models = {name.removesuffix("Model"): _model(m) for name, m in generated.pop("$defs").items()}
+    root = _model(generated)
+    root["properties"]["matrix"]["anyOf"][0]["properties"] = {
+        "where": {
+            "description": "Conditions that a combination must all meet.",
+            "examples": [["$dp * $mp == 8"]],
+            "type": ["array", "string", "boolean", "null"],
+        }
+    }
+    mode = models["Parallel"]["properties"]["parallel_mode"]["anyOf"]
+    mode += [{"const": index, "description": name} for index, name in enumerate(MINDFORMERS_MODES)]
+    for forms, others in ((mode, [MINDFORMERS_MANUAL]), (root["properties"]["soc"]["anyOf"], [])):
+        forms.append({"type": "string", "pattern": _in_any_case(forms[0]["enum"] + others)})
+    for name in ("Plan", "Expect", "When"):
+        counts = models[name]["properties"]["collectives"]["anyOf"][0]
+        counts["properties"] = dict.fromkeys(COLLECTIVES, counts["additionalProperties"])
+        counts["propertyNames"] = {"anyOf": [{"enum": list(COLLECTIVES)}, _LATER]}
+        models[name]["properties"]["collectives"]["anyOf"][0] = {"$ref": "#/$defs/Counts"}
+    # The top level and an entry of `cases` share their keys, so they are written out once.
+    models["Overrides"]["properties"] = {
+        name: {"$ref": f"#/properties/{name}"} for name in models["Overrides"]["properties"]
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "shardcase case file",
+        **root,
+        "$defs": dict(sorted((models | _own_definitions() | {"Counts": counts}).items())),
+    }
+
+
+def _own_definitions() -> Schema:
+    return {
+        "Collective": {"enum": list(COLLECTIVES)},
+        "DType": {
+            "anyOf": [
+                {"enum": list(DTYPE_BYTES)},
+                {"type": "string", "pattern": _in_any_case([*DTYPE_BYTES, *DTYPE_ALIASES])},
+            ]
+        },
+        "Resolved": {
+            "description": "A `$var`, arithmetic, a value as Python writes it, or null.",
+            "type": ["string", "null"],
+            "pattern": r"\$|^\(.*\)$|^None$|^[-+]?[0-9._]+([eE][-+]?[0-9]+)?$",
+        },
+    }
+
+
+def _model(schema: Schema) -> Schema:
+    """Nothing is required, since `cases` may add it."""
+    return {
+        "description": schema["description"],
+        "type": "object",
+        "properties": {name: _widened(value) for name, value in schema["properties"].items()},
+        "additionalProperties": schema.get("additionalProperties", True),
+    }
+
+
+def _widened(schema: Schema | bool) -> Schema | bool:
+    if isinstance(schema, bool):
+        return schema
+    notes = {name: schema[name] for name in _NOTES if schema.get(name) is not None}
+    forms = _forms(schema)
+    return notes if {} in forms else {**notes, "anyOf": [*forms, _LATER]}
+
+
+def _forms(schema: Schema) -> list[Schema]:
+    if sides := schema.get("anyOf") or schema.get("oneOf"):
+        return [form for side in sides for form in _forms(side)]
+    if "$ref" in schema:
+        return [{"$ref": schema["$ref"].removesuffix("Model")}]
+    if "x-definition" in schema:
+        return [{"$ref": f"#/$defs/{schema['x-definition']}"}]
+    if schema.get("type") == "null":
+        return []
+    form = {name: value for name, value in sorted(schema.items()) if name not in (*_NOTES, "title")}
+    for name in ("items", "additionalProperties"):
+        if name in form and (inner := _widened(form.pop(name))) not in (True, {}):
+            form[name] = inner
+    if form == {"type": "string"}:  # `error: 404` is read as text
+        form["type"] = ["string", "number"]
+    return [form]
+
+
+def _in_any_case(words: list[str]) -> str:
+    """JSON Schema's patterns have no flag for it."""
+    spelled = ("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word) for word in words)
+    return rf"(^|\.)({'|'.join(spelled)})$"

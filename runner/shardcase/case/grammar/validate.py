@@ -1,0 +1,251 @@
+"""Reading data into a model, with every mistake reported and the rest kept for later checks."""
+
+import re
+import typing
+from dataclasses import dataclass
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from shardcase.case import limits
+from shardcase.case.case import Keys
+from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
+from shardcase.case.grammar.base import OTHER, Model
+from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel, LayerModel
+from shardcase.case.grammar.parallel_keys import ParallelModel
+from shardcase.case.typos.lookalikes import plain, retype
+from shardcase.case.yaml.scalars import is_boolean_word
+from shardcase.case.yaml.syntax import hint
+from shardcase.case.yaml.writer import flow
+
+M = TypeVar("M", bound=Model)
+
+_WANTED = {
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "finite_number": "a finite number",
+    "bool_type": "true or false",
+    "string_type": "text",
+    "string_unicode": "valid Unicode",
+    "list_type": "a list",
+    "dict_type": "a map",
+    "model_type": "a map",
+    "greater_than_equal": "at least {ge:g}",
+    "greater_than": "more than {gt:g}",
+    "less_than_equal": "at most {le:,.0f}",
+    "less_than": "less than {lt:,}",
+    "literal_error": "{expected}",
+}
+_PER_OPERAND = ("strategy", "out_strategy", "strategies", "layout", "out_layout")
+_SYNONYMS = {
+    "shard": "strategy",
+    "in_strategy": "strategy",
+    "in_layout": "layout",
+    "inputs": "args",
+    "kwargs": "attrs",
+    "type": "dtype",
+    "weights": "params",
+    "parameters": "params",
+    "pipeline_stage": "stage",
+    "devices": "device_num",
+    "world_size": "device_num",
+    "rank": "global_rank",
+    "mode": "parallel_mode",
+    "raises": "error",
+    "name": "description",
+}
+
+
+@dataclass
+class _Spot:
+    """Where in the data, and in the grammar, an error of pydantic's lies."""
+
+    keys: Keys
+    owner: type[Model] | None
+    """The model that the last key belongs to. None for a name or an index."""
+    field: tuple[str, FieldInfo] | None
+    """The innermost key of the format on the way."""
+    types: list[Any]
+
+
+def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Findings) -> M:
+    """Values that are wrong are reported and left out, until the rest is valid."""
+    while True:
+        try:
+            return model.model_validate(data)
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)[: 10 * limits.PROBLEMS]
+        by_keys: dict[Keys, list[tuple[_Spot, ErrorDetails]]] = {}
+        for error in errors:
+            spot = _locate(model, data, error)
+            by_keys.setdefault(spot.keys, []).append((spot, error))
+        # Each side of a union complains. The side that got furthest is the one that was meant.
+        outer = {inner[:length] for inner in by_keys for length in range(len(inner))}
+        wrong = [found for inner, found in by_keys.items() if inner not in outer]
+        # A key may be missing only because it is misspelt, so that waits for the next round.
+        wrong = [found for found in wrong if found[0][1]["type"] != "missing"] or wrong
+        gaps = [_report(found[0][0], [e for _, e in found], keys, findings) for found in wrong]
+        data = _copy(data)
+        if not sum(_remove(data, gap) for gap, _ in gaps):
+            raise findings.abandon(keys, f"this can't be read: {errors[0]['msg']}")
+        for gap, is_mistake in gaps:
+            if is_mistake:
+                findings.set_aside((*keys, *gap))
+
+
+@cache
+def keys_of(model: type[Model]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def _locate(model: type[Model], data: Any, error: ErrorDetails) -> _Spot:
+    spot = _Spot((), None, None, [model])
+    for position, step in enumerate(error["loc"], 1):
+        is_missing = error["type"] == "missing" and position == len(error["loc"])
+        if isinstance(data, dict) and (step in data or is_missing):
+            data = data.get(step)
+        elif isinstance(data, list) and isinstance(step, int):
+            data = data[step]
+        else:  # pydantic's name for one side of a union
+            continue
+        spot.keys += (step,)
+        models = [kind for kind in spot.types if isinstance(kind, type) and issubclass(kind, Model)]
+        spot.owner = models[0] if models and isinstance(step, str) else None
+        if spot.owner is None:
+            container = dict if isinstance(step, str) else list
+            inner = [
+                typing.get_args(t)[-1] for t in spot.types if typing.get_origin(t) is container
+            ]
+        elif field := keys_of(spot.owner).get(str(step)):
+            spot.field, inner = (str(step), field), [field.annotation]
+        else:
+            inner = []
+        spot.types = [side for kind in inner for side in sides(kind)]
+    return spot
+
+
+def sides(kind: Any) -> list[Any]:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Annotated:
+        return sides(arguments[0])
+    if origin in (typing.Union, UnionType):
+        return [side for argument in arguments for side in sides(argument)]
+    return [kind]
+
+
+def _report(
+    spot: _Spot, errors: list[ErrorDetails], base: Keys, findings: Findings
+) -> tuple[Keys, bool]:
+    """Returns what to leave out, and whether that is because of a mistake."""
+    keys, kind, value = (*base, *spot.keys), errors[0]["type"], errors[0]["input"]
+    if kind == "extra_forbidden":
+        assert spot.owner is not None
+        _unknown_key(spot.owner, keys, value, findings)
+        return spot.keys, True
+    if kind == "missing":
+        if findings.intact(keys[:-1]):
+            findings.error(keys, f"`{keys[-1]}` is missing here", _example(spot))
+        return _enclosing_entry(spot.keys[:-1]), True
+    if value is None and spot.owner and spot.field and not spot.field[1].is_required():
+        return spot.keys, False  # null is the same as leaving a key out
+    if value is UNKNOWN:
+        pass
+    elif kind == "list_type" and isinstance(keys[-1], int) and _is_per_operand(spot):
+        entry = _enclosing_entry(keys)
+        findings.error(entry, f"`{entry[-1]}` needs one list for each operand", _example(spot))
+    else:
+        message = f"{_subject(keys)} must be {_wanted(spot, errors)}, not {described(value)}"
+        findings.error(keys, message, _advice(spot, value, findings))
+    return _enclosing_entry(spot.keys), True
+
+
+def _is_per_operand(spot: _Spot) -> bool:
+    return spot.field is not None and spot.field[0] in _PER_OPERAND
+
+
+def _wanted(spot: _Spot, errors: list[ErrorDetails]) -> str:
+    forms = [_WANTED.get(e["type"], "valid").format(**e.get("ctx", {})) for e in errors]
+    if OTHER in errors[0]["loc"][-2:] and isinstance(spot.keys[-1], str):
+        forms.append("a map")
+    return " or ".join(dict.fromkeys(forms)).replace("'", "`").replace(" or False", "")
+
+
+def _unknown_key(owner: type[Model], keys: Keys, value: Any, findings: Findings) -> None:
+    name = str(keys[-1])
+    known = [*keys_of(owner), *(FILE_KEYS if owner is CaseModel else ())]
+    synonym = _SYNONYMS.get(name)
+    if owner is CaseModel and name in keys_of(ParallelModel):
+        meant, fix = "parallel", "put it under `parallel`"
+    elif meant := (synonym if synonym in known else closest(name, known)) or "":
+        fix = f"did you mean `{meant}`?"
+    elif owner is LayerModel and value is not None:
+        fix = f"a keyword of the constructor goes under `attrs`; a layer has {listed(known, 30)}"
+    else:
+        fix = f"the keys here are {listed(known, 40)}"
+    if value is None and ":" in name:
+        fix = "put a space after the colon"
+    elif value is None and not meant:
+        fix = "inside {...} a comma ends a value: quote text that holds one"
+    findings.error(keys, f"unknown key `{name}`", hint(name) or fix, at_key=True)
+    if meant and not findings.in_gap(keys):
+        findings.expect_gap((*keys[:-1], meant))
+
+
+def _subject(keys: Keys) -> str:
+    entry = _enclosing_entry(keys)
+    return f"`{entry[-1]}`" if entry == keys else f"this entry of `{entry[-1]}`"
+
+
+def _advice(spot: _Spot, value: Any, findings: Findings) -> str:
+    if isinstance(value, str):
+        words = [
+            w for t in spot.types if typing.get_origin(t) is Literal for w in typing.get_args(t)
+        ]
+        if bool in spot.types and is_boolean_word(value):
+            return "write `true` or `false`"
+        if (int in spot.types or float in spot.types) and re.fullmatch(
+            r"-?[0-9]+(\.[0-9]+)?", value
+        ):
+            return "write it without quotes"
+        if "$" not in value and int in spot.types and value.isidentifier() and not words:
+            return f"a var is written `${value}`"
+        known = [str(word) for word in words if word]
+        if plain(value) in known and not value.isascii():
+            return f"{retype(value)}; did you mean `{plain(value)}`?"
+        return hint(value) or findings.suggest(value, known, _example(spot))
+    if value == -1 and type(None) in spot.types and isinstance(spot.keys[-1], int):
+        return "a dynamic dimension is `null`"
+    return _example(spot)
+
+
+def _example(spot: _Spot) -> str:
+    if spot.field is None or not spot.field[1].examples:
+        return ""
+    return f"for example `{spot.field[0]}: {flow(spot.field[1].examples[0])}`"
+
+
+def _enclosing_entry(keys: Keys) -> Keys:
+    """Leaving out one item of a list would move the others."""
+    while keys and isinstance(keys[-1], int):
+        keys = keys[:-1]
+    return keys
+
+
+def _copy(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _copy(value) for key, value in data.items()}
+    return [_copy(item) for item in data] if isinstance(data, list) else data
+
+
+def _remove(data: Any, keys: Keys) -> bool:
+    try:
+        for step in keys[:-1]:
+            data = data[step]
+        del data[keys[-1]]
+    except LookupError:  # it went with the value around it
+        return False
+    return True

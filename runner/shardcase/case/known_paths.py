@@ -1,0 +1,100 @@
+"""The paths by which expectations and plans name what is inside a net: `blocks.3.w1`."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from shardcase.case.case import Keys
+from shardcase.program.model import Cell, Program
+
+
+def is_wildcard(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern or "[" in pattern
+
+
+def matches(pattern: str, path: str) -> bool:
+    """As in a shell, but `*` also crosses dots. Any name matches itself."""
+    return pattern == path or (is_wildcard(pattern) and fnmatchcase(path, pattern))
+
+
+def lies_in(pattern: str, path: str) -> bool:
+    """Whether the pattern names the path, or a layer around it."""
+    return matches(pattern, path) or fnmatchcase(path, f"{pattern}.*")
+
+
+@dataclass
+class Paths:
+    """What a program holds, as far as that is known without MindSpore."""
+
+    layers: dict[str, None] = field(default_factory=dict)
+    params: dict[str, None] = field(default_factory=dict)
+    others: dict[str, None] = field(default_factory=dict)
+    """Inputs, constants, and layers that only hold other layers."""
+    opaque: dict[str, None] = field(default_factory=dict)
+    """Layers whose insides only MindSpore knows."""
+
+    def may_be_inside(self, pattern: str) -> bool:
+        """Whether the pattern could match something inside an opaque layer."""
+        heads = [pattern[: end + 1] for end, letter in enumerate(pattern) if letter in ".*?"]
+        if not is_wildcard(pattern):
+            return any(head[:-1] in self.opaque for head in heads)
+        return any(matches(head, f"{path}.") for path in self.opaque for head in heads)
+
+
+def paths_of(program: Program) -> Paths:
+    paths = Paths(others=dict.fromkeys(program.inputs))
+
+    def add(cell: Cell, prefix: str) -> None:
+        paths.params.update((prefix + name, None) for name in cell.params)
+        paths.others.update((prefix + name, None) for name in cell.consts)
+        for name, layer in cell.layers.items():
+            paths.others[prefix + name] = None
+            for copy in [f"{name}.{i}" for i in range(layer.repeat)] if layer.repeat else [name]:
+                (paths.others if layer.kind == "cell" else paths.layers)[prefix + copy] = None
+                if layer.kind == "cell":
+                    add(program.cells[layer.target], f"{prefix}{copy}.")
+                elif layer.kind != "op":
+                    paths.opaque[prefix + copy] = None
+
+    add(program.main, "")
+    return paths
+
+
+def keys_of_path(program: Program, path: str) -> Keys:
+    """Where the layer, parameter, constant or input at `path` is written."""
+    cell = program.main
+    keys: Keys = ()
+    if program.calls:  # with no main net, a path starts at a called cell
+        name, path = _split(path, program.cells)
+        if name is None:
+            return ()
+        cell = program.cells[name]
+        keys = ("cells", cell.name)
+    return _keys_within(program, cell, keys, path) or keys
+
+
+def _keys_within(program: Program, cell: Cell, keys: Keys, path: str) -> Keys:
+    for section, names in (("params", cell.params), ("consts", cell.consts)):
+        if path in names:
+            return (*keys, section, path)
+    if path in cell.inputs:
+        return (*keys, "inputs", cell.inputs.index(path) if keys else path)
+    name, rest = _split(path, cell.layers)
+    if name is None:
+        return ()
+    layer = cell.layers[name]
+    if layer.repeat and rest.partition(".")[0] in ("*", *filter(str.isdigit, rest.split(".")[:1])):
+        rest = rest.partition(".")[2]
+    inside: Keys = ()
+    if layer.kind == "cell" and rest:
+        inner = program.cells[layer.target]
+        inside = _keys_within(program, inner, ("cells", inner.name), rest)
+    return inside or (*keys, "layers", name)
+
+
+def _split(path: str, names: Container[str]) -> tuple[str | None, str]:
+    """The longest name that the path starts with, and the rest."""
+    head = path
+    while head and head not in names:
+        head = head.rpartition(".")[0]
+    return head or None, path[len(head) + 1 :]

@@ -1,0 +1,1 @@
+"""`--update`: writes measured values into a case file."""

@@ -1,0 +1,312 @@
+"""`--update`: measured plans written into `expect`, in place."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from keyword import iskeyword
+from pathlib import Path
+from typing import Any
+
+from shardcase.case.case import Case, InvalidCase, Keys
+from shardcase.case.expand.variants import Variant
+from shardcase.case.findings import Findings, Unreadable
+from shardcase.case.loading import load_text
+from shardcase.case.rewrite.budgets import MARK, budgets_of, is_measured
+from shardcase.case.rewrite.editing import Edit, Editor, NotEditable
+from shardcase.case.rewrite.measured import Reading, expectations_of, readings, take_common
+from shardcase.case.source import CaseSource
+from shardcase.case.yaml.decoding import Text, read_text
+from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.writer import flow
+from shardcase.files import rewrite
+from shardcase.problem import Place, Problem
+from shardcase.protocol.plan import Plan
+
+
+@dataclass(frozen=True)
+class Update:
+    changed: tuple[str, ...] = ()
+    """The ids of the cases whose `expect` was rewritten."""
+    skipped: tuple[Problem, ...] = ()
+    """What was left alone, and why."""
+    write_failed: bool = False
+    """A file could not be written, as on a full disk. `skipped` says which."""
+
+
+def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Update:
+    """Mends the values that don't hold, and pins the plan of a case that expects nothing of it.
+
+    `error`, the user's budgets and `xfail` cases say what should be, and are never touched.
+    """
+    by_file: dict[str, list[tuple[Case, Sequence[Plan]]]] = defaultdict(list)
+    for case, plans in measured:
+        by_file[case.file].append((case, plans))
+    updates = [_FileUpdate(cases).run() for cases in by_file.values()]
+    return Update(
+        tuple(case_id for update in updates for case_id in update.changed),
+        tuple(dict.fromkeys(problem for update in updates for problem in update.skipped)),
+        any(update.write_failed for update in updates),
+    )
+
+
+@dataclass
+class _Slot:
+    """A value in the text, and the cases that expect it: those of a matrix, or of `cases`."""
+
+    key: Node | None
+    node: Node
+    unwritten: Keys
+    """The keys below `node` that lead to the value, if it is not written out."""
+    uses: list[tuple[Case, Reading]] = field(default_factory=list)
+
+
+class _FileUpdate:
+    def __init__(self, measured: list[tuple[Case, Sequence[Plan]]]) -> None:
+        self._measured = measured
+        self._text: Text = _source(measured[0][0]).variant.file.text
+        self._editor = Editor(self._text)
+        self._plans: dict[str, Sequence[Plan]] = {}
+        self._edits: list[Edit] = []
+        self._changed: set[str] = set()
+        self._left: dict[str, list[Problem]] = defaultdict(list)
+
+    def run(self) -> Update:
+        for case, plans in self._measured:
+            if case.expect.errors or case.program.mode == "pynative" or (case.skip and not plans):
+                continue
+            if not plans:
+                self._leave(case, (), "it has no plan", "a refusal is expected by writing `error`")
+            elif not case.xfail:
+                self._plans[case.id] = plans
+            elif any(r.measured != r.written for r in readings(case, plans)):
+                self._leave(case, ("xfail",), "it is marked `xfail`", "remove the mark first")
+        before = self._load(self._text.content) if self._plans else []
+        cases = [case for case in before if isinstance(case, Case)]
+        self._mend(cases)
+        self._pin(cases)
+        skipped = tuple(problem for problems in self._left.values() for problem in problems)
+        write_failed = False
+        try:
+            obstacle = self._write(before) if self._edits else ""
+        except (OSError, Unreadable) as error:
+            obstacle, write_failed = str(getattr(error, "strerror", None) or error), True
+        if obstacle:
+            problem = Problem(f"the file was not updated: {obstacle}", Place(self._text.file, 1, 1))
+            return Update((), (*skipped, problem), write_failed)
+        return Update(tuple(case.id for case in cases if case.id in self._changed), skipped)
+
+    def _mend(self, cases: list[Case]) -> None:
+        slots: dict[tuple[int, Keys], _Slot] = {}
+        for case in cases:
+            for reading in readings(case, self._plans.get(case.id, ())):
+                if reading.obstacle:
+                    self._leave_value(case, reading, reading.obstacle)
+                found = _source(case).locate(reading.keys)
+                slot = _Slot(found.key, found.node, reading.keys[found.depth :])
+                slots.setdefault((id(found.node), slot.unwritten), slot).uses.append(
+                    (case, reading)
+                )
+        stuck: dict[str, tuple[Case, list[tuple[Reading, str]]]] = {}
+        for slot in slots.values():
+            stale = [(case, r) for case, r in slot.uses if r.measured != r.written]
+            try:
+                self._edits += self._edits_of(slot, *stale[0]) if stale else []
+                self._changed.update(case.id for case, _ in stale)
+            except NotEditable as error:
+                for case, reading in stale:
+                    stuck.setdefault(case.id, (case, []))[1].append((reading, str(error)))
+        for case, reasons in stuck.values():
+            if not self._give_own_expect(case):
+                for reading, reason in reasons:
+                    self._leave_value(case, reading, reason)
+
+    def _edits_of(self, slot: _Slot, case: Case, reading: Reading) -> list[Edit]:
+        lacks_count = slot.unwritten == ("count",) and slot.node.kind == "map"
+        if slot.unwritten and not lacks_count:
+            raise NotEditable("it is worked out from vars")
+        others = [
+            other
+            for other, r in slot.uses
+            if (r.written, r.measured) != (reading.written, reading.measured)
+        ]
+        if others and len({flow(r.written) for _, r in slot.uses}) > 1:
+            raise NotEditable("it is worked out from vars")
+        if others:
+            state = "needs another" if others[0].id in self._plans else "was not measured"
+            where = "`when`" if _source(case).choice else "`expect`"
+            raise NotEditable(
+                f"{others[0].id} shares the value and {state}; give each its own {where}"
+            )
+        if lacks_count:
+            return self._editor.add(None, "", slot.node, {"count": reading.measured})
+        return list(self._editor.change(slot.key, slot.node, reading.written, reading.measured))
+
+    def _give_own_expect(self, case: Case) -> bool:
+        """An entry of `cases` that shares its `expect` gets a copy with its own values."""
+        source = _source(case)
+        if source.choice or source.variant.name is None or _owns_expect(source.variant):
+            return False
+        if any(block.keys[1:2] == ("when",) for block in case.expect.plans):
+            return False
+        expect = source.expanded()["expect"]
+        for reading in readings(case, self._plans[case.id]):
+            parent = expect
+            *outer, last = (str(k).replace("$", "$$") for k in reading.keys[1:])
+            for key in outer:
+                parent = parent[int(key) if isinstance(parent, list) else key]
+            if reading.measured != reading.written:
+                parent[last] = reading.measured
+        try:
+            self._edits += self._set_expect(source.variant, expect)
+        except NotEditable:
+            return False
+        self._changed.add(case.id)
+        return True
+
+    def _pin(self, cases: list[Case]) -> None:
+        families: dict[str, list[Case]] = defaultdict(list)
+        for case in cases:
+            families[_source(case).variant.id].append(case)
+        for family in families.values():
+            bare = [case for case in family if case.id in self._plans and not case.expect.plans]
+            if not bare:
+                continue
+            variant = _source(bare[0]).variant
+            blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in bare]
+            is_whole = len(bare) == sum(1 for _ in variant.choices())
+            try:
+                if not _owns_expect(variant) and any(case.id in self._changed for case in family):
+                    raise NotEditable(
+                        "the `expect` that it inherits has just changed; update again"
+                    )
+                entries = take_common(blocks) if is_whole else {}
+                own = [{"if": _condition(c), **b} for c, b in zip(bare, blocks, strict=True) if b]
+                self._edits += self._extend_expect(variant, entries, own)
+                self._changed.update(case.id for case in bare)
+            except NotEditable as error:
+                self._leave(bare[0], ("expect",), str(error))
+
+    def _extend_expect(
+        self, variant: Variant, entries: dict[str, Any], when: list[Any]
+    ) -> list[Edit]:
+        written = variant.data.get("expect") or {}
+        if not isinstance(written, dict) or isinstance(written.get("when"), str):
+            raise NotEditable("its `expect` is worked out from vars")
+        if not _owns_expect(variant):
+            when = [*(written.get("when") or ()), *when]
+            return self._set_expect(variant, written | entries | ({"when": when} if when else {}))
+        _, _, holder = _holder(variant)
+        expect, edits = holder.children["expect"], []
+        if when and "when" in expect.children:
+            edits.append(self._editor.append(expect.children["when"], when))
+        elif when:
+            entries["when"] = when
+        return edits + (self._editor.add(holder, "expect", expect, entries) if entries else [])
+
+    def _set_expect(self, variant: Variant, expect: dict[str, Any]) -> list[Edit]:
+        parent, name, holder = _holder(variant)
+        if "expect" in holder.children and "expect" not in holder.merged and not holder.alias:
+            return [self._editor.replace(holder.keys["expect"], holder.children["expect"], expect)]
+        return self._editor.add(parent, name, holder, {"expect": expect})
+
+    def _write(self, before: list[Case | InvalidCase]) -> str:
+        """Returns what stood in the way."""
+        content = self._editor.apply(self._edits)
+        if not self._editor.is_json:  # which has no comments
+            content = self._with_marks(content, before)
+        after = self._load(content)
+        if [case.id for case in after] != [case.id for case in before]:
+            return "it would no longer hold the same cases"
+        for old, new in zip(before, after, strict=True):
+            if isinstance(old, Case) and not self._as_intended(old, new):
+                return (
+                    f"{old.id} would change in another way than was measured, as through an anchor"
+                )
+        if read_text(self._text.file) != self._text:
+            return "it has changed since it was read"
+        if not os.access(self._text.file, os.W_OK):
+            raise PermissionError("it is read-only")
+        rewrite(Path(self._text.file), self._text.encode(content))
+        return ""
+
+    def _with_marks(self, content: str, before: list[Case | InvalidCase]) -> str:
+        """Marks the budgets that were just written, unless one of the user's shares their line."""
+        ours: set[int] = set()
+        users: set[int] = set()
+        for old, new in zip(before, self._load(content), strict=False):
+            if isinstance(old, Case) and isinstance(new, Case):
+                measured = all(is_measured(old, budget) for budget in budgets_of(old))
+                (ours if measured else users).update(
+                    new.source.place(budget.keys).line - 1
+                    for budget in budgets_of(new)
+                    if not is_measured(new, budget)
+                )
+        editor = Editor(replace(self._text, content=content))
+        return editor.apply([editor.comment(line, MARK) for line in ours - users])
+
+    def _as_intended(self, old: Case, new: Case | InvalidCase) -> bool:
+        if not isinstance(new, Case):
+            return False
+        if old.id in self._changed:
+            stale = [
+                r
+                for r in readings(new, self._plans[old.id])
+                if r.obstacle or r.measured != r.written
+            ]
+            if len(stale) > len(self._left[old.id]) or not new.expect.plans:
+                return False
+            new = replace(new, expect=replace(new.expect, plans=old.expect.plans))
+        # As text, since NaN differs from itself. Warnings hold line numbers.
+        return repr(replace(new, warnings=())) == repr(replace(old, warnings=()))
+
+    def _load(self, content: str) -> list[Case | InvalidCase]:
+        return load_text(self._text.encode(content), self._text.file, allow_import=True)
+
+    def _leave_value(self, case: Case, reading: Reading, reason: str) -> None:
+        name = f"`{reading.keys[-1]}` of {case.id}"
+        fix = "" if reading.obstacle else f"measured: {flow(reading.measured)}"
+        problem = Problem(f"{name} was not updated: {reason}", case.source.place(reading.keys), fix)
+        self._left[case.id].append(problem)
+
+    def _leave(self, case: Case, keys: Keys, reason: str, fix: str = "") -> None:
+        problem = Problem(f"{case.id} was not updated: {reason}", case.source.place(keys), fix)
+        self._left[case.id].append(problem)
+
+
+def _source(case: Case) -> CaseSource:
+    assert isinstance(case.source, CaseSource)
+    return case.source
+
+
+def _holder(variant: Variant) -> tuple[Node | None, str, Node]:
+    """The map where the case's own `expect` belongs, after its parent and its name there."""
+    root = variant.file.root(variant.document)
+    if variant.name is None:
+        return None, "", root
+    return root.children["cases"], variant.name, root.children["cases"].children[variant.name]
+
+
+def _owns_expect(variant: Variant) -> bool:
+    holder = _holder(variant)[2]
+    expect = holder.children.get("expect")
+    return not (expect is None or expect.alias or holder.alias or "expect" in holder.merged)
+
+
+def _condition(case: Case) -> str:
+    """One that holds for this case of its matrix alone."""
+    variant, choice = _source(case).variant, _source(case).choice
+    scope = variant.scope(choice, Findings())
+    names = [name for name, axis in variant.axes.items() if len(axis) > 1]
+    return " and ".join(f"${name} == {_comparand(scope.value(name))}" for name in names)
+
+
+def _comparand(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_comparand(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_comparand, value))}]"
+    if isinstance(value, str):
+        is_word = value.isascii() and value.isidentifier() and not iskeyword(value)
+        return value if is_word and value not in ("true", "false", "null") else repr(value)
+    return flow(value)

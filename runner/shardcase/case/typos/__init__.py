@@ -1,0 +1,1 @@
+"""Finds the typing mistake behind an error: wrong indentation, or a full-width character."""

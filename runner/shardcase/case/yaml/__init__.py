@@ -1,0 +1,1 @@
+"""Text to plain data with positions, and plain data back to text."""

@@ -1,0 +1,1 @@
+"""`import`: Python tests to case files."""

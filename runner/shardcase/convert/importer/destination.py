@@ -1,0 +1,63 @@
+"""Which test files to import, and where their case files go."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from shardcase.convert.importer.importing import ImportedFile
+from shardcase.files import files_under, write_atomically
+
+
+def sources(paths: Sequence[Path]) -> dict[Path, PurePath]:
+    """Each test file, to the stem of its case files: `net/test_mlp.py` gives `net/mlp`."""
+    found: dict[Path, PurePath] = {}
+    seen: set[Path] = set()
+    taken: set[str] = set()
+    for path in paths:
+        for file in _test_files(path) if path.is_dir() else [path]:
+            if file.resolve() in seen:
+                continue
+            seen.add(file.resolve())
+            folder = file.parent.relative_to(path) if path.is_dir() else PurePath()
+            name = file.stem.removeprefix("test_").removesuffix("_test") or file.stem
+            while str(folder / name).casefold() in taken:
+                name += "_"
+            taken.add(str(folder / name).casefold())
+            found[file] = folder / name
+    return found
+
+
+def save(imported: ImportedFile, out: Path, overwrite: bool) -> ImportedFile:
+    """The tests of a file that is not written count as not converted."""
+    obstacles = {
+        file: obstacle
+        for file, text in imported.texts.items()
+        if (obstacle := _write(out / file, text, overwrite))
+    }
+    tests = []
+    for test in imported.tests:
+        reason = next((obstacles[file] for file, _ in test.cases if file in obstacles), None)
+        tests.append(replace(test, reason=reason, cases=(), dropped=()) if reason else test)
+    texts = {file: text for file, text in imported.texts.items() if file not in obstacles}
+    return replace(imported, tests=tuple(tests), texts=texts)
+
+
+def _write(file: Path, text: str, overwrite: bool) -> str | None:
+    try:
+        if file.is_file() and file.read_bytes() == text.encode():
+            return None
+        if os.path.lexists(file) and not overwrite:
+            return f"{file} exists, and is left as it is. --force overwrites it"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, text)
+    except OSError as error:
+        return f"can't write {file}: {error.strerror}"
+    return None
+
+
+def _test_files(folder: Path) -> Iterator[Path]:
+    """As pytest finds them by default. The command reports the folders that can't be read."""
+    for file in map(Path, files_under(folder, on_error=lambda _: None)):
+        if file.match("*_test.py") or file.match("test_*.py"):
+            yield file

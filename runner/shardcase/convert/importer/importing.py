@@ -1,0 +1,250 @@
+"""One Python test file to case files. A case is kept only if it compiles as its test did."""
+
+import os
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
+
+from shardcase.case import Case, InvalidCase, dump, load_text
+from shardcase.convert.importer import grouping
+from shardcase.convert.importer.equivalence import difference, error_pattern, with_paths
+from shardcase.convert.importer.spelling import Data, case_data, expectations
+from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.program.model import Program
+from shardcase.protocol.answers import Crash, Mistakes, Refusal, Reply, Timeout
+from shardcase.protocol.tracing import (
+    Assertion,
+    CaughtCompile,
+    Fingerprinted,
+    FingerprintJob,
+    Traced,
+    TracedTest,
+    TraceJob,
+)
+from shardcase.run import Session
+from shardcase.verdict import Rules, judge
+from shardcase.verdict.result import Outcome
+
+_NO_LIMIT = 1e6  # the worker times the import and each test itself
+
+
+@dataclass(frozen=True)
+class ImportedTest:
+    name: str
+    outcome: str
+    """Of the Python test: passed, failed or skipped."""
+    reason: str = ""
+    """Why it is not converted."""
+    cases: tuple[tuple[PurePath, str], ...] = ()
+    """For each of its compiles, the file and the name under `cases`, if there is one."""
+    dropped: tuple[Assertion, ...] = ()
+    """Its assertions that did not carry over."""
+
+
+@dataclass(frozen=True)
+class ImportedFile:
+    source: Path
+    tests: tuple[ImportedTest, ...] = ()
+    texts: dict[PurePath, str] = field(default_factory=dict)
+    problem: str = ""
+    """Why the file's tests could not be run."""
+
+
+class _NotConverted(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A case that has been compiled, and found equal to its original."""
+
+    test: str
+    name: str
+    net: str
+    data: Data
+    case: Case
+    reply: Reply
+
+
+def import_file(
+    session: Session, source: Path, stem: PurePath, keyword: str = "", only: str = ""
+) -> ImportedFile:
+    """Runs the file, and writes nothing. One net goes to `stem.yaml`, several into `stem/`."""
+    folders = (*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), ".")
+    paths = tuple(str(Path(folder).absolute()) for folder in folders)
+    job = TraceJob(str(source.absolute()), paths, session.options.timeout, keyword, only)
+    traced = session.ask(job, _NO_LIMIT).answer
+    if not isinstance(traced, Traced):
+        return ImportedFile(source, problem=_loss(traced))
+    tests: list[ImportedTest] = []
+    drafts: list[_Draft] = []
+    for test in traced.tests:
+        try:
+            own = list(_drafts(session, test, {draft.name for draft in drafts}))
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            ours = not isinstance(error, _NotConverted)
+            reason = f"internal error in shardcase: {error!r}" if ours else str(error)
+            tests.append(ImportedTest(test.name, test.outcome, reason))
+            continue
+        drafts += own
+        tests.append(ImportedTest(test.name, test.outcome, dropped=_dropped(test, own)))
+    texts, places = _files(drafts, source.name, stem)
+    tests = [
+        replace(test, cases=tuple(places[d.name] for d in drafts if d.test == test.name))
+        for test in tests
+    ]
+    return ImportedFile(source, tuple(tests), texts, traced.problem)
+
+
+def _loss(answer: object) -> str:
+    if isinstance(answer, Timeout) or (isinstance(answer, Crash) and "SIGALRM" in answer.reason):
+        return "it ran out of time"
+    return f"the worker {answer.reason}" if isinstance(answer, Crash) else "it was refused"
+
+
+def _drafts(session: Session, test: TracedTest, taken: set[str]) -> Iterator[_Draft]:
+    if test.outcome != "passed":
+        what = "is skipped" if test.outcome == "skipped" else "fails on the virtual devices"
+        raise _NotConverted(f"it {what}: {test.reason}".removesuffix(": "))
+    if not test.compiles:
+        raise _NotConverted("it compiles no Cell")
+    for caught in test.compiles:
+        if caught.program is None:
+            raise _NotConverted(f"it {caught.obstacle}")
+    for number, caught in enumerate(test.compiles, 1):
+        wanted = _word(test.name.replace("::test_", "_").removeprefix("test_"))
+        name = _unused(f"{wanted}_{number}" if len(test.compiles) > 1 else wanted, taken)
+        taken.add(name)
+        yield _draft(session, test, caught, name)
+
+
+def _draft(session: Session, test: TracedTest, caught: CaughtCompile, name: str) -> _Draft:
+    assert caught.program and caught.outcome
+    data = case_data(caught.program, caught.rank)
+    case = _loaded(data)
+    reply = session.ask(FingerprintJob(case.program, case.ranks))
+    if not reply.alone and _difference(caught, reply):
+        reply = session.ask(FingerprintJob(case.program, case.ranks), alone=True)
+    if found := _difference(caught, reply):
+        raise _NotConverted(found)
+    if isinstance(reply.answer, Fingerprinted):
+        expect = expectations(reply.answer.plans[0])
+    else:
+        assert isinstance(reply.answer, Refusal)
+        expect = {"error": _written_pattern(test, reply.answer) or error_pattern(reply.answer)}
+    described = {"description": test.description} if test.description else {}
+    data = {**described, **data, "expect": expect}
+    case = _loaded(data)
+    result = judge(case, lambda _job: reply, Rules(session.mindspore))
+    if result.outcome is not Outcome.PASSED:
+        raise _NotConverted(f"its case does not pass: {result.problems[0].message}")
+    return _Draft(test.name, name, caught.net, data, case, reply)
+
+
+def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
+    assert caught.outcome
+    match reply.answer:
+        case Fingerprinted(fingerprint=fingerprint) if fingerprint:
+            return difference(caught.outcome, fingerprint)
+        case Refusal() as refusal:
+            return difference(with_paths(caught.outcome, caught.paths), refusal)
+        case Mistakes(remarks):
+            return f"the format can't say it: {remarks[0].message}"
+    return f"its case could not be compiled: {_loss(reply.answer)}"
+
+
+def _loaded(data: Data) -> Case:
+    (case,) = load_text(dump(data))
+    if isinstance(case, InvalidCase):
+        raise _NotConverted(f"the format can't say it: {case.problems[0].message}")
+    return case
+
+
+def _written_pattern(test: TracedTest, refusal: Refusal) -> str | None:
+    patterns = (check.pattern for check in test.assertions if check.raises and check.pattern)
+    return next((pattern for pattern in patterns if re.search(pattern, refusal.exception)), None)
+
+
+def _dropped(test: TracedTest, drafts: Sequence[_Draft]) -> tuple[Assertion, ...]:
+    """An assertion has carried over only where an expectation is seen to say the same."""
+    expected = [draft.data["expect"] for draft in drafts]
+    errors = [expect["error"] for expect in expected if "error" in expect]
+    slices = [
+        (name, expect.get("slices", {}).get(path))
+        for caught, expect in zip(test.compiles, expected, strict=True)
+        for name, path in caught.paths.items()
+    ]
+
+    def carried(check: Assertion) -> bool:
+        if check.raises:
+            return check.pattern in errors if check.pattern is not None else bool(errors)
+        return check.slice in slices
+
+    lost = {(check.file, check.line): check for check in test.assertions if not carried(check)}
+    return tuple(lost.values())
+
+
+def _files(
+    drafts: Sequence[_Draft], source: str, stem: PurePath
+) -> tuple[dict[PurePath, str], dict[str, tuple[PurePath, str]]]:
+    """The text of each file, and the place of each draft."""
+    nets: dict[Hashable, list[_Draft]] = {}
+    for draft in drafts:
+        nets.setdefault(grouping.net_of(draft.case.program), []).append(draft)
+    groups = [group for net in nets.values() for group in _groups(net)]
+    texts, places = {}, {}
+    taken: set[str] = set()
+    for group in groups:
+        name = _unused(_word(group[0].net) if len(group) > 1 else group[0].name, taken)
+        taken.add(name)
+        file = stem / f"{name}.yaml" if len(groups) > 1 else stem.with_name(f"{stem.name}.yaml")
+        origin = source if len(group) > 1 else f"{source}::{group[0].test}"
+        texts[file] = f"# Imported from {' '.join(origin.split())}\n{_text(group)}"
+        places.update({draft.name: (file, draft.name * (len(group) > 1)) for draft in group})
+    return texts, places
+
+
+def _groups(drafts: list[_Draft]) -> list[list[_Draft]]:
+    """A case that `cases` can't give exactly, as it was compiled, gets a file of its own."""
+    if len(drafts) == 1:
+        return [drafts]
+    loaded = load_text(_text(drafts))
+    odd = [d for d, case in zip(drafts, loaded, strict=True) if not _same(d.case, case)]
+    if not odd:
+        return [drafts]
+    return [*_groups([draft for draft in drafts if draft is not odd[0]]), [odd[0]]]
+
+
+def _text(group: Sequence[_Draft]) -> str:
+    if len(group) == 1:
+        return dump(group[0].data)
+    return dump(grouping.file_data({draft.name: draft.data for draft in group}))
+
+
+def _same(case: Case, other: Case | InvalidCase) -> bool:
+    return (
+        isinstance(other, Case)
+        and (case.program, case.ranks, case.expect) == (other.program, other.ranks, other.expect)
+        and _order(case.program) == _order(other.program)
+    )
+
+
+def _order(program: Program) -> list[object]:
+    """Equal maps may differ in this."""
+    cells = [program.main, *(program.cells[key] for key in sorted(program.cells))]
+    meshes = [[*layer.mesh] for cell in cells for layer in cell.layers.values()]
+    return [*meshes, *([*cell.params, *cell.layers] for cell in cells)]
+
+
+def _word(text: str) -> str:
+    return re.sub(r"\W+", "_", text).strip("_")[:100] or "case"
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """Also where the file system ignores case."""
+    folded = {item.casefold() for item in taken}
+    candidates = (f"{name}_{number}" if number > 1 else name for number in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate.casefold() not in folded)

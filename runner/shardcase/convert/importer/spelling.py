@@ -1,0 +1,225 @@
+"""A program as the data of a case file, with every default left out."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from shardcase.program.model import (
+    Cell,
+    DType,
+    Dynamic,
+    Layer,
+    ListOf,
+    Operation,
+    Optimizer,
+    Parameter,
+    Plain,
+    Program,
+    Ref,
+    Tensor,
+    Value,
+    refs,
+)
+from shardcase.protocol.plan import Plan
+
+Data = dict[str, Any]
+
+_DEFAULT_OPTIMIZER = Optimizer("Momentum", {"learning_rate": 0.1, "momentum": 0.9})
+_BINDING = (
+    ("<", "<=", ">", ">=", "==", "!="),
+    ("|",),
+    ("^",),
+    ("&",),
+    ("+", "-", "<<", ">>"),
+    ("*", "/", "//", "%", "@"),
+    ("neg", "invert"),
+    ("**",),
+    ("index",),
+)
+_LEVELS = {operator: level for level, group in enumerate(_BINDING) for operator in group}
+_PREFIXES = {"neg": "-", "invert": "~"}
+
+
+def case_data(program: Program, rank: int) -> Data:
+    parallel, mesh = _parallel(program, rank), _common_mesh(program)
+    scale = program.loss_scale
+    return _given(
+        parallel=parallel,
+        search=_literals(program.search),
+        speed_up=_literals(program.speed_up),
+        mesh=mesh,
+        step=program.step if program.step != "forward" else None,
+        grad=program.grad if program.grad != "inputs" else None,
+        sens=program.sens,
+        training=program.training if program.training == (program.step == "forward") else None,
+        optimizer=_optimizer(program.optimizer),
+        loss_scale=scale and (dict(vars(scale)) if scale.dynamic else scale.value),
+        micro_batches=program.micro_batches,
+        interleave=program.interleave,
+        repeat_dim_direct=program.repeat_dim_direct,
+        dataset_sink=program.dataset_sink or None,
+        cells={
+            key: {**_given(inputs=list(cell.inputs)), **_net(cell, mesh)}
+            for key, cell in program.cells.items()
+        },
+        inputs={name: _tensor(item) for name, item in program.inputs.items()},
+    ) | _net(program.main, mesh)
+
+
+def expectations(plan: Plan) -> Data:
+    counts = Counter(collective.op for collective in plan.collectives)
+    return {
+        **_given(strategies=dict(plan.strategies), slices=dict(plan.slices)),
+        "collectives": dict(sorted(counts.items())),
+    }
+
+
+def _given(**values: Any) -> Data:
+    return {key: value for key, value in values.items() if value not in (None, {}, [])}
+
+
+def _parallel(program: Program, rank: int) -> Data:
+    parallel = dict(program.parallel)
+    strategy = parallel.get("dataset_strategy")
+    if strategy == "full_batch":
+        del parallel["dataset_strategy"]
+    elif isinstance(strategy, Mapping):
+        parallel["dataset_strategy"] = strategy["layout"]
+    if rank or program.stages > 1:
+        parallel["global_rank"] = rank
+    return {} if parallel == {"parallel_mode": "stand_alone", "device_num": 1} else parallel
+
+
+def _common_mesh(program: Program) -> dict[str, int]:
+    strategy = program.parallel.get("dataset_strategy")
+    if isinstance(strategy, Mapping):
+        return dict(strategy["mesh"])
+    cells = (program.main, *program.cells.values())
+    meshes = [tuple(layer.mesh.items()) for cell in cells for layer in cell.layers.values()]
+    counts = Counter(filter(None, meshes))
+    return dict(counts.most_common(1)[0][0]) if counts else {}
+
+
+def _optimizer(optimizer: Optimizer | None) -> Data | None:
+    if optimizer is None or optimizer == _DEFAULT_OPTIMIZER:
+        return None
+    return {"name": optimizer.name, **_literals(optimizer.attrs)}
+
+
+def _net(cell: Cell, mesh: dict[str, int]) -> Data:
+    used = {ref.name for layer in cell.layers.values() for ref in refs(layer.args)}
+    unused = tuple(Ref(name) for name in cell.layers if name not in used)
+    return _given(
+        lazy_inline=cell.lazy_inline or None,
+        params={name: _parameter(parameter) for name, parameter in cell.params.items()},
+        consts={name: _tensor(constant) for name, constant in cell.consts.items()},
+        layers={name: _layer(layer, mesh) for name, layer in cell.layers.items()},
+        outputs=list(map(str, cell.outputs)) if cell.outputs != unused else None,
+    )
+
+
+def _tensor(tensor: Tensor | Plain, **more: Any) -> Any:
+    if isinstance(tensor, Plain):
+        return {"value": _literal(tensor.value)}
+    shape = [_dimension(size) for size in tensor.shape]
+    dtype = tensor.dtype if tensor.dtype != "float32" else None
+    rest = _given(dtype=dtype, init=tensor.init, **more)
+    return {"shape": shape, **rest} if rest else shape
+
+
+def _dimension(size: int | Dynamic) -> Any:
+    if isinstance(size, Dynamic):
+        return {"divisor": size.divisor} if size.divisor > 1 else None
+    return size
+
+
+def _parameter(parameter: Parameter) -> Any:
+    return _tensor(
+        parameter.tensor,
+        requires_grad=None if parameter.requires_grad else False,
+        parallel_optimizer=None if parameter.parallel_optimizer else False,
+        comm_fusion=parameter.comm_fusion,
+    )
+
+
+def _layer(layer: Layer, mesh: dict[str, int]) -> Data:
+    if layer.kind == "expr":
+        return {"expr": _expression(layer.args[0])}
+    own_mesh = layer.mesh if list(layer.mesh.items()) != list(mesh.items()) else None
+    return {layer.kind: layer.target} | _given(
+        args=[_literal(argument, in_args=True) for argument in layer.args],
+        attrs=_literals(layer.attrs),
+        prim_attrs=_literals(layer.prim_attrs),
+        strategy=layer.inner_strategies or layer.strategy,
+        out_strategy=layer.out_strategy,
+        mesh=list(layer.meshes) or own_mesh,
+        layout=layer.layout,
+        out_layout=layer.out_layout,
+        parameter_plan=layer.parameter_plan | layer.parameter_layouts,
+        stage=layer.stage,
+        segment=layer.segment,
+        to_float=layer.to_float,
+        recompute=layer.recompute or None,
+    )
+
+
+def _literals(values: Mapping[str, Value]) -> Data:
+    return {name: _literal(value) for name, value in values.items()}
+
+
+def _literal(value: Value, in_args: bool = False) -> Any:
+    match value:
+        case Ref():
+            return str(value)
+        case str():
+            return {"text": escaped(value)} if in_args else escaped(value)
+        case tuple():
+            return [_literal(item, in_args) for item in value]
+        case ListOf(items):
+            return {"list": _literal(items, in_args)}
+        case DType(name):
+            return {"dtype": name}
+        case dict():
+            return _literals(value)
+    return value
+
+
+def escaped(text: str) -> str:
+    """So that it names no var."""
+    return text.replace("$", "$$")
+
+
+def _expression(value: Value, least: int = 0) -> str:
+    """In brackets if its operator binds less tightly than `least`."""
+    match value:
+        case Operation("...", ()):
+            return "..."
+        case Operation("slice", (start, stop, step)):
+            bounds = (start, stop) if step is None else (start, stop, step)
+            return ":".join("" if bound is None else _expression(bound) for bound in bounds)
+        case Operation(operator, operands):
+            text = _operation(operator, operands)
+            return f"({text})" if _LEVELS[operator] < least else text
+        case tuple():
+            return f"({_items(value)})"
+        case ListOf(items):
+            return f"[{', '.join(map(_expression, items))}]"
+        case int() | float() if value < 0 and least > _LEVELS["neg"]:
+            return f"({value})"
+    return str(value)
+
+
+def _operation(operator: str, operands: tuple[Value, ...]) -> str:
+    level = _LEVELS[operator]
+    if operator in _PREFIXES:
+        return _PREFIXES[operator] + _expression(operands[0], level)
+    left, right = operands
+    if operator == "index":
+        index = _items(right) if isinstance(right, tuple) and right else _expression(right)
+        return f"{_expression(left, level)}[{index}]"
+    chains = operator != "**" and level > 0
+    return f"{_expression(left, level + (not chains))} {operator} {_expression(right, level + 1)}"
+
+
+def _items(items: tuple[Value, ...]) -> str:
+    return ", ".join(map(_expression, items)) + ("," if len(items) == 1 else "")

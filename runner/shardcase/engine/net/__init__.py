@@ -1,6 +1,0 @@
-"""A program becomes MindSpore Cells, one for each layer, so that a node's scope names its layer."""
-
-from shardcase.engine.net.context import arguments, context_keywords, dataset_splits
-from shardcase.engine.net.step import BuiltNet, build, micro_batches
-
-__all__ = ["BuiltNet", "arguments", "build", "context_keywords", "dataset_splits", "micro_batches"]

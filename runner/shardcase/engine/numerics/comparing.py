@@ -1,0 +1,327 @@
+"""Decides whether the ranks agree with one device, and whose fault it is if they don't."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shardcase.engine.numerics.batches import batch_effect, batch_parts
+from shardcase.engine.numerics.divergence import first_divergence, last_user
+from shardcase.engine.numerics.kernels import CpuKernels
+from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
+from shardcase.engine.numerics.reference import OneDevice, Tensors, finite, rounding_noise
+from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values, own_batches
+from shardcase.evaluate.compare import Key, Piece, Target, compare
+from shardcase.evaluate.lockstep import Stalled
+from shardcase.evaluate.rounding import as_float32, as_typed
+from shardcase.evaluate.slices import Slice, distance
+from shardcase.evaluate.values import Array, Obstacle, Rounding, leaves
+from shardcase.graph.nodes import TensorType
+from shardcase.program.model import Program, Tensor
+from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
+
+_EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
+_MOST_NAMES = 4
+
+
+class Check:
+    def __init__(
+        self, program: Program, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
+    ) -> None:
+        self.blind = False
+        """Whether all agreed, but only on tensors that are zero or the same everywhere."""
+        self.partly_blind = False
+        """Whether all agreed, but some tensor is zero or the same along a dimension."""
+        self._compared: Sequence[Target] = ()
+        self._program, self._members = program, members
+        self._tolerance, self._kernels = tolerance, kernels
+        self._precision = _narrowest_type(members)
+        self._notes: list[str] = []
+        self._one_device: OneDevice
+        self._ranks: Ranks
+
+    @property
+    def step(self) -> Step:
+        """Known after `run`."""
+        return self._one_device.step
+
+    def run(self) -> Numerics:
+        """Raises Obstacle."""
+        try:
+            self._refuse_written_collectives()
+            expected, independent = self._reference()
+            pieces = self._pieces(as_typed, expected)
+            self._compared = self._targets(expected, self._precision)
+            findings = [compare(target, pieces[target.key]) for target in self._compared]
+            if any(isinstance(finding, Mismatch) for finding in findings):
+                return self._second_look(expected, independent, pieces, findings)
+        except Stalled as stalled:
+            return Numerics(False, stall=stalled.stall)
+        return self._agreed(findings)
+
+    def _refuse_written_collectives(self) -> None:
+        """The ranks still run, since they may wait for each other forever."""
+        plans = (member.compiled.plan for member in self._members)
+        found = next((c for plan in plans for c in plan.collectives if c.role == "written"), None)
+        if found:
+            self._prepare(dynamic_sizes(self._program)[0])
+            self._ranks.run(as_typed)
+            reason = f"the case itself calls {found.op}, which means nothing on one device"
+            raise Obstacle(reason, layer=found.layer)
+
+    def _prepare(self, dynamic_size: int) -> None:
+        step = Step(self._program, input_values(self._program, dynamic_size), *self._scalings())
+        self._one_device = OneDevice(step, self._kernels)
+        self._ranks = Ranks(step, self._members, self._one_device.weights, self._kernels)
+
+    def _scalings(self) -> tuple[float, dict[str, int]]:
+        program, divisors = self._program, dict[str, int]()
+        factor = 1 if program.sens in (None, "input") else float(program.sens or 0)
+        self._notes = []
+        if program.step == "forward":
+            return factor, divisors
+        if program.auto_parallel and not program.parallel.get("loss_repeated_mean", True):
+            count = loss_replicas(program, self._members[-1])
+            factor *= count
+            self._notes.append(f"`loss_repeated_mean: false` multiplies each gradient by {count}")
+        reduces = program.auto_parallel or own_batches(program) > 1
+        by_parameters = program.step == "train" or program.grad in ("params", "all")
+        if reduces and by_parameters and program.parallel.get("gradients_mean"):
+            divisors = parameter_replicas(program, self._members)
+            self._notes.append("`gradients_mean` divides each gradient by its parameter's replicas")
+        return factor, divisors
+
+    def _reference(self) -> tuple[Tensors, bool]:
+        """One device's tensors, and whether they are independent of our evaluator."""
+        obstacles = []
+        for size in dynamic_sizes(self._program):
+            self._prepare(size)
+            try:
+                tensors, independent = self._one_device.run()
+            except Obstacle as obstacle:
+                obstacles.append(obstacle)
+                continue
+            if not independent:
+                self._notes.append(
+                    "PyNative can't run this net on a CPU, so one device is its unsharded graph in "
+                    "our evaluator"
+                )
+            return tensors, independent
+        raise obstacles[0]
+
+    def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
+        try:
+            return self._ranks.pieces(self._ranks.run(rounding), expected)
+        except Stalled as stalled:
+            if stalled.stall.cause == "misfit":
+                self._one_device.evaluated(rounding)  # raises Obstacle if the fault is ours
+            raise
+
+    def _targets(
+        self, tensors: Tensors, precision: str, noise: Tensors | None = None
+    ) -> list[Target]:
+        weights = {("change", w.path): w for w in self._one_device.weights.values()}
+        targets = []
+        for key, values in tensors.items():
+            blur: Array | float = noise[key] if noise else 0.0
+            if weight := weights.get(key):
+                if not weight.trained and self._one_device.step.own_batches > 1:
+                    continue  # each rank keeps the statistics of its own batch
+                if weight.dtype in _EPSILON:  # a change is rounded along with the value
+                    epsilon = _EPSILON[weight.dtype]
+                    if precision == "float32":
+                        epsilon = min(epsilon, _EPSILON[precision])
+                    blur = blur + epsilon * np.abs(weight.values.astype(np.float64))
+            targets.append(Target(key, values, self._tolerance, precision, blur))
+        return targets
+
+    def _second_look(
+        self,
+        expected: Tensors,
+        independent: bool,
+        pieces: Mapping[Key, Sequence[Piece]],
+        findings: Sequence[Comparison | Mismatch],
+    ) -> Numerics:
+        """Rules out rounding and our own evaluator before it blames the compiler."""
+        mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
+        ours = self._one_device.evaluated(as_typed) if independent else expected
+        half = self._precision != "float32"
+        exact = self._one_device.evaluated(as_float32) if half else ours
+        noise = rounding_noise(self._one_device, exact)
+        if independent:
+            self._rule_out_evaluator(expected, ours, exact, noise, mismatches)
+        rounding: Rounding = as_typed
+        if self._tolerance == Tolerance() and not (half and any(map(_overflow, mismatches))):
+            if half:
+                rounding, expected, pieces = as_float32, exact, self._pieces(as_float32, exact)
+            self._compared = self._targets(expected, "float32", noise)
+            findings = [compare(target, pieces[target.key]) for target in self._compared]
+            doubted = [mismatch.name for mismatch in mismatches]
+            mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
+            if half:
+                self._notes.append(
+                    f"compared again in float32, without rounding to {self._precision}"
+                )
+            if not mismatches:
+                self._notes.append(f"rounding alone explains the difference in {_listed(doubted)}")
+                return self._agreed(findings)
+        precision = self._precision if rounding is as_typed else "float32"
+        divergence = first_divergence(
+            self._one_device,
+            self._ranks,
+            rounding,
+            lambda key, values: Target(key, values, self._tolerance, precision),
+        )
+        backward = self._program.step != "forward" and mismatches[0].quantity != "loss"
+        return Numerics(
+            False,
+            _comparisons(findings),
+            tuple(mismatches),
+            divergence,
+            layer=last_user(self._ranks, mismatches) if backward and not divergence else None,
+            notes=tuple(self._notes),
+        )
+
+    def _rule_out_evaluator(
+        self,
+        expected: Tensors,
+        ours: Tensors,
+        exact: Tensors,
+        noise: Tensors,
+        mismatches: Sequence[Mismatch],
+    ) -> None:
+        doubted = {(mismatch.quantity, mismatch.name) for mismatch in mismatches}
+        blur = {key: noise[key] + 4 * finite(distance(ours[key], exact[key])).max() for key in ours}
+        for target in self._targets(expected, self._precision, blur):
+            if target.key in doubted:
+                values = ours[target.key]
+                piece = Piece((0,), values, Slice(target.values.shape))
+                found = compare(replace(target, tolerance=Tolerance()), [piece])
+                if isinstance(found, Mismatch):
+                    raise Obstacle(
+                        f"even without sharding, our evaluator has {found.actual} for "
+                        f"`{found.name}` where PyNative has {found.expected}; the fault is not "
+                        "the parallel compiler's"
+                    )
+
+    def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
+        evidence = self._evidence()
+        paths = self._members[0].compiled.net.parts.parameters
+        own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
+        self.blind = not any(map(self._shows_places, evidence))
+        self.partly_blind = self.blind or any(map(self._tells_little, own))
+        if not any(target.telling for target in evidence):
+            raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
+        if self.blind:
+            raise Obstacle(*_ALL_ALIKE[self._program.step])
+        if self._ranks.pairing.order_is_open:
+            self._notes.append(
+                "the graphs leave the order of some Sends or Receives to the back end; a device "
+                "gets these numbers only if they run in the order of their tags"
+            )
+        if alike := [t.key[1] for t in own if t.telling and t.uniform_dimensions]:
+            self._notes.append(
+                f"the same along a dimension, so slices could change places there: {_listed(alike)}"
+            )
+        if blank := [target.key[1] for target in own if not target.telling]:
+            self._notes.append(f"zero or lost in rounding on one device, too: {_listed(blank)}")
+        if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
+            self._notes.append(f"NaN or infinity on one device, too, in {_listed(odd)}")
+        return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
+
+    def _shows_places(self, target: Target) -> bool:
+        """A single number has no slices to mix up, but what it was computed from has."""
+        if target.values.size > 1 or not target.telling:
+            return target.varied
+        paths = self._members[0].compiled.net.parts.parameters
+        given = [w.values for w in self._one_device.weights.values() if w.path in paths]
+        given = [values for values in (*given, *self.step.inputs.values()) if values.size > 1]
+        cells = (self._program.main, *self._program.cells.values())
+        constants = [c for cell in cells for c in cell.consts.values() if isinstance(c, Tensor)]
+        return (
+            not given
+            or any((values != values.flat[0]).any() for values in given)
+            or any(not isinstance(constant.init, int | float) for constant in constants)
+        )
+
+    def _tells_little(self, target: Target) -> bool:
+        """A gradient that should be zero, as after a softmax, often comes out as tiny noise."""
+        tiny = target.magnitudes.max(initial=0) < 16 * _EPSILON["float32"]
+        return tiny or not target.telling or bool(target.uniform_dimensions)
+
+    def _evidence(self) -> list[Target]:
+        """The tensors that the step is there to compute."""
+        if self._program.step == "train":
+            trained = {("change", w.path) for w in self._one_device.weights.values() if w.trained}
+            return [target for target in self._compared if target.key in trained]
+        if self._program.step == "grad":
+            return [target for target in self._compared if target.key[0] == "gradient"]
+        return [target for target in self._compared if target.key[0] == "output" or target.telling]
+
+    def with_batch_effect(self, numerics: Numerics) -> Numerics:
+        """Call it after `run`."""
+        if batch_parts(self.step) == 1:
+            return numerics
+        weights = self._one_device.weights
+        try:
+            effect = batch_effect(self.step, weights, self._precision, self._kernels)
+        except Obstacle as obstacle:
+            note = f"the micro-batches were not compared with the whole batch: {obstacle.reason}"
+            return replace(numerics, notes=(*numerics.notes, note))
+        if effect and effect.factor and not self._trains_on_a_loss():
+            note = f"the micro-batches give {effect.factor:g} times the whole batch's result"
+            return replace(numerics, notes=(*numerics.notes, note))
+        return replace(numerics, batch_effect=effect)
+
+    def _trains_on_a_loss(self) -> bool:
+        """Otherwise the case never chose between a sum and a mean, and a factor is no surprise."""
+        losses = [target.values for target in self._compared if target.key[0] == "loss"]
+        return bool(losses) and all(loss.size == self.step.own_batches for loss in losses)
+
+
+def _comparisons(findings: Sequence[Comparison | Mismatch]) -> tuple[Comparison, ...]:
+    """Without the parameters that rightly stay as they are."""
+    agreed = (finding for finding in findings if isinstance(finding, Comparison))
+    return tuple(item for item in agreed if item.quantity != "change" or item.largest_value)
+
+
+_DATA = "give the inputs and parameters an `init` for which it is not"
+_NOTHING_TO_TELL = {
+    "forward": ("every output is zero, NaN or empty on one device, which proves nothing", _DATA),
+    "grad": ("every gradient is zero or NaN on one device, which proves nothing", _DATA),
+    "train": (
+        "no parameter changes by more than rounding on one device, which proves nothing",
+        "raise the learning rate, or see that the loss depends on the parameters",
+    ),
+}
+
+
+_UNSEEN = "so ranks that mixed up their slices would pass"
+_VARY = "give the inputs and parameters an `init` whose values differ"
+_LOSS = f"put a nonlinear layer, such as Sin, before the last sum or at the end, and {_VARY}"
+_ALL_ALIKE = {
+    "forward": (f"each output has one value everywhere, or comes from such data, {_UNSEEN}", _VARY),
+    "grad": (f"each gradient has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
+    "train": (f"each change has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
+}
+
+
+def _narrowest_type(members: Sequence[Member]) -> str:
+    models = (member.compiled.model for member in members)
+    found = {
+        type_.dtype
+        for model in models
+        for node in model.nodes.values()
+        for type_ in leaves(node.type)
+        if isinstance(type_, TensorType)
+    }
+    return next((name for name in ("bfloat16", "float16") if name in found), "float32")
+
+
+def _overflow(mismatch: Mismatch) -> bool:
+    return mismatch.largest_error == "inf"
+
+
+def _listed(names: Sequence[str]) -> str:
+    listed = ", ".join(f"`{name}`" for name in names[:_MOST_NAMES])
+    return listed + (f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else "")

@@ -1,0 +1,102 @@
+"""What can't be evaluated, told from the program and one rank's graph before more is compiled."""
+
+import math
+
+from shardcase.engine.numerics.ranks import Member
+from shardcase.engine.numerics.step import dynamic_sizes, own_batches
+from shardcase.engine.subjects.layers import micro_batches
+from shardcase.evaluate.values import Obstacle, leaves
+from shardcase.graph.nodes import Model, Node, TensorType
+from shardcase.program.model import Program
+
+MOST_RANKS = 256
+MOST_NODES = 60_000
+"""Of all ranks together. That many take a few minutes to compile."""
+MOST_HELD = 64_000_000
+"""Elements of the inputs and parameters of all ranks together."""
+MOST_COMPUTED = 1_000_000_000
+"""Elements of all results of all ranks together."""
+LARGEST_TENSOR = 32_000_000
+
+_SMALLER = "check a smaller copy of the case: the same strategies, with smaller shapes"
+_RANDOM = (
+    "Bernoulli",
+    "Dropout",
+    "Gamma",
+    "LogNormal",
+    "Multinomial",
+    "Normal",
+    "Poisson",
+    "Rand",
+    "Standard",
+    "TruncatedNormal",
+    "Uniform",
+)
+_RING = ("RING_ATTENTION_INDEX", "FLASH_INDEX")
+_NOT_RANDOM = ("DropoutDoMask", "DropoutGrad", "DropoutGradExt")
+
+
+def check_program(program: Program) -> None:
+    if program.device_num > MOST_RANKS:
+        raise Obstacle(
+            f"it is too large: {program.device_num} ranks, and the limit is {MOST_RANKS}",
+            "check a copy of the case with fewer devices",
+        )
+    if program.dataset_sink:
+        raise Obstacle("the inputs come from a device's queue", "remove `dataset_sink`")
+    if own_batches(program) > 1 and program.parallel.get("enable_parallel_optimizer"):
+        raise Obstacle(
+            "in this mode the parallel optimizer gives each rank its collectives in another order, "
+            "which only the back end puts right",
+            "use `semi_auto_parallel`",
+        )
+    several_turns = own_batches(program) > 1 or micro_batches(program)
+    if program.step == "grad" and program.grad in ("params", "all") and several_turns:
+        reason = "only a training step adds up the parameters' gradients over several batches"
+        raise Obstacle(reason, "use `step: train`")
+
+
+def check_graph(program: Program, member: Member) -> None:
+    model = member.compiled.model
+    nodes = max(list(model.executions()), list(model.nodes.values()), key=len)
+    for node in model.nodes.values():
+        if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
+            fix = "end the net with a real loss, such as ReduceMean"
+            raise Obstacle("VirtualLoss has no value", fix, member.compiled.layer_of(node))
+        if node.op == "FlashAttentionScore" and any(mark in node.primal_attrs for mark in _RING):
+            reason = "ring attention adds a causal mask and an order of its own, unlike one device"
+            raise Obstacle(reason, layer=member.compiled.layer_of(node))
+        if _random(node, model):
+            fix = "`training: false` turns dropout off" if "Dropout" in node.op else ""
+            reason = f"{node.op} is random, and each rank draws other numbers than one device"
+            raise Obstacle(reason, fix, member.compiled.layer_of(node))
+    dynamic = dynamic_sizes(program)[0]
+
+    def elements(type_: object) -> int:
+        tensors = (item for item in leaves(type_) if isinstance(item, TensorType))
+        return sum(math.prod(dynamic if n < 0 else n for n in item.shape) for item in tensors)
+
+    given = [elements(model.type_of(name)) for name in model.parameters]
+    given += [elements(item.type) for item in model.main.inputs]
+    results = [elements(node.type) for node in nodes if node.op not in _HANDS_ON]
+    ranks = program.device_num
+    for amount, limit, what in (
+        (len(nodes) * ranks, MOST_NODES, "the ranks' graphs have {} nodes"),
+        (sum(given) * ranks, MOST_HELD, "the ranks' inputs and parameters have {} elements"),
+        (max(results, default=0), LARGEST_TENSOR, "a tensor has {} elements"),
+        (sum(results) * ranks, MOST_COMPUTED, "the ranks compute {} elements"),
+    ):
+        if amount > limit:
+            reason = f"it is too large: {what.format(f'{amount:,}')}, and the limit is {limit:,}"
+            raise Obstacle(reason, _SMALLER)
+
+
+_HANDS_ON = frozenset({"Depend", "Load", "MakeTuple", "TupleGetItem", "Reshape"})
+
+
+def _random(node: Node, model: Model) -> bool:
+    name = node.op.removeprefix("Inplace")
+    if not name.startswith(_RANDOM) or name.startswith("Normalize") or name in _NOT_RANDOM:
+        return False
+    keeps_all = name == "Dropout" and model.constants.get(node.inputs[1]) == 1
+    return not keeps_all

@@ -1,0 +1,1 @@
+"""Compiles a subject, and reads its plan from what the compiler leaves behind."""

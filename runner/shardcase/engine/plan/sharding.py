@@ -1,0 +1,188 @@
+"""How the compiler sharded each layer: its strategy, and where its operands lie."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shardcase.engine.plan.dump import DumpedNode, read_dump
+from shardcase.engine.plan.scopes import Scopes
+from shardcase.engine.subjects.layers.cells import OPERATOR
+from shardcase.graph.nodes import TensorType
+from shardcase.program.model import Shape, Strategy
+from shardcase.program.strategies import tensor_splits
+from shardcase.protocol.plan import LayerPlan, Operand
+
+T = TypeVar("T")
+_Signature = tuple[str, str, str]
+
+_PLUMBING = frozenset(
+    {"Depend", "Load", "MakeTuple", "TupleGetItem", "UpdateState", "make_list", "list_getitem"}
+)
+
+
+def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
+    return {
+        path: _layer_plan(nodes[0], None, scopes)
+        for path, nodes in _named_nodes(folder, scopes).items()
+    }
+
+
+def sharded_layers(
+    folder: Path,
+    scopes: Scopes,
+    reported: Mapping[str, Any],
+    parameter_layouts: Mapping[str, Any],
+    pipeline: bool,
+) -> tuple[dict[str, Strategy], dict[str, LayerPlan]]:
+    """`reported` is MindSpore's `get_strategy`, which still knows operators that were replaced.
+
+    A name that stands for several nodes has a strategy only if they all have the same.
+    """
+    after: dict[_Signature, list[DumpedNode]] = defaultdict(list)
+    for node in read_dump(folder, "step_parallel_end_*.ir"):
+        after[_signature(node)].append(node)
+    left = {scope for scope, _, _ in after}
+    by_scope: dict[tuple[str, str], list[Strategy | None]] = defaultdict(list)
+    for name, strategy in reported.items():
+        scope, _, operator = name.rpartition("/")
+        by_scope[scope, operator.rpartition("-op")[0]].append(_flat(strategy))
+    strategies, layers = {}, {}
+    for path, (node, *_) in _named_nodes(folder, scopes).items():
+        if pipeline and node.scope not in left:  # it is in another stage
+            continue
+        sharded = after.get(_signature(node), [])
+        layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
+        if not sharded:
+            layers[path] = _placed_by_parameter(layers[path], scopes, parameter_layouts)
+        applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
+        strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
+        strategy = strategy or _with_lists(node) or strategy
+        if strategy is None and not sharded:  # replaced by what its layout called for
+            strategy = _by_layout(node)
+        if strategy is not None:
+            strategies[path] = strategy
+    return strategies, layers
+
+
+def _named_nodes(folder: Path, scopes: Scopes) -> dict[str, list[DumpedNode]]:
+    """An `op` layer's node by the layer's path; any other by the path of its primitive."""
+    by_path: dict[str, list[DumpedNode]] = defaultdict(list)
+    for node in read_dump(folder, "step_*parallel_begin_*.ir"):
+        if node.op not in _PLUMBING and (path := scopes.path(node.scope)):
+            by_path[path].append(node)
+    named: dict[str, list[DumpedNode]] = defaultdict(list)
+    for path, nodes in by_path.items():
+        built = scopes.parts.layers.get(path)
+        kind = built.layer.kind if built else "nn"
+        operators = [node for node in nodes if node.op != "Cast"] or nodes
+        if kind == "op":
+            ours = [node for node in nodes if node.instance_name == OPERATOR]
+            named[path] = ours or operators[-1:]
+        elif kind == "expr" and len({node.op for node in operators}) == 1:
+            named[path] = operators
+        elif kind != "cell":
+            for node in nodes:
+                if node.outputs:
+                    named[f"{path}.{node.instance_name or node.op}"].append(node)
+    return named
+
+
+def _signature(node: DumpedNode) -> _Signature:
+    return node.scope, node.op, node.instance_name
+
+
+def _strategy(node: DumpedNode) -> Strategy | None:
+    """A node sharded by Layout has no strategy of its own; its tensor maps give the same."""
+    applied = _flat(node.applied_strategy)
+    if any(applied or ()) or node.attribute("device_matrix") is None:
+        return applied
+    return _by_layout(node) or applied
+
+
+def _with_lists(node: DumpedNode) -> Strategy | None:
+    """MindSpore reports `()` for a strategy with a list of tensors. No search can override one."""
+    written = node.attribute("in_strategy")
+    return None if _flat(written) == written else tensor_splits(written)
+
+
+def _by_layout(node: DumpedNode) -> Strategy | None:
+    strategy = tuple(
+        tuple(math.prod(matrix[axis] for axis in axes) for axes in _axes(tensor_map, matrix))
+        for matrix, tensor_map in node.layouts("in_layout")
+    )
+    return strategy or None
+
+
+def _flat(strategy: Any) -> Strategy | None:
+    """The strategies of a tuple of tensors may come nested."""
+
+    def operands(items: Any) -> Iterator[Shape]:
+        for item in items:
+            if all(isinstance(size, int) for size in item):
+                yield tuple(item)
+            else:
+                yield from operands(item)
+
+    return None if strategy is None else tuple(operands(strategy))
+
+
+def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) -> LayerPlan:
+    matrix, input_maps, output_maps = _placement(after) if after else (None, (), ())
+
+    def operands(tensors: Sequence[TensorType], maps: Sequence[Any]) -> tuple[Operand, ...]:
+        return tuple(
+            Operand(tensor.shape, tensor.dtype, _fitting_axes(tensor, maps[index:], matrix))
+            for index, tensor in enumerate(tensors)
+        )
+
+    inputs, outputs = operands(before.inputs, input_maps), operands(before.outputs, output_maps)
+    if len(before.parameters) == len(inputs):  # else a tuple stands for several operands
+        paths = (name and scopes.parameter(name) for name in before.parameters)
+        inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
+    return LayerPlan(before.op, inputs, outputs, matrix)
+
+
+def _placed_by_parameter(plan: LayerPlan, scopes: Scopes, layouts: Mapping[str, Any]) -> LayerPlan:
+    """An operator that was replaced, such as a split Gather, shows only where its weight lies."""
+    for index, operand in enumerate(plan.inputs):
+        if operand.parameter and plan.op != "Reshape":
+            matrix, tensor_map, *_ = layouts.get(
+                scopes.parts.parameters[operand.parameter].name, ((), ())
+            )
+            if matrix and len(tensor_map) == len(operand.shape):
+                placed = replace(operand, axes=_axes(tensor_map, matrix))
+                inputs = (*plan.inputs[:index], placed, *plan.inputs[index + 1 :])
+                return replace(plan, inputs=inputs, device_matrix=tuple(matrix))
+    return plan
+
+
+def _placement(node: DumpedNode) -> tuple[Shape | None, Sequence[Any], Sequence[Any]]:
+    """The device matrix, and the tensor maps of the inputs and the outputs."""
+    if matrix := node.attribute("device_matrix"):
+        maps = node.attribute("inputs_tensor_map"), node.attribute("outputs_tensor_map")
+        return matrix, maps[0] or (), maps[1] or ()
+    inputs, outputs = node.layouts("in_layout"), node.layouts("out_layout")
+    matrix = _agreed([matrix for matrix, _ in inputs + outputs])
+    if matrix and _strategy(node) == _by_layout(node):  # a search may have overridden it
+        return matrix, [maps for _, maps in inputs], [maps for _, maps in outputs]
+    return None, (), ()
+
+
+def _fitting_axes(tensor: TensorType, maps: Any, matrix: Any) -> tuple[Shape, ...] | None:
+    return _axes(maps[0], matrix) if maps and len(maps[0]) == len(tensor.shape) else None
+
+
+def _axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
+    """A tensor map counts the matrix's axes from the right; -1 is none."""
+    entries = (entry if isinstance(entry, tuple) else (entry,) for entry in tensor_map)
+    return tuple(
+        tuple(len(matrix) - 1 - axis for axis in entry if 0 <= axis < len(matrix))
+        for entry in entries
+    )
+
+
+def _agreed(values: Sequence[T]) -> T | None:
+    return values[0] if len(set(values)) == 1 else None

@@ -1,0 +1,104 @@
+"""Which MindSpore this Python has, found out without the seconds that importing it takes."""
+
+import hashlib
+import json
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from shardcase.engine.virtual.support import (
+    INSTALL,
+    UnsupportedError,
+    check_platform,
+    check_release,
+)
+
+_NO_CODE = ("__pycache__", "include")
+
+
+@dataclass(frozen=True)
+class Installation:
+    executable: str
+    python: str
+    mindspore: str
+    numpy: str
+    folder: str
+    """Of the mindspore package."""
+    build: str
+    """A hash that changes with any of MindSpore's code, and not with a reinstall."""
+
+
+def describe() -> Installation:
+    """Raises UnsupportedError if the virtual devices can't work with this Python."""
+    check_platform(platform.system(), platform.machine())
+    folder = _folder_of("mindspore")
+    version = _version_in(folder)
+    check_release(version)
+    return Installation(
+        executable=sys.executable,
+        python=platform.python_version(),
+        mindspore=version,
+        numpy=_version_in(_folder_of("numpy")),
+        folder=str(folder),
+        build=_hash_of_build(folder, version),
+    )
+
+
+def code_files(folder: str) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False) and entry.name not in _NO_CODE:
+            yield from code_files(entry.path)
+        elif (entry.name.endswith(".py") or ".so" in entry.name) and entry.is_file():
+            yield entry
+
+
+def _folder_of(package: str) -> Path:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        name = package.replace("mindspore", "MindSpore")
+        raise UnsupportedError(f"{name} is not installed for {sys.executable}. Run: {INSTALL}")
+    return Path(spec.origin).parent
+
+
+def _version_in(folder: Path) -> str:
+    """The package's own word comes first: metadata may be another copy's, further down the path."""
+    for file in (folder / "version.py", folder / "__init__.py"):
+        text = file.read_text("utf-8", "replace") if file.is_file() else ""
+        if found := re.search(r"^_*version_* *= *['\"](.+?)['\"]", text, re.MULTILINE):
+            return found[1]
+    from importlib import metadata
+
+    try:
+        return metadata.version(folder.name)
+    except metadata.PackageNotFoundError:
+        return "(unknown version)"
+
+
+def _hash_of_build(folder: Path, version: str) -> str:
+    """The wheel's own list of hashes stands for a gigabyte of files, unless one is newer."""
+    digest, installed = hashlib.sha256(version.encode()), -1
+    record = folder.with_name(f"mindspore-{version}.dist-info") / "RECORD"
+    if record.is_file():
+        installed = record.stat().st_mtime_ns
+        lines = record.read_bytes().splitlines()
+        digest.update(b"".join(sorted(line for line in lines if line.startswith(b"mindspore/"))))
+    start = len(str(folder))
+    for file in code_files(str(folder)):
+        stat = file.stat()
+        edited = stat.st_mtime_ns if stat.st_mtime_ns > installed else 0
+        digest.update(os.fsencode(f"{file.path[start:]} {stat.st_size} {edited}\n"))
+    return digest.hexdigest()
+
+
+def main() -> None:
+    try:
+        print(json.dumps(asdict(describe())))
+    except UnsupportedError as error:
+        sys.exit(str(error))

@@ -1,0 +1,19 @@
+"""Runs Python tests, catches their compile calls, and turns each net into a program.
+
+The user's `construct` runs as Python, on symbols. Each call into MindSpore becomes one layer, so
+the program hands the compiler the same calls as the test did. Where Python needs a shape or a
+type, the compiler's own inference is asked.
+"""
+
+from importlib.util import find_spec
+
+from shardcase.protocol.tracing import Traced, TraceJob
+
+
+def run(job: TraceJob) -> Traced:
+    """pytest is imported only here, since no other job needs it."""
+    if find_spec("pytest") is None:
+        return Traced((), "pytest is needed to run it: pip install pytest")
+    from shardcase.engine.python_tests.trace import run_tests
+
+    return run_tests.run(job)

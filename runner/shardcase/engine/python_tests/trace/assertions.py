@@ -1,0 +1,176 @@
+"""The checks that a test executes, in its own file and in its helpers."""
+
+import ast
+import linecache
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from shardcase.protocol.tracing import Assertion
+
+_CHECKING_CALL = re.compile(r"_*(assert|check|validate|verify|compare)\w*|fail")
+_CHECKING_BLOCKS = ("raises", "warns", "assertRaises", "assertRaisesRegex")
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    # An environment may also use the packages of another, as with --system-site-packages.
+    *(folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")),
+    str(Path(__file__).parents[3]),
+    "<",
+)
+
+
+class Watcher:
+    def __init__(self, test_file: str) -> None:
+        self._test_file = test_file
+        self._found: dict[tuple[Any, ...], Assertion] = {}
+
+    @property
+    def assertions(self) -> tuple[Assertion, ...]:
+        return tuple(self._found.values())
+
+    @contextmanager
+    def watching(self, on: bool = True) -> Iterator[None]:
+        before = sys.gettrace()
+        sys.settrace(self._on_call if on else None)
+        try:
+            yield
+        finally:
+            sys.settrace(before)
+
+    def note_refusal(self) -> None:
+        """The innermost `pytest.raises` around the caller is about this refusal."""
+        for frame in _frames(sys._getframe()):
+            file = frame.f_code.co_filename
+            blocks = [
+                (key, found)
+                for key, found in self._found.items()
+                if found.file == file
+                and isinstance(block := _checks(file)[found.line], ast.With)
+                and block.lineno < frame.f_lineno <= (block.end_lineno or 0)
+                and "aises" in found.text
+            ]
+            if blocks:
+                key, found = blocks[-1]
+                self._found[key] = replace(found, raises=True)
+                return
+
+    def _is_users(self, file: str) -> bool:
+        return file == self._test_file or not file.startswith(_LIBRARIES)
+
+    def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
+        file = frame.f_code.co_filename
+        if not self._is_users(file) or not _checks(file):
+            return None
+        # A check that calls a helper is listed once, as the test wrote it.
+        callers = _frames(frame.f_back)
+        return None if any(map(self._is_checking, callers)) else self._on_line
+
+    def _is_checking(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        check = _checks(file).get(frame.f_lineno) if self._is_users(file) else None
+        return isinstance(check, ast.Assert)
+
+    def _on_line(self, frame: FrameType, event: str, _argument: Any) -> Any:
+        file = frame.f_code.co_filename
+        check = _checks(file).get(frame.f_lineno)
+        if event == "line" and check and check.lineno == frame.f_lineno:
+            variables = {**frame.f_globals, **frame.f_locals}
+            found = Assertion(
+                file,
+                check.lineno,
+                _text(check),
+                pattern=_pattern(check, variables),
+                slice=_slice(check, variables),
+            )
+            self._found.setdefault((file, found.line, found.slice), found)
+        return self._on_line
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+@cache
+def _checks(file: str) -> dict[int, ast.stmt]:
+    """By each line of the statement, or of its head."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):
+        return {}
+    found = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt) and _is_check(node):
+            last = node.lineno if isinstance(node, ast.With | ast.If) else node.end_lineno or 0
+            found.update(dict.fromkeys(range(node.lineno, last + 1), node))
+    return found
+
+
+def _is_check(node: ast.stmt) -> bool:
+    match node:
+        case ast.Assert():
+            return True
+        case ast.With(items):
+            return any(_called(item.context_expr) in _CHECKING_BLOCKS for item in items)
+        case ast.Expr(call):
+            return bool(_CHECKING_CALL.fullmatch(_called(call))) or _called(call) == "raises"
+        case ast.If(body=[ast.Raise(ast.expr() as error)]):
+            return _called(error) == "AssertionError"
+    return False
+
+
+def _called(node: ast.expr) -> str:
+    match node:
+        case ast.Call(ast.Attribute(attr=name) | ast.Name(name)):
+            return name
+    return ""
+
+
+def _text(check: ast.stmt) -> str:
+    return ast.unparse(check).splitlines()[0].removesuffix(":")
+
+
+def _pattern(check: ast.stmt, variables: dict[str, Any]) -> str | None:
+    for node in ast.walk(check.items[0]) if isinstance(check, ast.With) else ():
+        if isinstance(node, ast.keyword) and node.arg == "match":
+            pattern = _value(node.value, variables)
+            return pattern if isinstance(pattern, str) else ""
+    return None
+
+
+def _slice(check: ast.stmt, variables: dict[str, Any]) -> tuple[str, tuple[int, ...]] | None:
+    """`net.parameter_layout_dict[name][2] == shape`, or the helper that MindSpore's tests use."""
+    match check.test if isinstance(check, ast.Assert) else None:
+        case ast.Call(ast.Attribute(attr="check_parameter_shape"), [name, shape]):
+            pass
+        case ast.Compare(
+            ast.Subscript(
+                ast.Subscript(ast.Attribute(attr="parameter_layout_dict"), name), ast.Constant(2)
+            ),
+            [ast.Eq()],
+            [shape],
+        ):
+            pass
+        case _:
+            return None
+    key, sizes = _value(name, variables), _value(shape, variables)
+    plain = isinstance(sizes, list | tuple) and all(type(size) is int for size in sizes)
+    return (key, tuple(sizes)) if isinstance(key, str) and plain else None
+
+
+def _value(node: ast.expr, variables: dict[str, Any]) -> Any:
+    """Without calls, evaluating it once more changes nothing for the test."""
+    if any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)):
+        return None
+    try:
+        return eval(compile(ast.Expression(node), "<assertion>", "eval"), variables)
+    except Exception:
+        return None

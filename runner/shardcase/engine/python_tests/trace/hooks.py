@@ -1,0 +1,173 @@
+"""A copy of a function in which calls, operators, attributes and indexing go through hooks.
+
+Overloading would not do: `self.weight * 2` and `ops.ones(...)` involve no object of ours, and
+would run a kernel.
+"""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+from functools import cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
+
+HOOKS = "__shardcase__"
+
+_OPERATORS = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.USub: "neg",
+    ast.Invert: "invert",
+}
+
+
+def hooked(function: FunctionType, hooks: object) -> Callable[..., Any]:
+    if HOOKS in function.__globals__:  # defined inside a function that was rewritten
+        return function
+    namespace = {**function.__globals__, **closure(function), HOOKS: hooks}
+    return _with_defaults(FunctionType(_rewritten(function.__code__), namespace), function)
+
+
+def closure(function: Any) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            found[name] = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    return found
+
+
+def _with_defaults(copy: FunctionType, function: FunctionType) -> FunctionType:
+    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return copy
+
+
+@cache
+def _rewritten(code: CodeType) -> CodeType:
+    definition = _definition(code)
+    first = code.co_varnames[0] if code.co_argcount else ""
+    definition = _Rewriter(first).visit(definition)
+    statement = ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition
+    module = ast.fix_missing_locations(ast.Module([statement], []))
+    constants = compile(module, code.co_filename, "exec").co_consts
+    return [constant for constant in constants if isinstance(constant, CodeType)][-1]
+
+
+def _definition(code: CodeType) -> ast.AST:
+    try:
+        lines, first = inspect.getsourcelines(code)
+        indented = lines[0][0].isspace()
+        # Unlike dedent, this survives strings and comments that start further left.
+        text = "if True:\n" + "".join(lines) if indented else textwrap.dedent("".join(lines))
+        tree = ast.increment_lineno(ast.parse(text), first - 1 - indented)
+    except (OSError, SyntaxError):
+        raise UntraceableError(f"calls `{code.co_name}`, whose source can't be read") from None
+    kind = ast.Lambda if code.co_name == "<lambda>" else ast.FunctionDef
+    return next(node for node in ast.walk(tree) if isinstance(node, kind))
+
+
+def _hook(name: str, *args: ast.expr | str | int, at: ast.AST) -> ast.Call:
+    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
+    operands = [arg if isinstance(arg, ast.expr) else ast.Constant(arg) for arg in args]
+    return ast.copy_location(ast.Call(function, operands, []), at)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, first_argument: str) -> None:
+        self._self = first_argument
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args:
+            node.args = [ast.Name(name, ast.Load()) for name in ("__class__", self._self)]
+        call = _hook("call", node.func, *node.args, at=node)
+        call.keywords = node.keywords
+        return call
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _hook("attribute", node.value, node.attr, at=node)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _hook("index", node.value, node.slice, at=node)
+        node.value = _hook("writable", node.value, at=node)
+        return node
+
+    def visit_Slice(self, node: ast.Slice) -> ast.AST:
+        self.generic_visit(node)
+        bounds = [bound or ast.Constant(None) for bound in (node.lower, node.upper, node.step)]
+        return _hook("slice", *bounds, at=node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        return _hook("operate", _OPERATORS[type(node.op)], node.left, node.right, at=node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        operator = _OPERATORS.get(type(node.op))
+        return _hook("operate", operator, node.operand, at=node) if operator else node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ops[0], ast.Is | ast.IsNot):
+            node.left = _hook("known", node.left, at=node)
+        operator = _OPERATORS.get(type(node.ops[0]))
+        if operator is None or len(node.ops) > 1:
+            return node
+        return _hook("operate", operator, node.left, node.comparators[0], at=node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        read = ast.parse(ast.unparse(node.target), mode="eval").body
+        value = ast.copy_location(ast.BinOp(read, node.op, node.value), node)
+        return self.visit_Assign(ast.copy_location(ast.Assign([node.target], value), node))
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        match node.targets:
+            case [ast.Name(name)]:
+                node.value = _hook("named", name, node.value, at=node)
+            case [ast.Tuple(items) | ast.List(items)]:
+                starred = any(isinstance(item, ast.Starred) for item in items)
+                node.value = _hook("items", node.value, 0 if starred else len(items), at=node)
+        return node
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _hook("items", node.value, at=node)
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = _hook("items", node.iter, at=node)
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = _hook("items", node.iter, at=node.iter)
+        return node

@@ -1,0 +1,187 @@
+"""Asks MindSpore's own inference for the shape and type of a traced value."""
+
+import importlib.util
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+
+from shardcase.engine.python_tests.trace.literals import dtype_name
+from shardcase.engine.python_tests.trace.traced_nodes import (
+    Known,
+    Node,
+    Symbol,
+    TensorType,
+    Type,
+    Unknown,
+    UntraceableError,
+    symbols,
+)
+from shardcase.engine.subjects.layers import data
+from shardcase.engine.virtual import devices
+from shardcase.program.model import Dynamic, Tensor
+
+_ONE_DEVICE = {"parallel_mode": "stand_alone", "full_batch": False, "pipeline_stages": 1}
+_numbers = itertools.count()
+
+
+def type_of(symbol: Symbol) -> Type:
+    if symbol.node.type is None:
+        _Probe(symbol.node).run()
+    found = symbol.node.type
+    for position in symbol.index:
+        if isinstance(found, TensorType):
+            found = TensorType(found.shape[1:], found.dtype)
+        elif isinstance(found, tuple):
+            found = found[position]
+    if found is None:
+        raise UntraceableError("needs the shape of a value that MindSpore can't work out")
+    return found
+
+
+def type_of_value(value: Any) -> Type:
+    if isinstance(value, ms.Tensor):
+        return TensorType(tuple(-1 if size is None else size for size in value.shape), value.dtype)
+    return tuple(map(type_of_value, value)) if isinstance(value, tuple | list) else Known(value)
+
+
+class _Spy(ops.PrimitiveWithInfer):
+    """Notes what the compiler knows of its operand. Its result is constant, so no graph is left."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(f"Spy{next(_numbers)}")
+        self.note: Callable[[Type], None] = lambda found: setattr(node, "type", found)
+
+    def __infer__(self, operand: dict[str, Any]) -> dict[str, Any]:
+        self.note(_type(operand["shape"], operand["dtype"], operand["value"]))
+        return {"shape": None, "dtype": None, "value": 0}
+
+
+def _type(shape: Any, dtype: Any, value: Any) -> Type:
+    if isinstance(dtype, tuple | list):
+        values = value if isinstance(value, tuple | list) else [None] * len(dtype)
+        return tuple(map(_type, shape, dtype, values))
+    if isinstance(dtype, type(ms.dtype.tensor_type)):
+        return TensorType(tuple(shape), dtype.element_type())
+    if isinstance(dtype, type(ms.dtype.type_none)):
+        return Known(None)
+    plain = isinstance(value, bool | int | float | str | ms.dtype.Type)
+    return Known(value) if plain else Unknown()
+
+
+class _Probe:
+    """A Cell that computes a node and all before it whose type is not known yet."""
+
+    def __init__(self, node: Node) -> None:
+        self._globals: dict[str, Any] = {"Cell": nn.Cell}
+        self._inputs: dict[str, Any] = {}
+        self._lines: list[str] = []
+        self._spies: list[str] = []
+        self._names: dict[Node, str] = {}
+        for needed in _needed(node):
+            self._compute(needed)
+
+    def run(self) -> None:
+        lines = [
+            "class Probe(Cell):",
+            f"    def construct({', '.join(['self', *self._inputs])}):",
+            *(f"        {line}" for line in self._lines),
+            f"        return {', '.join(self._spies)}",
+        ]
+        name = f"shardcase_probe_{next(_numbers)}"
+        file = Path(mkdtemp(), f"{name}.py")
+        file.write_text("\n".join(lines) + "\n")
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        vars(module).update(self._globals)
+        spec.loader.exec_module(module)
+        with _on_one_device():
+            try:
+                devices.executor().compile(module.Probe(), *self._inputs.values())
+            except Exception as error:  # the types up to the fault have been noted
+                print(f"shardcase: the probe ended with {error}")
+
+    def _compute(self, node: Node) -> None:
+        operands = [self._text(operand, node) for operand in node.operands]
+        name = self._names[node] = f"v{node.key}"
+        self._lines.append(f"{name} = {node.form.format(*operands)}")
+        self._lines.append(f"s{node.key} = {self._global(_Spy(node))}({name})")
+        self._spies.append(f"s{node.key}")
+
+    def _text(self, value: Any, user: Node) -> str:
+        if isinstance(value, Symbol):
+            text = self._name(value.node) + "".join(f"[{position}]" for position in value.index)
+            return self._cast_on_entry(text, value.node, user)
+        if isinstance(value, tuple | list):
+            items = "".join(f"{self._text(item, user)}, " for item in value)
+            return f"({items})" if isinstance(value, tuple) else f"[{items}]"
+        if isinstance(value, slice):
+            return f"slice{self._text((value.start, value.stop, value.step), user)}"
+        return self._global(value)
+
+    def _cast_on_entry(self, text: str, source: Node, user: Node) -> str:
+        """A Cell under `to_float` casts its arguments and its parameters."""
+        floats = [s.settings["to_float"] for s in user.scope.lineage() if "to_float" in s.settings]
+        if not floats or source.role == "const":
+            return text
+        if source.role == "layer" and user.scope in source.scope.lineage():
+            return text
+        cast = self._global(ops.functional.mixed_precision_cast)
+        return f"{cast}({self._global(getattr(ms, floats[-1]))}, {text})"
+
+    def _name(self, node: Node) -> str:
+        if node not in self._names:
+            held = node.role in ("param", "const") and type_of_value(node.original) == node.type
+            if isinstance(node.type, TensorType) and not held:
+                self._names[node] = f"v{node.key}"
+                self._inputs[f"v{node.key}"] = _placeholder(node.type)
+            else:
+                self._names[node] = self._global(node.original)
+        return self._names[node]
+
+    def _global(self, value: Any) -> str:
+        name = f"g{len(self._globals)}"
+        self._globals[name] = value
+        return name
+
+
+def _needed(node: Node) -> list[Node]:
+    """A layer whose result is a tensor of known type is not computed again."""
+    found, waiting = {node}, [node]
+    while waiting:
+        for symbol in symbols(waiting.pop().operands):
+            source = symbol.node
+            settled = isinstance(source.type, TensorType) and _depends_on_data(source)
+            if source.role == "layer" and not settled and source not in found:
+                found.add(source)
+                waiting.append(source)
+    return sorted(found, key=lambda item: int(item.key))
+
+
+def _depends_on_data(node: Node) -> bool:
+    """Otherwise the compiler knows its elements, and later shapes may follow from them."""
+    return any(symbol.node.role != "const" for symbol in symbols(node.operands))
+
+
+def _placeholder(tensor: TensorType) -> Any:
+    if tensor.shape == (-2,):
+        return ms.Tensor(shape=None, dtype=tensor.dtype)
+    shape = tuple(Dynamic() if size < 0 else size for size in tensor.shape)
+    return data.placeholder(Tensor(shape, dtype_name(tensor.dtype)), shape)
+
+
+@contextmanager
+def _on_one_device() -> Iterator[None]:
+    before = {name: ms.get_auto_parallel_context(name) for name in _ONE_DEVICE}
+    ms.set_auto_parallel_context(**_ONE_DEVICE)
+    try:
+        yield
+    finally:
+        ms.set_auto_parallel_context(**before)

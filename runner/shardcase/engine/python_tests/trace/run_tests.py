@@ -1,0 +1,239 @@
+"""Runs one file under pytest in this worker, and catches every compile of each of its tests."""
+
+import inspect
+import math
+import os
+import re
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from shardcase.engine.errors import out_of_memory
+from shardcase.engine.python_tests import harness
+from shardcase.engine.python_tests.isolation import Fork, Isolation, LostError
+from shardcase.engine.python_tests.trace import captured, traced_step
+from shardcase.engine.python_tests.trace.assertions import Watcher
+from shardcase.engine.python_tests.trace.fingerprint import fingerprint
+from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
+from shardcase.engine.virtual import devices
+from shardcase.protocol import decode, encode
+from shardcase.protocol.answers import Refusal
+from shardcase.protocol.tracing import CaughtCompile, Traced, TracedTest, TraceJob
+
+_PROPERTY = "shardcase"
+
+
+def run(job: TraceJob) -> Traced:
+    devices.add_target("GPU")
+    harness.install()
+    captured.start()
+    sys.path[:0] = job.import_paths
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    catcher, collector = _Catcher(job), _Collector()
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "addopts=", "-k", job.keyword]
+    plugins = [Isolation(job.seconds, one_file=True), catcher, collector]
+    signal.alarm(math.ceil(3 * job.seconds))  # for a conftest.py that hangs
+    target = f"{job.file}::{job.test}" if job.test else job.file
+    status = pytest.main([*options, "--continue-on-collection-errors", target], plugins)
+    problem = collector.problem
+    if status not in (0, 1, 5) and not problem:
+        problem = "pytest could not start; `pytest --virtual-devices` on the file shows why"
+    return Traced(tuple(collector.tests.values()), problem)
+
+
+class _Catcher:
+    """Works in the fork that runs the tests, and sends what it caught with the last report."""
+
+    def __init__(self, job: TraceJob) -> None:
+        self._job = job
+        self._compiles: list[CaughtCompile] = []
+        self._calls: set[tuple[Any, ...]] = set()
+        self._watcher: Watcher | None = None
+        executors = harness.executor_module()
+        executors._CellGraphExecutor.compile = self._catching(executors._CellGraphExecutor.compile)
+        executors._JitExecutor.compile = self._noting(executors._JitExecutor.compile)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        self._compiles, self._watcher = [], Watcher(self._job.file)
+        self._calls.clear()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        assert self._watcher
+        with self._watcher.watching():
+            yield
+        compiles, assertions = tuple(self._compiles), self._watcher.assertions
+        test = TracedTest("", "passed", "", _description(item), compiles, assertions)
+        item.user_properties.append((_PROPERTY, encode(test)))
+
+    def _catching(self, compile_: Callable[..., Any]) -> Callable[..., Any]:
+        def compile_and_catch(executor: Any, net: Any, /, *args: Any, **kwargs: Any) -> Any:
+            watcher = self._watcher
+            if watcher is None:
+                return compile_(executor, net, *args, **kwargs)
+            self._watcher = None  # our own compiles are not the test's
+            try:
+                with watcher.watching(on=False):
+                    caught = self._trace(net, args, kwargs)
+                    try:
+                        with _log() as log:
+                            phase, fresh = compile_(executor, net, *args, **kwargs)
+                    except Exception as error:
+                        watcher.note_refusal()
+                        self._compiles.append(_refused(caught, error, log))
+                        raise
+                    if fresh:
+                        self._compiles.append(_compiled(caught, net, phase))
+                    return phase, fresh
+            finally:
+                self._watcher = watcher
+
+        return compile_and_catch
+
+    def _noting(self, compile_: Callable[..., Any]) -> Callable[..., Any]:
+        def compile_and_note(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            own = getattr(executor.fn, "__module__", "").startswith("mindspore.common")
+            if self._watcher and not own:
+                self._compiles.append(CaughtCompile(None, obstacle="compiles a `jit` function"))
+            return compile_(executor, *args, **kwargs)
+
+        return compile_and_note
+
+    def _trace(self, net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CaughtCompile:
+        """Before the compile, which slices parameters; in a fork, so that the test sees nothing."""
+        call = (net, net.training, kwargs.get("phase"), *map(_kind, args))
+        if call in self._calls:  # Model.train asks for the same compile in every step
+            return CaughtCompile(None, obstacle="compiles one net twice")
+        self._calls.add(call)
+        captured.note_shapes(net)
+        if kwargs.keys() - {"phase", "do_convert", "jit_config_dict"}:
+            return CaughtCompile(None, obstacle="passes inputs by keyword")
+        fork = Fork(lambda _: _traced(net, args))
+        try:
+            caught: CaughtCompile = decode(fork.ask(None, self._job.seconds / 2))
+        except LostError as lost:
+            return CaughtCompile(None, obstacle=f"could not be traced: the tracer {lost}")
+        fork.end()
+        return caught
+
+
+def _kind(arg: Any) -> str:
+    return f"{arg.dtype}{arg.shape}" if hasattr(arg, "shape") else repr(arg)
+
+
+def _traced(net: Any, args: tuple[Any, ...]) -> str:
+    with tempfile.TemporaryFile() as quiet:
+        os.dup2(quiet.fileno(), 1)
+        os.dup2(quiet.fileno(), 2)
+    try:
+        return encode(traced_step.trace(net, args))
+    except UntraceableError as error:
+        return encode(CaughtCompile(None, obstacle=str(error)))
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(frame.filename)}:{frame.lineno}"  # noqa: PTH119
+        cause = f"{type(error).__name__} at {where}: {_first_line(str(error))}"
+        return encode(CaughtCompile(None, obstacle=f"could not be traced: {cause}"))
+
+
+def _compiled(caught: CaughtCompile, net: Any, phase: str) -> CaughtCompile:
+    if caught.program is None:
+        return caught
+    try:
+        found = fingerprint(phase, net.parameter_layout_dict or {}, caught.paths)
+    except Exception as error:  # ours, and not for the test to see
+        obstacle = f"has a final graph that can't be read: {_first_line(str(error))}"
+        return CaughtCompile(None, obstacle=obstacle)
+    return replace(caught, outcome=found)
+
+
+def _refused(caught: CaughtCompile, error: Exception, log: list[str]) -> CaughtCompile:
+    if out_of_memory(error):
+        return CaughtCompile(None, obstacle="runs out of memory")
+    refusal = Refusal(f"{type(error).__name__}: {error}", tuple(log), caught.rank)
+    return replace(caught, outcome=refusal)
+
+
+@contextmanager
+def _log() -> Iterator[list[str]]:
+    """The lines that the compiler logs. They also go where the test expects them."""
+    lines: list[str] = []
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield lines
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+            file.seek(0)
+            text = file.read()
+            lines += text.decode(errors="replace").splitlines()
+            with open(2, "wb", closefd=False) as stream:
+                stream.write(text)
+
+
+def _description(item: pytest.Item) -> str:
+    """MindSpore's own tests say it after `Description:`."""
+    text = inspect.getdoc(getattr(item, "function", None)) if hasattr(item, "function") else None
+    labelled = re.search(r"^Description:[ \t]*(.*)", text or "", re.MULTILINE)
+    return " ".join((labelled[1] if labelled else _first_line(text or "")).split())
+
+
+def _first_line(text: str) -> str:
+    return next((line.strip() for line in text.splitlines() if line.strip()), "")
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.tests: dict[str, TracedTest] = {}
+        self.problem = ""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_parse(self) -> Generator[None, pytest.Config, pytest.Config]:
+        try:
+            return (yield)
+        except Exception as error:  # a conftest.py, a plugin or a settings file
+            self.problem = f"pytest could not start: {_first_line(str(error))}"
+            raise
+
+    def pytest_collection_finish(self) -> None:
+        signal.alarm(0)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.problem = _reason(report)
+        elif report.skipped:
+            self.tests[""] = TracedTest("", "skipped", _reason(report))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        name = report.nodeid.partition("::")[2]
+        if name in self.tests and self.tests[name].outcome != "passed":
+            return
+        if not report.passed:
+            self.tests[name] = TracedTest(name, report.outcome, _reason(report))
+        elif report.when == "call":
+            caught = dict(report.user_properties).get(_PROPERTY)
+            test = decode(str(caught)) if caught else TracedTest(name, "passed")
+            self.tests[name] = replace(test, name=name)
+
+
+def _reason(report: pytest.CollectReport | pytest.TestReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped: ")
+    if hasattr(report, "wasxfail"):
+        return f"expected to fail: {report.wasxfail}".removesuffix(": ")
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return _first_line(crash.message)
+    lines = str(report.longrepr).splitlines()
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    return errors[-1] if errors else _first_line(str(report.longrepr))

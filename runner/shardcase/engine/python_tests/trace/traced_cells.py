@@ -1,0 +1,356 @@
+"""A flat trace as the cells of a program, with the names that a person would have chosen.
+
+Most of a test's Cells only wrap another, and are dissolved. One stays if the compiler treats it
+as a unit (a stage, a precision, a recomputation), or if the net has several of its class.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shardcase.engine.python_tests.trace.traced_layers import parameter_plan, snake_case
+from shardcase.engine.python_tests.trace.traced_nodes import (
+    Node,
+    Scope,
+    Symbol,
+    UntraceableError,
+    symbols,
+)
+from shardcase.program.model import Cell, Layer, ListOf, Operation, Ref, Value
+from shardcase.protocol import encode
+
+_FEWEST_LAYERS_OF_A_CELL = 3
+_RESERVED = frozenset({"null", "true", "false", "none", "inf", "nan"})
+_OPERATION_NAMES = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "div",
+    "**": "pow",
+    "@": "matmul",
+    "neg": "neg",
+    "index": "part",
+}
+
+
+@dataclass(eq=False)
+class _Block:
+    """A cell call that stays, or the main cell."""
+
+    scope: Scope
+    parent: _Block | None
+    inputs: dict[Symbol, str] = field(default_factory=dict)
+    held: list[Node] = field(default_factory=list)
+    steps: list[Node | _Block] = field(default_factory=list)
+    outputs: list[Symbol] = field(default_factory=list)
+    names: dict[Any, str] = field(default_factory=dict)
+
+    def lineage(self) -> list[_Block]:
+        return [*self.parent.lineage(), self] if self.parent else [self]
+
+
+class Outline:
+    def __init__(
+        self,
+        nodes: list[Node],
+        root: Scope,
+        scopes: list[Scope],
+        outputs: list[Symbol],
+        parameter_order: list[int],
+    ) -> None:
+        self.cells: dict[str, Cell] = {}
+        self.paths: dict[str, str] = {}
+        """MindSpore's name for each parameter, to its path."""
+        self._nodes = {node.key: node for node in nodes}
+        self._keys: dict[str, str] = {}
+        layers = _live(nodes, outputs)
+        main = _Block(root, None, outputs=outputs)
+        self._blocks = _blocks(main, scopes, layers)
+        self._merged = self._parts_of_expressions(layers, outputs)
+        self._homes = {node: main for node in nodes if node.role == "input"}
+        main.inputs = {Symbol(node): node.name or "x" for node in self._homes}
+        for node in layers:
+            self._place_layer(node)
+        self._place_parameters(nodes, layers, main, parameter_order)
+        self._connect(layers, main)
+        self.main = self._cell(main, "")
+        self.inputs: dict[str, Any] = {main.names[s]: s.node.written for s in main.inputs}
+
+    def _block_of(self, scope: Scope) -> _Block:
+        return next(self._blocks[s] for s in reversed(scope.lineage()) if s in self._blocks)
+
+    def _parts_of_expressions(self, layers: list[Node], outputs: list[Symbol]) -> set[Node]:
+        """`x * y + 1` is one layer."""
+        uses = Counter(s.node for node in layers for s in symbols(node.operands))
+        uses.update(symbol.node for symbol in outputs)
+        uses.update(s.node for scope in self._blocks for s in (*scope.args, *scope.results))
+        return {
+            symbol.node
+            for node in filter(_is_expression, layers)
+            for symbol in symbols(node.operands)
+            if _is_expression(part := symbol.node)
+            and not (part.name or symbol.index)
+            and uses[part] == 1
+            and part.scope is node.scope
+        }
+
+    def _place_layer(self, node: Node) -> None:
+        block = self._homes[node] = self._block_of(node.scope)
+        if node not in self._merged:
+            block.steps.append(node)
+        for inner in block.lineage():
+            if inner.parent and inner not in inner.parent.steps:
+                inner.parent.steps.append(inner)
+
+    def _place_parameters(
+        self, nodes: list[Node], layers: list[Node], main: _Block, order: list[int]
+    ) -> None:
+        """Each lives in the innermost cell that holds all its uses."""
+        users: dict[Node, list[_Block]] = {node: [] for node in nodes if node.role == "param"}
+        for user, used in self._uses(layers, main):
+            if used.node in users:
+                users[used.node].append(user)
+        position = {identity: index for index, identity in enumerate(order)}
+        for node in sorted(users, key=lambda node: position.get(id(node.original), len(order))):
+            lineages = [user.lineage() for user in users[node] or [self._owner(node, main)]]
+            shared = [level[0] for level in zip(*lineages, strict=False) if len(set(level)) == 1]
+            self._homes[node] = shared[-1]
+            shared[-1].held.append(node)
+
+    def _owner(self, parameter: Node, main: _Block) -> _Block:
+        for scope, block in reversed(self._blocks.items()):
+            owned = scope.cell.get_parameters() if scope.cell is not None else ()
+            if any(item is parameter.original for item in owned):
+                return block
+        return main
+
+    def _uses(self, layers: list[Node], main: _Block) -> Iterable[tuple[_Block, Symbol]]:
+        for block in self._blocks.values():
+            if block.parent and _is_unit(block.scope):
+                yield from ((block.parent, symbol) for symbol in self._arguments(block))
+        for node in layers:
+            yield from ((self._homes[node], symbol) for symbol in symbols(node.operands))
+        yield from ((main, symbol) for symbol in main.outputs)
+
+    def _arguments(self, block: _Block) -> list[Symbol]:
+        return [s for s in block.scope.args if s.node.role != "layer" or s.node in self._homes]
+
+    def _connect(self, layers: list[Node], main: _Block) -> None:
+        """Give each cell its inputs and outputs, in the order of the original's where it can."""
+        for block in self._blocks.values():
+            scope = block.scope
+            if block.parent:
+                passed = self._arguments(block) if _is_unit(scope) else []
+                block.inputs = dict.fromkeys(passed, "")
+                inside = [s for s in scope.results if block in self._home(s, main).lineage()]
+                block.outputs = list(dict.fromkeys(inside))
+                for symbol in block.outputs:
+                    self._reach(symbol, block)
+        for user, used in self._uses(layers, main):
+            self._reach(used, user)
+        for block in self._blocks.values():
+            if block.parent:
+                written = dict(
+                    zip(block.scope.args[::-1], block.scope.arg_names[::-1], strict=True)
+                )
+                order = [s for s in dict.fromkeys(block.scope.args) if s in block.inputs]
+                block.inputs = {
+                    s: written.get(s) or s.node.name or "x" for s in (*order, *block.inputs)
+                }
+                if not block.outputs:
+                    raise UntraceableError("has a Cell that is called only for its side effects")
+
+    def _home(self, symbol: Symbol, default: _Block) -> _Block:
+        return self._homes.get(symbol.node, default)
+
+    def _reach(self, symbol: Symbol, user: _Block) -> None:
+        if symbol.node.role == "const" and symbol not in user.inputs:
+            if symbol.node not in user.held:  # each cell has a copy
+                user.held.append(symbol.node)
+            return
+        if symbol.node.role == "const":
+            return
+        source, target = self._homes[symbol.node].lineage(), user.lineage()
+        for block in source:
+            if block not in target and symbol not in block.outputs:
+                block.outputs.append(symbol)
+        for block in target:
+            if block not in source:
+                block.inputs.setdefault(symbol, "")
+
+    def _ref(self, symbol: Symbol, block: _Block) -> Ref:
+        if symbol in block.inputs:
+            return Ref(block.names[symbol])
+        if symbol.node in block.names:
+            return Ref(block.names[symbol.node], symbol.index)
+        if Symbol(symbol.node) in block.inputs:
+            return Ref(block.names[Symbol(symbol.node)], symbol.index)
+        lineage = self._homes[symbol.node].lineage()
+        inner = lineage[lineage.index(block) + 1]
+        several = len(inner.outputs) > 1
+        return Ref(block.names[inner], (inner.outputs.index(symbol),) if several else ())
+
+    def _cell(self, block: _Block, prefix: str) -> Cell:
+        block.names = _names(block)
+        names = block.names
+        layers = {
+            names[step]: self._layer(step, block, prefix + names[step]) for step in block.steps
+        }
+        held: dict[str, dict[str, Any]] = {"param": {}, "const": {}}
+        for node in block.held:
+            held[node.role][names[node]] = node.written
+            if node.role == "param":
+                self.paths[node.original.name] = prefix + names[node]
+        return Cell(
+            inputs=tuple(names[symbol] for symbol in block.inputs),
+            layers=layers,
+            outputs=tuple(self._ref(symbol, block) for symbol in block.outputs),
+            params=held["param"],
+            consts=held["const"],
+            lazy_inline=block.scope.lazy_inline,
+        )
+
+    def _layer(self, step: Node | _Block, block: _Block, path: str) -> Layer:
+        if isinstance(step, _Block):
+            key = self._key(self._cell(step, f"{path}."), step.scope)
+            args = tuple(self._ref(symbol, block) for symbol in step.inputs)
+            settings = dict(step.scope.settings)
+            if settings.get("to_float") == block.scope.settings.get("to_float"):
+                settings.pop("to_float", None)
+            if settings.keys() & {"strategy", "layout"}:
+                settings |= parameter_plan(self._parameters_in(step, path), settings.get("mesh"))
+            return Layer("cell", key, args, **settings)
+
+        def resolve(ref: Ref) -> Value:
+            node = self._nodes[ref.name]
+            if node in self._merged:
+                return _substituted(_written(node).args[0], resolve)
+            return self._ref(Symbol(node, ref.index), block)
+
+        layer = _written(step)
+        if layer.kind == "nn":
+            inner = step.original.parameters_and_names()
+            self.paths.update({parameter.name: f"{path}.{name}" for name, parameter in inner})
+        return replace(layer, args=tuple(_substituted(arg, resolve) for arg in layer.args))
+
+    def _parameters_in(self, block: _Block, path: str) -> dict[str, Any]:
+        parameters = block.scope.cell.get_parameters() if block.scope.cell is not None else ()
+        return {
+            self.paths[parameter.name].removeprefix(f"{path}."): parameter
+            for parameter in parameters
+            if parameter.name in self.paths
+        }
+
+    def _key(self, cell: Cell, scope: Scope) -> str:
+        """Equal cells are written once."""
+        text = encode(cell)
+        if text not in self._keys:
+            wanted = snake_case(type(scope.cell).__name__) if scope.cell is not None else scope.name
+            key = self._keys[text] = _unused(_identifier(wanted), self.cells)
+            self.cells[key] = replace(cell, name=key)
+        return self._keys[text]
+
+
+def _live(nodes: list[Node], outputs: list[Symbol]) -> list[Node]:
+    """The layers that the compiler does not drop as it parses."""
+    live = {symbol.node for symbol in outputs}
+    for node in reversed(nodes):
+        attrs = getattr(node.original, "attrs", {}) if node.role == "layer" else {}
+        if node in live or any(name.startswith("side_effect") for name in attrs):
+            live.update((node, *(symbol.node for symbol in symbols(node.operands))))
+    return [node for node in nodes if node in live and node.role == "layer"]
+
+
+def _blocks(main: _Block, scopes: list[Scope], layers: list[Node]) -> dict[Scope, _Block]:
+    sizes = Counter(scope for node in layers for scope in node.scope.lineage())
+    direct = Counter(node.scope for node in layers)
+    large = [s for s in scopes if sizes[s] >= _FEWEST_LAYERS_OF_A_CELL and direct[s]]
+    instances = Counter(type(cell) for cell in {id(s.cell): s.cell for s in large}.values())
+    blocks = {main.scope: main}
+    for scope in scopes:
+        if scope.lazy_inline and sizes[scope] == len(layers) and not main.scope.lazy_inline:
+            main.scope.lazy_inline, scope.lazy_inline = True, False
+        if sizes[scope] and (
+            _is_unit(scope) or (scope in large and instances[type(scope.cell)] > 1)
+        ):
+            parent = next(blocks[s] for s in reversed(scope.lineage()) if s in blocks)
+            blocks[scope] = _Block(scope, parent)
+    return blocks
+
+
+def _is_unit(scope: Scope) -> bool:
+    return bool(scope.settings) or scope.lazy_inline
+
+
+def _written(node: Node) -> Layer:
+    assert isinstance(node.written, Layer)
+    return node.written
+
+
+def _is_expression(node: Node) -> bool:
+    return isinstance(node.written, Layer) and node.written.kind == "expr"
+
+
+def _substituted(value: Value, resolve: Callable[[Ref], Value]) -> Value:
+    match value:
+        case Ref():
+            return resolve(value)
+        case tuple():
+            return tuple(_substituted(item, resolve) for item in value)
+        case ListOf(items):
+            return ListOf(tuple(_substituted(item, resolve) for item in items))
+        case Operation(operator, operands):
+            return Operation(operator, tuple(_substituted(item, resolve) for item in operands))
+    return value
+
+
+def _names(block: _Block) -> dict[Any, str]:
+    """Where dissolved Cells clash, a name starts with theirs: `fc1_weight`, `fc2_weight`."""
+    names: dict[Any, str] = {}
+    taken: set[str] = set()
+    for symbol, name in block.inputs.items():
+        names[symbol] = _unused(_identifier(name), taken)
+        taken.add(names[symbol])
+    items = [*block.held, *block.steps]
+    wanted = {item: _wanted_name(item, taken) for item in items}
+    made = Counter(map(_maker, items))
+    owners: dict[str, set[int]] = {}
+    for item in items:
+        owners.setdefault(wanted[item], set()).add(id(_maker(item).cell))
+    for item in items:
+        name, maker = wanted[item], _maker(item)
+        if len(owners[name]) > 1 and maker is not block.scope and maker.name:
+            name = maker.name if made[maker] == 1 else f"{maker.name}_{name}"
+        names[item] = _unused(_identifier(name), taken)
+        taken.add(names[item])
+    return names
+
+
+def _maker(item: Node | _Block) -> Scope:
+    return item.scope if isinstance(item, Node) else item.scope.parent or item.scope
+
+
+def _wanted_name(item: Node | _Block, inputs: set[str]) -> str:
+    if isinstance(item, _Block):
+        return item.scope.name
+    if _is_expression(item) and (not item.name or item.name in inputs):
+        tree = _written(item).args[0]
+        return _OPERATION_NAMES.get(getattr(tree, "operator", ""), "value")
+    return item.name
+
+
+def _identifier(text: str) -> str:
+    name = re.sub(r"\W+", "_", text).strip("_")[:60] or "value"
+    if name[0].isdigit():
+        return f"n{name}"
+    return f"{name}_" if keyword.iskeyword(name) or name.lower() in _RESERVED else name
+
+
+def _unused(name: str, taken: Any) -> str:
+    candidates = (f"{name}_{number}" if number > 1 else name for number in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,0 +1,1 @@
+"""The things whose sharding a case can test."""

@@ -1,0 +1,124 @@
+"""The MindSpore objects of one layer: its primitive or its Cell, sharded as written."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+
+from shardcase.engine.errors import (
+    ProgramError,
+    did_you_mean,
+    out_of_memory,
+    raised_by_mindspore,
+    raised_in,
+)
+from shardcase.engine.subjects.layers import catalog, data, safety
+from shardcase.program.model import Layer, Layout, Program
+from shardcase.program.strategies import map_layouts
+from shardcase.protocol.answers import Remark
+
+
+def primitive(layer: Layer, path: str) -> Any:
+    inputs, outputs = strategies(layer)
+    if layer.target == "Reshard":
+        return _reshard(inputs)
+    operator = catalog.operator(layer.target)(**data.literal(layer.attrs))
+    safety.check_built(operator, layer.target, path, "op")
+    for name, value in layer.prim_attrs.items():
+        operator.add_prim_attr(name, data.literal(value))
+    operator.shard(inputs, outputs)
+    if layer.recompute:
+        operator.add_prim_attr("recompute", True)
+    return operator
+
+
+def strategies(layer: Layer) -> tuple[Any, Any]:
+    """The two arguments of `shard`."""
+
+    def one(mesh: Mapping[str, int], axes: Any) -> Any:
+        return layouts(mesh, (axes,))[0]
+
+    return (
+        layer.strategy if layer.layout is None else tuple(map_layouts(layer, "layout", one)),
+        layer.out_strategy
+        if layer.out_layout is None
+        else tuple(map_layouts(layer, "out_layout", one)),
+    )
+
+
+def _reshard(layout: Any) -> Any:
+    """The primitive behind `mindspore.reshard`, which also wants the layout as a strategy."""
+    written = layout[0].to_dict()
+    sizes = (*written["device_matrix"][::-1], 1)  # -1 is "not split"
+    groups = [axes if isinstance(axes, tuple) else (axes,) for axes in written["tensor_map"]]
+    strategy = tuple(math.prod(sizes[axis] for axis in group) for group in groups)
+    return ops.operations.Reshard(in_layout=layout, out_layout=layout, in_strategy=(strategy,))
+
+
+def relu_mask(layer: Layer) -> Any:
+    """The second output of ReLUV2, split like the first."""
+    return ops.Greater().shard((*layer.strategy, ()) if layer.strategy else None)
+
+
+def layouts(mesh: Mapping[str, int], layout: Layout) -> tuple[Any, ...]:
+    """MindSpore spells "not split" as the axis `None`, so no axis of the user's is called that."""
+    alias = {name: "None_" if name == "None" else name for name in mesh}
+
+    def axes(entry: Any) -> Any:
+        if isinstance(entry, tuple):
+            return tuple(map(axes, entry))
+        return "None" if entry is None else alias.get(entry, entry)
+
+    devices = ms.Layout(tuple(mesh.values()), tuple(alias.values()))
+    return tuple(devices(*axes(operand)) for operand in layout)
+
+
+def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
+    """A layer of `mindspore.nn`, or the user's own."""
+    attrs = data.literal(layer.attrs)
+    if layer.kind == "nn":
+        cell = catalog.nn_layers()[layer.target](**attrs)
+        for _, built in inner_primitives(cell):
+            safety.check_built(built, layer.target, path, "nn")
+    else:
+        cell = _imported_cell(layer, path, program, attrs)
+    if not isinstance(cell, nn.Cell):
+        message = f"`{layer.target}` made a {type(cell).__name__}, and no mindspore.nn.Cell"
+        raise ProgramError(Remark(message, path, (layer.kind,)))
+    inner = dict(inner_primitives(cell))
+    if unknown := [name for name in layer.inner_strategies if name not in inner]:
+        has = f"it has {', '.join(inner) or 'none'}"
+        raise ProgramError(
+            *(
+                Remark(
+                    f"`{layer.target}` has no inner primitive `{name}`",
+                    path,
+                    ("strategy", name),
+                    did_you_mean(name, inner) or has,
+                )
+                for name in unknown
+            )
+        )
+    for name, strategy in layer.inner_strategies.items():
+        inner[name].shard(strategy)
+    return cell
+
+
+def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str, Any]) -> Any:
+    try:
+        return catalog.imported(layer.target, program.import_paths)(**attrs)
+    except (Exception, SystemExit) as error:
+        if raised_by_mindspore(error) or out_of_memory(error):
+            raise
+        where = raised_in(error).name
+        message = f"`{layer.target}` raised {type(error).__name__} in {where}: {error}"
+        raise ProgramError(Remark(message, path, ("import",))) from error
+
+
+def inner_primitives(cell: Any) -> Iterator[tuple[str, Any]]:
+    for prefix, part in cell.cells_and_names():
+        for name, value in vars(part).items():
+            if isinstance(value, ops.Primitive):
+                yield (f"{prefix}.{name}" if prefix else name), value

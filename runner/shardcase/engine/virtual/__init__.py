@@ -1,0 +1,1 @@
+"""The virtual devices, and every change that we make to MindSpore."""

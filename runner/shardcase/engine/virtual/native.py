@@ -1,0 +1,119 @@
+"""All of our native code: three calls into MindSpore's C++ libraries, and one C++ object.
+
+The wheels use the old libstdc++ ABI, in which a std::string is one pointer to its characters.
+That ABI is part of each mangled name (`Ss`), so a build with another one lacks the symbols.
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_size_t, c_uint, c_void_p, cast
+from pathlib import Path
+from typing import Any, Protocol
+
+from shardcase.engine.virtual.support import INSTALL, UnsupportedError
+
+_alive: list[object] = []  # C++ keeps raw pointers to these
+
+
+class Groups(Protocol):
+    rank: int
+
+    def create(self, group: str, ranks: Sequence[int]) -> None: ...
+
+    def members(self, group: str) -> Sequence[int]:
+        """Raises ValueError for a group that was never created."""
+
+
+class Libraries:
+    """Finds every symbol first, so that nothing is changed unless all of it can be."""
+
+    def __init__(self, folder: Path) -> None:
+        core, common = folder / "libmindspore_core.so", folder / "libmindspore_common.so"
+        self._new_string = _symbol("libstdc++.so.6", "_ZNSsC1EPKcRKSaIcE")
+        self._context = _symbol(core, "_ZN9mindspore9MsContext13inst_context_E")
+        self._set_soc = _symbol(core, "_ZN9mindspore9MsContext22set_ascend_soc_versionERKSs")
+        self._register_target = _symbol(
+            core, "_ZN9mindspore9MsContext16RegisterInitFuncERKSsPFvPS0_E"
+        )
+        self._register_manager = _symbol(
+            common, "_ZN9mindspore11CommManager8RegisterERKSsRKSt10shared_ptrIS0_E"
+        )
+        self._register_manager.restype = c_bool
+        self._strings: dict[str, c_void_p] = {}
+
+    def register_target(self, target: str) -> None:
+        """Make a device target known, through the hook that device plugins use."""
+        # MindSpore asks dladdr where the hook lives, which a ctypes callback could not answer.
+        harmless = cast(ctypes.CDLL(None).getpid, c_void_p)
+        self._register_target(byref(self._string(target)), harmless)
+
+    def set_soc(self, soc: str) -> None:
+        context = cast(self._context, POINTER(c_void_p))[0]
+        if not context:
+            raise UnsupportedError(f"this MindSpore has no context object. Run: {INSTALL}")
+        self._set_soc(c_void_p(context), byref(self._string(soc)))
+
+    def register_groups(self, target: str, backend: str, groups: Groups) -> None:
+        """Answer the compiler's questions about groups.
+
+        Left alone, it takes every group for 2048 ranks, and folds that into gradients.
+        """
+        methods = _comm_manager_methods(groups)
+        vtable = (c_void_p * len(methods))(*(cast(method, c_void_p) for method in methods))
+        manager = (c_void_p * 2)(ctypes.addressof(vtable), self._string(backend).value)
+        shared_ptr = (c_void_p * 2)(ctypes.addressof(manager), None)  # no owner: never freed
+        _alive.extend([methods, vtable, manager, shared_ptr])
+        if not self._register_manager(byref(self._string(target)), byref(shared_ptr)):
+            raise UnsupportedError(f"a plugin already answers for the groups of {target}")
+
+    def _string(self, text: str) -> c_void_p:
+        if text not in self._strings:
+            string = self._strings[text] = c_void_p()
+            self._new_string(byref(string), text.encode(), byref(ctypes.c_char()))
+        return self._strings[text]
+
+
+def _symbol(library: Path | str, name: str) -> Any:
+    try:
+        return ctypes.CDLL(str(library))[name]
+    except (OSError, AttributeError) as error:
+        raise UnsupportedError(
+            f"this MindSpore build lacks what the virtual devices need ({error}). "
+            f"Install a released wheel: {INSTALL}"
+        ) from None
+
+
+def _comm_manager_methods(groups: Groups) -> list[Any]:
+    """The virtual functions of mindspore::CommManager, in the order of its header."""
+
+    def create_group(_this: int, group: int, vector: int) -> bool:
+        begin, end = cast(vector, POINTER(c_size_t))[:2]
+        count = (end - begin) // ctypes.sizeof(c_uint)
+        groups.create(_text(group), cast(begin, POINTER(c_uint))[:count])
+        return True
+
+    def query(answer: Callable[[Sequence[int]], int]) -> Any:
+        def method(_this: int, group: int, out: Any) -> bool:
+            try:
+                out[0] = answer(groups.members(_text(group)))
+            except ValueError:  # the compiler reports the failure; a guess would pass unseen
+                return False
+            return True
+
+        return CFUNCTYPE(c_bool, c_void_p, c_void_p, POINTER(c_uint))(method)
+
+    destructor = CFUNCTYPE(None, c_void_p)(lambda _this: None)
+    return [
+        destructor,
+        destructor,
+        CFUNCTYPE(c_bool, c_void_p, c_void_p, c_void_p)(create_group),
+        CFUNCTYPE(c_bool, c_void_p, c_void_p)(lambda _this, _group: True),
+        query(lambda members: members.index(groups.rank)),
+        query(len),
+        CFUNCTYPE(c_uint, c_void_p)(lambda _this: groups.rank),
+    ]
+
+
+def _text(string: int) -> str:
+    characters: bytes = cast(string, POINTER(c_char_p))[0]
+    return characters.decode(errors="replace")

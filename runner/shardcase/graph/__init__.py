@@ -1,0 +1,1 @@
+"""A final graph as data, and what is read from it. It does not need MindSpore."""

@@ -1,0 +1,69 @@
+"""How to read a layer's layouts: which mesh each is on, and which stand for a list of tensors."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from shardcase.program.model import Axes, Layer, ListOf, Strategy, refs
+
+T = TypeVar("T")
+Mesh = Mapping[str, int]
+
+
+def list_operands(layout: Sequence[Sequence[Any]], is_list: Sequence[bool]) -> set[int]:
+    """The positions in `layout` that hold one layout for each tensor of a list.
+
+    `is_list` says for each argument whether it is written as a list of tensors. It is needed
+    because `[[a, b]]` may also be one dimension that two axes split. An operator such as Concat
+    takes its tensors one by one, and so has more layouts than arguments.
+    """
+    nested = {
+        index
+        for index, operand in enumerate(layout)
+        if operand and all(isinstance(entry, list | tuple) for entry in operand)
+    }
+    by_argument = len(layout) <= len(is_list) and any(is_list[index] for index in nested)
+    return nested if by_argument else set()
+
+
+def map_layouts(
+    layer: Layer, key: Literal["layout", "out_layout"], convert: Callable[[Mesh, Any], T]
+) -> list[T | tuple[T, ...]]:
+    """`convert` of each tensor's mesh and axes. An operand that is a list gives a tuple of them."""
+    inputs = layer.layout or ()
+    if key == "layout":
+        is_list = [isinstance(arg, tuple | ListOf) and any(refs(arg)) for arg in layer.args]
+        layout, first, lists = inputs, 0, list_operands(inputs, is_list)
+    else:
+        layout, first, lists = layer.out_layout or (), len(inputs), set()
+    meshes = layer.meshes[first:] or [layer.mesh] * len(layout)
+    return [
+        tuple(convert(mesh, axes) for axes in operand) if index in lists else convert(mesh, operand)
+        for index, (mesh, operand) in enumerate(zip(meshes, layout, strict=False))
+    ]
+
+
+def slices(mesh: Mesh, dimensions: Sequence[Axes]) -> tuple[int, ...]:
+    """Into how many slices these axes split each dimension of a tensor."""
+    groups = ((axes,) if isinstance(axes, str) else axes or () for axes in dimensions)
+    return tuple(math.prod(mesh.get(name, 1) for name in names) for names in groups)
+
+
+def written_strategy(layer: Layer) -> Strategy | None:
+    """The layer's `strategy`, or the one that its `layout` amounts to."""
+    if layer.layout is None:
+        return layer.strategy
+    strategy: list[Any] = map_layouts(layer, "layout", slices)
+    return tuple(strategy)
+
+
+def tensor_splits(strategy: Sequence[Any]) -> Strategy:
+    """One entry for each tensor that has a dimension, also for those inside a list.
+
+    This is the form to compare: the compiler adds and drops entries for scalars and for `null`.
+    """
+    splits: list[tuple[int, ...]] = []
+    for operand in strategy:
+        is_list = any(isinstance(entry, tuple) for entry in operand)
+        splits += tensor_splits(operand) if is_list else [operand]
+    return tuple(operand for operand in splits if operand)

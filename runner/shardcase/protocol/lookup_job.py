@@ -1,0 +1,27 @@
+"""What `export` must ask MindSpore before it can write a program as a script."""
+
+from dataclasses import dataclass
+
+from shardcase.program.model import Program
+from shardcase.protocol.answers import Answer
+from shardcase.protocol.jobs import Job
+
+
+@dataclass(frozen=True)
+class LookupJob(Job):
+    program: Program
+
+
+@dataclass(frozen=True)
+class Lookup(Answer):
+    modules: dict[str, tuple[str, str]]
+    """For each operator, the module that has it, and its name there."""
+    cell_attributes: tuple[str, ...]
+    """The names that every Cell has, and that a layer therefore can't take."""
+    splits: dict[str, tuple[int, ...]]
+    """For each tensor input, into how many slices the dataset cuts each dimension."""
+    micro_batches: int | None
+    algorithm_keys: tuple[str, ...]
+    """Of `search`, the keywords of `set_algo_parameters`."""
+    last_stages: dict[str, int]
+    """For each encoded `import` layer whose Cell sets stages itself, the last of them."""

@@ -1,0 +1,136 @@
+"""The way in from pytest. Every pytest run loads this file, so it is inert until asked for."""
+
+import argparse
+import sys
+
+import pytest
+
+_VIRTUAL = pytest.StashKey[bool]()
+"""False where real devices were found, and left alone."""
+
+_CASE_FLAGS = {
+    "numerics": "Compare every case's numbers with one device.",
+    "strict": "Turn a case's warnings into failures.",
+    "allow-import": "Let `import` layers run your code.",
+    "no-cache": "Neither read nor write shardcase's cache.",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("shardcase")
+    group.addoption("--shardcase", action="store_true", help="Collect YAML case files as tests.")
+    for name, text in _CASE_FLAGS.items():
+        group.addoption(f"--shardcase-{name}", action="store_true", help=text)
+    group.addoption(
+        "--shardcase-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="For a case that has no `timeout` of its own.",
+    )
+    group.addoption(
+        "--shardcase-python", metavar="EXE", help="Run the cases with this Python's MindSpore."
+    )
+    group.addoption(
+        "--virtual-devices",
+        action="store_true",
+        help="Compile MindSpore parallel tests on virtual devices. Nothing is executed on them.",
+    )
+    group.addoption(
+        "--virtual-devices-count",
+        type=int,
+        metavar="N",
+        help="The number of devices, for tests that set no `device_num` (default: RANK_SIZE).",
+    )
+    group.addoption(
+        "--virtual-devices-soc",
+        default="ascend910b",
+        metavar="SOC",
+        help="The chip whose rules the compiler applies (default: ascend910b).",
+    )
+    group.addoption(
+        "--virtual-devices-timeout",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="Fail a test, or the import of a test file, after this long (default: 300).",
+    )
+    group.addoption(
+        "--virtual-devices-no-fork",
+        action="store_true",
+        help="Run the tests in pytest's own process, for a debugger or coverage. "
+        "A crash or a hang then ends the whole run.",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py may select the Ascend target as it is imported.
+    if early_config.known_args_namespace.virtual_devices:
+        _attach_devices(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.virtual_devices:
+        _attach_devices(config, config.option)
+        _isolate_test_files(config)
+    elif config.option.virtual_devices_count is not None:
+        raise pytest.UsageError("--virtual-devices-count needs --virtual-devices")
+    if config.option.shardcase:
+        from shardcase.pytest_plugin.cases import CasePlugin
+
+        config.pluginmanager.register(CasePlugin(config), "shardcase-cases")
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if _VIRTUAL not in config.stash:
+        return None
+    version = sys.modules["mindspore"].__version__
+    if config.stash[_VIRTUAL]:
+        return (
+            f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute\n"
+            f"shardcase: {_device_count(config)}"
+        )
+    return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
+
+
+def _device_count(config: pytest.Config) -> str:
+    from shardcase.engine.python_tests.device_count import Assumed, launch
+
+    if isinstance(launch.size, Assumed):
+        return "device count: not given, so a sharded test must set `device_num`"
+    source = "--virtual-devices-count" if config.option.virtual_devices_count else "RANK_SIZE"
+    return f"device count: {launch.size} (from {source}), unless a test sets `device_num`"
+
+
+def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
+    if _VIRTUAL in config.stash:
+        return
+    count = option.virtual_devices_count
+    if count is not None and count < 1:
+        raise pytest.UsageError("--virtual-devices-count needs a number of devices above 0")
+    from shardcase.engine.virtual.support import UnsupportedError, check_installation
+
+    try:
+        check_installation()
+        from shardcase.engine.python_tests import harness
+
+        config.stash[_VIRTUAL] = harness.attach(option.virtual_devices_soc.lower(), count)
+    except UnsupportedError as error:
+        raise pytest.UsageError(f"--virtual-devices: {error}") from None
+
+
+def _isolate_test_files(config: pytest.Config) -> None:
+    from shardcase.engine.python_tests.isolation import Isolation
+    from shardcase.engine.python_tests.missing_results import MissingResults
+
+    option = config.option
+    if not option.virtual_devices_timeout > 0:
+        raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
+    if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
+        return
+    config.pluginmanager.register(MissingResults())
+    config.pluginmanager.import_plugin("shardcase.pytest_plugin.refusals")
+    option.continue_on_collection_errors = True
+    debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)
+    if not (option.virtual_devices_no_fork or debugging):
+        config.pluginmanager.register(Isolation(option.virtual_devices_timeout))

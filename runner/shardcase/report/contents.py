@@ -1,0 +1,121 @@
+"""A report: a run and its results as plain data, complete without the case files."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardcase.problem import Problem
+from shardcase.protocol.plan import Plan
+from shardcase.report.net import Net
+from shardcase.verdict.result import Outcome
+
+
+class ReportError(Exception):
+    """A report can't be read or written. The text says which, why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Run:
+    mindspore: str
+    selected: int | None = None
+    """How many cases the run set out to do."""
+    partition: tuple[int, int] | None = None
+    """`(2, 4)` for `--partition 2/4`."""
+    selection: str | None = None
+    """The `fingerprint` of the cases of all partitions together."""
+    numerics: bool = False
+    strict: bool = False
+    interrupted: bool = False
+    """A signal, or the loss of the workers, ended the run early."""
+    seconds: float = 0.0
+    merge_depth: int = 0
+    """0 for the report of a run. `merge` writes one more than the largest of its inputs."""
+
+
+def fingerprint(ids: Iterable[str]) -> str:
+    """Tells whether two partitions were cut from the same cases, in whatever order."""
+    joined = "\0".join(sorted(ids))
+    return hashlib.sha256(joined.encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One case's result."""
+
+    id: str
+    file: str
+    outcome: Outcome
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    reason: str = ""
+    seconds: float = 0.0
+    cached: bool = False
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    refusal: Problem | None = None
+    numerics: dict[str, Any] | None = None
+    log: tuple[str, ...] = ()
+    net: Net | None = None
+    plans: tuple[Plan, ...] = ()
+
+    @property
+    def verified(self) -> bool:
+        return self.numerics is not None and self.numerics.get("verified") is True
+
+    @property
+    def numerics_notes(self) -> list[str]:
+        """What a reader should know of the comparison with one device. These are no warnings."""
+        stand_ins, notes = (
+            _texts((self.numerics or {}).get(key)) for key in ("stand_ins", "notes")
+        )
+        if stand_ins:
+            notes.insert(0, f"shardcase's own maths stood in for {', '.join(stand_ins)}")
+        return notes
+
+
+def _texts(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list | tuple) else []
+
+
+@dataclass(frozen=True)
+class Report:
+    run: Run
+    cases: Sequence[Entry]
+    sources: dict[str, str] = field(default_factory=dict)
+    """The text of each case file."""
+
+
+@dataclass
+class Tally:
+    """What a summary needs to know of any number of entries."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    warnings: int = 0
+    cached: int = 0
+    verified: int = 0
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Tally":
+        tally = cls()
+        for entry in entries:
+            tally.add(entry)
+        return tally
+
+    def add(self, entry: Entry) -> None:
+        self.outcomes[entry.outcome] += 1
+        self.warnings += len(entry.warnings)
+        self.cached += entry.cached
+        self.verified += entry.verified
+
+    @property
+    def total(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def good(self) -> bool:
+        return all(outcome.good for outcome in self.outcomes)
+
+    def not_run(self, run: Run) -> int:
+        return max((run.selected or 0) - self.total, 0)

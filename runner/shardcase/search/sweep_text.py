@@ -1,0 +1,257 @@
+"""A sweep's findings for the terminal."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from shardcase.report.escape import visible, width
+from shardcase.report.notation import nested
+from shardcase.report.wording import Style, shorten, wrapped
+from shardcase.search.ranking import Findings
+from shardcase.search.trials import Ending, Trial
+from shardcase.verdict.numerics import judge_numerics
+from shardcase.words import counted, listed
+
+_MOST_GROUPS = 8
+_MOST_WRONG = 5
+_LONGEST_REASON = 300
+_ENDINGS = {
+    Ending.LEGAL: "legal",
+    Ending.OVER_BUDGET: "over the case's budgets",
+    Ending.REFUSED: "refused",
+    Ending.NOT_APPLIED: "not applied",
+    Ending.CRASHED: "crashed",
+    Ending.TIMEOUT: "timed out",
+}
+
+
+def findings_text(findings: Findings, style: Style, top: int) -> str:
+    page = _Page(findings, style)
+    sections = (
+        page.heading(),
+        page.ranking(top),
+        page.references(),
+        page.rejected(),
+        page.numerics(),
+        page.summary(),
+    )
+    return "\n\n".join(text for lines in sections if (text := "\n".join(lines)))
+
+
+class _Page:
+    def __init__(self, findings: Findings, style: Style) -> None:
+        self._findings, self._style = findings, style
+        self._names = [visible(layer.slot.name, style.encoding) for layer in findings.layers]
+
+    def heading(self) -> Iterator[str]:
+        findings, program = self._findings, self._findings.case.program
+        stages = f" in {program.stages} stages" if program.stages > 1 else ""
+        limits = "".join(f", {key} {value:,}" for key, value in findings.limits.items())
+        yield from self._say(findings.case.id, "bold")
+        yield from self._say(
+            f"{program.device_num:,} devices{stages}, step {program.step}{limits}; "
+            f"MindSpore {findings.mindspore}"
+        )
+        yield ""
+        rows = [
+            [name, layer.op, _number(layer.candidates), f"{layer.tried:,}", f"{layer.compiled:,}"]
+            for name, layer in zip(self._names, findings.layers, strict=True)
+        ]
+        head = ["layer", "operator", "candidates", "tried", "compile"]
+        yield from self._table([head, *rows], numeric=range(2, 5))
+
+    def ranking(self, top: int) -> Iterator[str]:
+        findings = self._findings
+        if not findings.ranking:
+            return
+        front = {trial.choice for trial in findings.front}
+        corners = {t.cost.point: t.choice for t in reversed(findings.front) if t.cost}.values()
+        rows = [
+            (f"{place}{'*' if trial.choice in front else ' '}", trial)
+            for place, trial in enumerate(findings.ranking, 1)
+            if place <= top or trial.choice in corners
+        ]
+        title = "Legal, by the bytes that a rank sends and holds; * is on the Pareto front"
+        yield from self._say(title, "bold")
+        yield from self._trials(rows, numeric_label=True)
+        if more := len(findings.ranking) - len(rows):
+            yield from self._say(f"and {more:,} more; --top and --json show them", "dim", "  ")
+
+    def references(self) -> Iterator[str]:
+        references = self._findings.references
+        yield from self._say("For comparison: the case, and MindSpore's own searches", "bold")
+        yield from self._trials([(name, t) for name, t in references.items() if t.cost])
+        for name, trial in references.items():
+            if trial.ending is not Ending.LEGAL:
+                how = "" if trial.cost else f"{_ENDINGS[trial.ending]}: "
+                reason = shorten(trial.reason, _LONGEST_REASON)
+                yield from self._say(f"{name}: {how}{reason}", "dim", "  ")
+
+    def rejected(self) -> Iterator[str]:
+        groups = self._findings.rejected
+        if groups:
+            yield from self._say("Not legal, by reason", "bold")
+        for group in groups[:_MOST_GROUPS]:
+            first = group[0]
+            if first.ending is Ending.OVER_BUDGET:
+                yield from self._counted(group, first.reason)
+                continue
+            blamed = dict.fromkeys(map(self._blamed, group))
+            layers = listed([f"`{name}`" for name in blamed if name])
+            where = f" at {layers}" if layers else ""
+            example = self._spelled(first, self._findings.blamed(first))
+            yield from self._counted(group, f"{_ENDINGS[first.ending]}{where}, such as {example}")
+            speaker = "MindSpore: " if first.ending is Ending.REFUSED else ""
+            yield from self._say(speaker + shorten(first.reason, _LONGEST_REASON), "dim", " " * 9)
+        if rest := groups[_MOST_GROUPS:]:
+            more = f"for {counted(len(rest), 'other reason')}; --json has them"
+            yield from self._counted([trial for group in rest for trial in group], more)
+
+    def numerics(self) -> Iterator[str]:
+        findings = self._findings
+        if findings.wrong:
+            yield from self._say("WRONG: these compile, and differ from one device", "red")
+        for position, trial in enumerate(findings.wrong):
+            yield from self._say(self._spelled(trial), "bold", "  ")
+            if position < _MOST_WRONG and trial.numerics:
+                for problem in judge_numerics(findings.case, trial.numerics).problems:
+                    lines = (problem.message, *problem.details)
+                    yield from (row for line in lines for row in self._say(line, "", "    "))
+        if findings.unverified:
+            yield from [""] if findings.wrong else []
+            yield from self._say("Unverified, by reason", "bold")
+        for group in findings.unverified[:_MOST_GROUPS]:
+            assert group[0].numerics is not None
+            yield from self._counted(group, shorten(group[0].numerics.obstacle, _LONGEST_REASON))
+
+    def summary(self) -> Iterator[str]:
+        findings = self._findings
+        counts = {text: len(findings.ended(ending)) for ending, text in _ENDINGS.items()}
+        ended = ", ".join(f"{n:,} {text}" for text, n in counts.items() if n or text == "legal")
+        yield from self._say(f"{_coverage(findings)}: {ended}.", "bold")
+        if findings.numerics:
+            unverified = sum(map(len, findings.unverified))
+            yield from self._say(
+                f"Against one device: {len(findings.verified):,} verified, "
+                f"{unverified:,} unverified, {len(findings.wrong):,} wrong.",
+                "red" if findings.wrong else "bold",
+            )
+        for note in (*findings.notes, *_advice(findings)):
+            yield from self._say(note)
+
+    def _trials(
+        self, rows: Sequence[tuple[str, Trial]], *, numeric_label: bool = False
+    ) -> Iterator[str]:
+        """Strategies stand in columns where they fit, and otherwise under each row."""
+        numeric = range(0 if numeric_label else 1, 3)
+        head = ["", "sent", "params"]
+        costs = [[label, *_cost(trial)] for label, trial in rows]
+        wide = [[*head, *self._names]]
+        wide += [
+            [*cost[:3], *self._strategies(t)] for cost, (_, t) in zip(costs, rows, strict=True)
+        ]
+        sent = ["collectives", *(cost[3] for cost in costs)]
+        for table in ([[*row, last] for row, last in zip(wide, sent, strict=True)], wide):
+            if rows and sum(_widths(table)) + 2 * len(table[0]) <= self._style.columns:
+                yield from self._table(table, numeric)
+                return
+        lines = self._table([[*head, "collectives"], *costs], numeric)
+        for position, line in enumerate(lines if rows else ()):
+            yield line
+            if position:
+                yield from self._say(self._changes(rows[position - 1][1]), "", " " * 6)
+
+    def _changes(self, trial: Trial) -> str:
+        best = self._findings.winner
+        if best is None or best is trial:
+            return self._spelled(trial)
+        pairs = zip(self._names, self._strategies(trial), self._strategies(best), strict=True)
+        changes = [f"{name} {strategy}" for name, strategy, other in pairs if strategy != other]
+        if len(changes) == len(self._names):
+            return ", ".join(changes)
+        return f"as 1, but {', '.join(changes)}" if changes else "as 1"
+
+    def _strategies(self, trial: Trial) -> list[str]:
+        chosen = trial.choice
+        shown = trial.applied if trial.compiles else chosen
+        has_layout = [layer.slot.written.layout is not None for layer in self._findings.layers]
+        own = trial in self._findings.trials if None in chosen else False
+        return [
+            ("-" if strategy is None else nested(strategy).replace(" ", ""))
+            + (" (as written)" if own and wanted is None and layout else "")
+            for strategy, wanted, layout in zip(shown, chosen, has_layout, strict=True)
+        ]
+
+    def _spelled(self, trial: Trial, only: int | None = None) -> str:
+        pairs = [f"{n} {s}" for n, s in zip(self._names, self._strategies(trial), strict=True)]
+        return ", ".join(pairs if only is None else [pairs[only]])
+
+    def _blamed(self, trial: Trial) -> str | None:
+        index = self._findings.blamed(trial)
+        return trial.blamed if index is None else self._names[index]
+
+    def _table(self, rows: Sequence[Sequence[str]], numeric: range) -> Iterator[str]:
+        widths = _widths(rows)
+        for position, row in enumerate(rows):
+            cells = []
+            for column, cell in enumerate(row):
+                gap = " " * (widths[column] - width(cell))
+                cells.append(gap + cell if column in numeric else cell + gap)
+            yield self._style.paint(f"  {'  '.join(cells)}".rstrip(), "" if position else "dim")
+
+    def _counted(self, group: Sequence[Trial], text: str) -> Iterator[str]:
+        return wrapped(text, self._style, f"{len(group):7,}  ", " " * 9)
+
+    def _say(self, text: str, look: str = "", indent: str = "") -> Iterator[str]:
+        return wrapped(text, self._style, indent, indent, look)
+
+
+def _coverage(findings: Findings) -> str:
+    tried, space = f"{len(findings.trials):,}", _number(findings.candidates)
+    if findings.interrupted:
+        return f"Interrupted after {tried} of {space} candidates"
+    if findings.coverage == "enumerated":
+        return f"Enumerated all {space} candidates"
+    if findings.coverage == "combined":
+        return (
+            "Compiled each layer's every candidate, then every combination of those that "
+            f"compile, {tried} in all"
+        )
+    return f"Searched, not enumerated: {tried} of {space} candidates (--budget {findings.budget})"
+
+
+def _advice(findings: Findings) -> Iterator[str]:
+    winner = findings.winner
+    costs = [trial.cost for trial in findings.ended(Ending.OVER_BUDGET) if trial.cost]
+    if winner is None and costs:
+        sent = [cost.comm_bytes for cost in costs if cost.comm_bytes is not None]
+        least = f"sent was {min(sent):,} bytes, and the least " if sent else ""
+        held = min(cost.param_bytes for cost in costs)
+        yield f"Nothing kept the case's budgets. The least {least}held was {held:,} bytes."
+    if winner is None:
+        return
+    if findings.coverage == "searched":
+        yield "A larger --budget, or fewer layers (--layer), may find a better one."
+    if all(n == 1 for strategy in winner.applied for splits in strategy or () for n in splits):
+        yield (
+            "The first splits nothing, so every rank repeats all the work. "
+            "`expect: {max_param_bytes: N}` rules that out."
+        )
+    if any(trial.cost and trial.cost.comm_bytes is None for trial in findings.ranking):
+        yield "? can't be counted, as under a dynamic shape, and ranks last."
+    yield "Bytes are counted, not timed: latency, overlap and compute are left out."
+
+
+def _cost(trial: Trial) -> list[str]:
+    cost = trial.cost
+    assert cost is not None
+    collectives = ", ".join(f"{count} {op}" for op, count in cost.collectives.items())
+    sent = "?" if cost.comm_bytes is None else f"{cost.comm_bytes:,}"
+    return [sent, f"{cost.param_bytes:,}", collectives or "none"]
+
+
+def _number(count: int) -> str:
+    return f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(width, column)) for column in zip(*rows, strict=True)]

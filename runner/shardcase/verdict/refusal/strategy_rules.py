@@ -1,0 +1,334 @@
+"""Why a strategy was refused. The reason that MindSpore gives picks a rule; it finds the spot."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import combinations
+
+from shardcase.program.model import Strategy
+from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
+from shardcase.verdict.refusal.site import Entry, Site
+from shardcase.verdict.refusal.trial_compiles import Trials
+from shardcase.words import counted, listed, written
+
+Rule = Callable[[Site, re.Match[str]], Iterator[Diagnosis]]
+
+
+_CANNOT_SPLIT = re.compile(
+    r"(?:can ?not|can't|n't|not support\w*)(?: be| to)? split|axis dimension.* is not 1"
+)
+
+
+def strategy_diagnoses(site: Site, reason: str, trials: Trials) -> Iterator[Diagnosis]:
+    """The likeliest first. If none stands, all we know is that the layer was refused."""
+    for pattern, rule in _RULES.items():
+        if match := re.search(pattern, reason):
+            yield from rule(site, match)
+    if _CANNOT_SPLIT.search(reason):
+        yield from _unsplittable(site, reason, trials)
+    yield from _disagreements(site, guess=True)
+    yield from _splits_that_hinder(site, trials, _split_entries(site), "")
+    searched = site.program.parallel.get("parallel_mode") == "auto_parallel"
+    if site.strategy is None and site.operands and site.is_left_to_mindspore and not searched:
+        message = (
+            f"{site.subject} has no strategy, so MindSpore splits {site.describe(0)} along "
+            f"dimension 0, which {site.op} refuses"
+        )
+        yield Diagnosis(message, site.strategy_keys(), "", [_unsplit(site)], guess=True)
+
+
+def refused_strategy(site: Site) -> Diagnosis:
+    """It claims no cause."""
+    operands = f" for {site.describe_all()}" if site.operands else ""
+    if site.strategy is None:
+        message = f"MindSpore can't shard {site.subject}{operands}"
+    else:
+        message = f"{site.subject} can't use the strategy {written(site.strategy)}{operands}"
+    fix = "write it as an `op` layer, which can take a strategy" * (site.layer.kind == "expr")
+    return Diagnosis(message, site.strategy_keys(), fix, [_unsplit(site)])
+
+
+def _not_divisible(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
+    divisor = re.search(r"shape or divisor (\d+) at (\d+)", match.string)
+    for entry, slices, size in site.entries():
+        sized = f"({size}) is not divisible by {slices}"
+        if size < 0 and divisor and entry[1] == int(divisor[2]):
+            size = int(divisor[1])
+            sized = f"is dynamic, and its divisor ({size}) is not divisible by {slices}"
+        if slices > 0 and size > 0 and size % slices:
+            yield _at_entry(site, entry, f"dimension {entry[1]} {sized}", size)
+
+
+def _no_power_of_two(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
+    for entry, slices, size in site.entries():
+        if slices <= 0 or (slices & (slices - 1) and site.devices % slices):
+            kind = "a power of two" if slices > 0 else "a number of slices"
+            cause = f"{slices}, for dimension {entry[1]} ({size}), is not {kind}"
+            yield _at_entry(site, entry, cause, size)
+
+
+def _at_entry(site: Site, entry: Entry, cause: str, size: int) -> Diagnosis:
+    """Tries the nearest counts that divide, alone and then with the entries that must agree."""
+    slices = (site.strategy or ())[entry[0]][entry[1]]
+    counts = [n for n in _divisors(site.devices) if size % n == 0 and n != slices]
+    nearest = sorted(counts, key=lambda n: (n > slices, abs(n - slices)))[:3]
+    partners = _partners(site, entry)
+    groups = [partners, [entry]] if len(partners) > 1 else [[entry]]
+    candidates = [site.changed(dict.fromkeys(group, n)) for group in groups for n in nearest]
+    message = f"{site.subject} can't split {site.describe(entry[0])}: {cause}"
+    return Diagnosis(message, site.strategy_keys(*entry), candidates=candidates)
+
+
+def _wrong_length(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
+    if (strategy := site.strategy) is None:
+        return
+    key = "layout" if site.is_written and site.layer.layout is not None else "strategy"
+    fitted = tuple(
+        ((strategy[index] if index < len(strategy) else ()) + (1,) * len(shape))[: len(shape)]
+        for index, shape in enumerate(operand.shape for operand in site.operands)
+    )
+    candidates = [fitted, _unsplit(site)]
+    if site.operands and len(strategy) != len(site.operands):
+        message = (
+            f"{site.subject} has {counted(len(site.operands), 'tensor operand')}, "
+            f"{site.describe_all()}, but its {key} is for {len(strategy)}"
+        )
+        yield Diagnosis(message, site.strategy_keys(), candidates=candidates)
+    for index, (splits, operand) in enumerate(zip(strategy, site.operands, strict=False)):
+        if len(splits) != len(operand.shape):
+            message = (
+                f"{site.subject}: {site.describe(index)} has "
+                f"{counted(len(operand.shape), 'dimension')}, but its {key} is for {len(splits)}"
+            )
+            yield Diagnosis(message, site.strategy_keys(index), candidates=candidates)
+
+
+def _too_many_devices(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
+    needed, devices = int(match[1]), int(match[2])
+    have = "a stage has" if site.program.stages > 1 else "there are"
+    cause = f"but {have} only {devices}" if needed > devices else f"which don't divide {devices}"
+    excess = needed // math.gcd(needed, devices)
+    largest_first = sorted(site.entries(), key=lambda item: -item[1])
+    candidates = [
+        site.changed(dict.fromkeys(_partners(site, entry), slices // excess))
+        for entry, slices, _ in largest_first
+        if slices % excess == 0
+    ]
+    strategy = "its strategy" if site.strategy is None else written(site.strategy)
+    message = f"{site.subject}: {strategy} needs {needed} devices, {cause}"
+    yield Diagnosis(message, site.strategy_keys(), candidates=[*candidates[:3], _unsplit(site)])
+
+
+def _disagreements(site: Site, guess: bool) -> Iterator[Diagnosis]:
+    slices = {entry: count for entry, count, _ in site.entries()}
+    for first, second in _linked(site):
+        if slices[first] != slices[second]:
+            message = (
+                f"{site.subject} splits its operands differently: dimension {first[1]} of "
+                f"{site.describe(first[0])} into {slices[first]}, but dimension {second[1]} of "
+                f"{site.describe(second[0])} into {slices[second]}"
+            ) + ("" if guess else "; they must agree")
+            candidates = [_following(site, first[0]), _following(site, second[0])]
+            yield Diagnosis(message, site.strategy_keys(*second), "", candidates, guess)
+
+
+def _unsplittable(site: Site, reason: str, trials: Trials) -> Iterator[Diagnosis]:
+    """MindSpore says that something can't be split, but seldom which dimension."""
+    hinted = _hinted_dimension(site, reason)
+    entries = sorted(_split_entries(site), key=lambda entry: entry[1] != hinted)
+    needs_it_whole = f": {site.op} needs it whole"
+    yield from _splits_that_hinder(site, trials, entries, needs_it_whole)
+    # No trial compiled, so only MindSpore's words count: one split is all there is, or is named.
+    if entries and (len(entries) == 1 or (entries[0][1] == hinted and _has_one_shape(site))):
+        entry = entries[0]
+        message = f"{site.subject} can't split {_along(site, entry)}{needs_it_whole}"
+        yield Diagnosis(message, site.strategy_keys(*entry))
+
+
+def _splits_that_hinder(
+    site: Site, trials: Trials, entries: list[Entry], rule: str
+) -> Iterator[Diagnosis]:
+    """Finds the splits without which the case compiles, and whether one is refused by itself.
+
+    `rule` is what MindSpore said of a split that is refused by itself, if it said anything.
+    """
+
+    def compiles(strategy: Strategy) -> bool | None:
+        if strategy == site.strategy:
+            return False
+        layer = site.rewritten(strategy)
+        return trials.compiles(site.program_with(layer)) if layer else None
+
+    def whole(*chosen: Entry) -> Strategy:
+        return site.changed({each: 1 for entry in chosen for each in _partners(site, entry)})
+
+    def by_itself(entry: Entry) -> bool | None:
+        return compiles(whole(*(other for other in entries if other != entry)))
+
+    hindering = []
+    for entry in entries:
+        if compiles(whole(entry)):
+            hindering.append(entry)
+            if by_itself(entry) is False:
+                hindering = [entry]
+                break
+    if not hindering:
+        return
+    *others, last = sorted(hindering)
+    alone = by_itself(last)
+    message = f"{site.subject} can't split {_along(site, last)}"
+    if others or alone:
+        others = others or [entry for entry in entries if entry != last]
+        message += f" while it splits {listed([_along(site, entry) for entry in others])}"
+    elif rule and alone is False:
+        message += rule
+    else:
+        slices = (site.strategy or ())[last[0]][last[1]]
+        message = f"{site.subject} can't split {site.describe(last[0])} into {slices}"
+        message += f" along dimension {last[1]}"
+    candidates = [whole(entry) for entry in sorted(hindering, reverse=True)]
+    yield Diagnosis(message, site.strategy_keys(*last), candidates=candidates)
+
+
+def _split_entries(site: Site) -> list[Entry]:
+    """Of entries that are one axis of the computation, only the first."""
+    found: list[Entry] = []
+    for entry, slices, _ in site.entries():
+        if slices > 1 and not set(found) & set(_partners(site, entry)):
+            found.append(entry)
+    return found
+
+
+def _along(site: Site, entry: Entry) -> str:
+    return f"{site.describe(entry[0])} along dimension {entry[1]}"
+
+
+def _has_one_shape(site: Site) -> bool:
+    """Otherwise the number of an axis does not tell which operand is meant."""
+    return site.op == "Concat" or len({operand.shape for operand in site.operands}) == 1
+
+
+def _hinted_dimension(site: Site, reason: str) -> int | None:
+    quoted = re.search(r"(?:the index|'axis'|axis) is (-?\d+)", reason)
+    if not quoted and "axis" not in reason.lower():
+        return None
+    default = {"Softmax": -1, "LogSoftmax": -1, "Concat": 0, "Split": 0}.get(site.op)
+    axis = int(quoted[1]) if quoted else site.layer.attrs.get("axis", default)
+    rank = len(site.operands[0].shape) if site.operands else 0
+    return axis % rank if isinstance(axis, int) and rank else None
+
+
+def _takes_none(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
+    message = f"{site.subject} takes no strategy: {site.op} follows the layers around it"
+    fix = "remove `strategy`" if site.is_written else f"don't shard {site.op}"
+    yield Diagnosis(message, site.strategy_keys(), fix)
+
+
+def _no_layout(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
+    if site.layer.layout is not None:
+        message = f"{site.subject}: {site.op} can't be sharded by this `layout`"
+        plain = replace(site.layer, layout=None, out_layout=None, mesh={}, meshes=())
+        edits = [
+            Edit(
+                site.program_with(replace(plain, strategy=strategy)),
+                f"write `strategy: {written(strategy)}` in its place",
+            )
+            for strategy in (site.strategy, *_with_one_split_less(site))
+            if strategy
+        ]
+        yield Diagnosis(message, site.strategy_keys(), edits=edits)
+
+
+def _with_one_split_less(site: Site) -> Iterator[Strategy]:
+    for entry in reversed(_split_entries(site)):
+        yield site.changed(dict.fromkeys(_partners(site, entry), 1))
+
+
+def _mesh_size(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
+    have = "a stage has" if site.program.stages > 1 else "`device_num` is"
+    message = (
+        f"the mesh {written(site.layer.mesh)} of {site.subject} has {match[1]} devices, "
+        f"but {have} {match[2]}"
+    )
+    yield Diagnosis(message, site.strategy_keys(), f"make the axes multiply to {match[2]}")
+
+
+def _output(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
+    for key in ("out_strategy", "out_layout"):
+        if (wanted := getattr(site.layer, key)) is not None:
+            message = f"{site.subject} can't leave its output as {written(wanted)}"
+            if site.strategy is not None:
+                message += f" under the strategy {written(site.strategy)}"
+            without = site.program_with(replace(site.layer, out_strategy=None, out_layout=None))
+            edit = Edit(without, f"the case compiles without `{key}`")
+            yield Diagnosis(message, (*site.keys, key), edits=[edit])
+
+
+def _linked(site: Site) -> list[tuple[Entry, Entry]]:
+    """Pairs of dimensions that are one axis of the computation, as far as we can tell."""
+    sizes = {entry: size for entry, _, size in site.entries()}
+    ranks = [len(operand.shape) for operand in site.operands]
+    if "MatMul" in site.op and len(ranks) >= 2:
+        attrs = site.layer.attrs if site.inner is None else {"transpose_b": True}
+        left = ranks[0] - (2 if attrs.get("transpose_a") else 1)
+        right = ranks[1] - (1 if attrs.get("transpose_b") else 2)
+        batch = range(3, min(ranks[:2]) + 1)
+        pairs = [((0, left), (1, right)), *(((0, ranks[0] - n), (1, ranks[1] - n)) for n in batch)]
+    elif site.op == "BiasAdd" or site.op.startswith("BatchNorm"):
+        pairs = [((0, 1), (operand, 0)) for operand in range(1, len(ranks))]
+    elif site.op.startswith("Conv"):
+        pairs = [((0, 1), (1, 1))]
+    elif site.op in ("Gather", "GatherV2", "GatherNd", "Embedding", "EmbeddingLookup"):
+        pairs = []  # a table and its indices have no axis in common
+    else:  # broadcasting aligns shapes at their ends
+        pairs = [
+            ((first, ranks[first] - n), (second, ranks[second] - n))
+            for first, second in combinations(range(len(ranks)), 2)
+            for n in range(min(ranks[first], ranks[second]), 0, -1)
+        ]
+    return [
+        (first, second)
+        for first, second in pairs
+        if {first, second} <= sizes.keys()
+        and (sizes[first] == sizes[second] or site.op == "Concat")
+    ]
+
+
+def _partners(site: Site, entry: Entry) -> list[Entry]:
+    return sorted({entry, *(other for pair in _linked(site) if entry in pair for other in pair)})
+
+
+def _following(site: Site, leader: int) -> Strategy:
+    return site.changed(
+        {
+            partner: slices
+            for entry, slices, _ in site.entries()
+            if entry[0] == leader
+            for partner in _partners(site, entry)
+        }
+    )
+
+
+def _unsplit(site: Site) -> Strategy:
+    return tuple((1,) * len(operand.shape) for operand in site.operands)
+
+
+def _divisors(number: int) -> list[int]:
+    small = [n for n in range(1, math.isqrt(max(number, 1)) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})
+
+
+_RULES: dict[str, Rule] = {
+    r"requires (\d+) devices, but the device number of this stage is (\d+)": _too_many_devices,
+    r"accumulate value (\d+) .* in one stage (\d+)": _mesh_size,
+    r"cannot be divisible|not divisible|be divi(?:ded|sible) by": _not_divisible,
+    r"must be the power of 2|must be larger than 0": _no_power_of_two,
+    r"strategy (?:len|size)|same size with tensor_map|number of in_layout": _wrong_length,
+    r"output strategy|out_strategy|out_?(?:put )?layout": _output,
+    r"strategy for \w+ goes for nothing": _takes_none,
+    r"The input strategy is null|not support.* layout": _no_layout,
+    r"(?:shard (?:num|size) of.*){2}|strateg.* (?:be|not) (?:equal|(?:the )?same)": (
+        lambda site, _: _disagreements(site, guess=False)
+    ),
+}
