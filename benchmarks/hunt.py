@@ -16,7 +16,7 @@ from typing import Any
 
 from shardcase.case import Case, load
 from shardcase.run import Options, Session
-from shardcase.search import CannotStart, Findings, Sweep, SweepError
+from shardcase.search import CannotStart, Sweep, SweepError, SweepResult
 from shardcase.verdict.numerics import judge_numerics
 
 LIBRARY = Path(__file__).parents[1] / "cases" / "operators"
@@ -70,7 +70,7 @@ def hunt(session: Session, target: Target, cap: int) -> dict[str, Any]:
     return record | measured(findings)
 
 
-def measured(findings: Findings) -> dict[str, Any]:
+def measured(findings: SweepResult) -> dict[str, Any]:
     crashes = [trial for trial in findings.trials if trial.ending in ("crashed", "timeout")]
     return {
         "case": findings.case.id,

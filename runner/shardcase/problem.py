@@ -1,6 +1,16 @@
-"""A problem says where, what, and what to do next."""
+"""What is wrong with a case: where, what, and what to do next.
+
+There are two forms. A `Finding` says where by the keys of the case, so code without the file's text
+can make one. A `Problem` says where by file and line, and is what the user sees.
+"""
 
 from dataclasses import dataclass
+from typing import TypeAlias
+
+from shardcase.codec import Message
+
+Keys: TypeAlias = tuple[str | int, ...]
+"""The way to a value in a case, such as `("layers", "up", "strategy", 0)`."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,20 @@ class Problem:
     fix: str = ""
     details: tuple[str, ...] = ()
     """Lines that stand below ours, such as MindSpore's own words."""
+
+
+@dataclass(frozen=True)
+class Finding(Message):
+    """A problem that has no line yet. The case's `source.problem` gives it one."""
+
+    message: str
+    layer: str | None = None
+    """The path of the layer that it is about."""
+    keys: Keys = ()
+    """They start at that layer or, without one, at the top of the case."""
+    fix: str = ""
+    at_key: bool = False
+    """Whether to point at the last key, and not at its value."""
 
 
 class CaseNotFound(LookupError):

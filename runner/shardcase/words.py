@@ -1,6 +1,7 @@
-"""Values as a case file writes them."""
+"""The pieces that messages are made of: values, lists, counts and spelling suggestions."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 
 
 def written(value: object) -> str:
@@ -20,3 +21,25 @@ def listed(items: Sequence[object], last: str = "and", most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(names: Collection[object], most: int = 12) -> str:
+    """Such as "`a`, `b`, `c`"."""
+    shown = [f"`{name}`" for name, _ in zip(names, range(most), strict=False)]
+    return ", ".join(shown) + (", ..." if len(names) > most else "")
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that the word is probably a misspelling of."""
+    import difflib  # only a mistake needs it
+
+    by_lower_case = {name.lower(): name for name in known}
+    plain = unicodedata.normalize("NFKC", word[:100]).lower()  # full-width letters become ASCII
+    close = difflib.get_close_matches(plain, by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Empty if no known name is close."""
+    close = closest(word, known)
+    return f"did you mean `{close}`?" if close else ""

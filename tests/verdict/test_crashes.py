@@ -64,7 +64,7 @@ def test_an_exception_in_our_code_is_never_a_good_outcome(judge_importing, code,
 def test_an_exception_in_our_callback_is_not_swallowed_by_native_code(judge_importing):
     code = """
         import ctypes
-        from shardcase.engine.errors import did_you_mean
+        from shardcase.words import did_you_mean
         ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int)(did_you_mean)(1, 2)
     """
     result = judge_importing(code, "")

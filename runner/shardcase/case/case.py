@@ -1,13 +1,11 @@
 """A validated, frozen case that knows where each of its parts was written."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-from shardcase.problem import Place, Problem
+from shardcase.problem import Finding, Keys, Place, Problem
 from shardcase.program.model import Program, Shape, Strategy
 from shardcase.protocol.comparison import Tolerance
-
-Keys: TypeAlias = tuple[str | int, ...]
 
 
 class Source(Protocol):
@@ -16,6 +14,9 @@ class Source(Protocol):
 
         If nothing was written there, the place of the nearest enclosing value.
         """
+
+    def problem(self, finding: Finding) -> Problem:
+        """The finding, with the place where its keys lead."""
 
     def layer_keys(self, path: str) -> Keys:
         """`blocks.3.up` gives `("cells", "block", "layers", "up")`.

@@ -1,15 +1,12 @@
 """The mistakes and warnings of one case, each at the keys where it was found."""
 
-import difflib
-import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
 from shardcase.case.typos.lookalikes import retype, words
-from shardcase.problem import Problem
+from shardcase.problem import Finding, Keys, Problem
+from shardcase.words import did_you_mean
 
 UNKNOWN: Any = object()
 """Stands for a value that could not be worked out. Why not has been reported already."""
@@ -25,14 +22,6 @@ class Unreadable(Exception):
 
 class Abandoned(Exception):
     """The case is beyond a limit. Its findings say which."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    keys: Keys
-    message: str
-    fix: str = ""
-    at_key: bool = False
 
 
 class Findings:
@@ -60,13 +49,13 @@ class Findings:
                 keys, f"stopped after {limits.PROBLEMS} mistakes", "mend those first"
             )
         if not self.in_gap(keys):
-            self.errors[Finding(keys, message, fix, at_key)] = None
+            self.errors[Finding(message, None, keys, fix, at_key)] = None
 
     def warn(self, keys: Keys, message: str, fix: str = "") -> None:
-        self.warnings[Finding(keys, message, fix, at_key=True)] = None
+        self.warnings[Finding(message, None, keys, fix, at_key=True)] = None
 
     def abandon(self, keys: Keys, message: str, fix: str = "") -> Abandoned:
-        self.errors[Finding(keys, message, fix)] = None
+        self.errors[Finding(message, None, keys, fix)] = None
         return Abandoned()
 
     def spend(self, steps: int, keys: Keys) -> None:
@@ -106,25 +95,7 @@ class Findings:
         for name in known:
             if not name.isascii() and word in words(name) and (fix := retype(name)):
                 return f"there is only `{name}`: {fix} there"
-        close = closest(word, known)
-        return f"did you mean `{close}`?" if close else otherwise
-
-
-def closest(word: str, known: Collection[str]) -> str | None:
-    by_lower_case = {name.lower(): name for name in known}
-    plain = unicodedata.normalize("NFKC", word[:100]).lower()  # full-width letters become ASCII
-    close = difflib.get_close_matches(plain, by_lower_case, n=1)
-    return by_lower_case[close[0]] if close else None
-
-
-def listed(names: Collection[object], most: int = 12) -> str:
-    """Such as "`a`, `b`, `c`"."""
-    shown = [f"`{name}`" for name, _ in zip(names, range(most), strict=False)]
-    return ", ".join(shown) + (", ..." if len(names) > most else "")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        return did_you_mean(word, known) or otherwise
 
 
 def described(value: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from shardcase.case.case import Keys
+from shardcase.problem import Keys
 from shardcase.program.model import Cell, Program
 
 

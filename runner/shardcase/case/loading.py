@@ -10,10 +10,11 @@ from shardcase.case.build.build_case import build_case
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.expand.casefile import CaseFile, Includes, display_path
 from shardcase.case.expand.variants import Variant, variants
-from shardcase.case.findings import Unreadable, closest
+from shardcase.case.findings import Unreadable
 from shardcase.case.yaml.decoding import Text, decode, read_text
 from shardcase.files import files_under
 from shardcase.problem import CaseNotFound, Place, Problem
+from shardcase.words import closest
 
 SUFFIXES = (".yaml", ".yml")
 

@@ -4,24 +4,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from shardcase.case.case import Keys
 from shardcase.case.expand.casefile import SHARED_KEYS, CaseFile
 from shardcase.case.expand.variables import VERBATIM_KEYS, Scope, as_text
 from shardcase.case.expand.variants import Variant
-from shardcase.case.findings import Abandoned, Finding, Findings
+from shardcase.case.findings import Abandoned, Findings
 from shardcase.case.grammar.case_keys import FILE_KEYS
 from shardcase.case.known_paths import keys_of_path
 from shardcase.case.typos.retyping import retyping_fix
-from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.reader import is_format_key
-from shardcase.problem import Place, Problem
+from shardcase.problem import Finding, Keys, Place, Problem
 from shardcase.program.model import Program
 
 
 class Location(NamedTuple):
     file: CaseFile
-    key: Node | None
-    node: Node
+    key: YamlNode | None
+    node: YamlNode
     depth: int
     """How many of the keys that were asked for lead here."""
 
@@ -64,6 +63,8 @@ class CaseSource:
         return location
 
     def problem(self, finding: Finding) -> Problem:
+        if finding.layer:
+            finding = replace(finding, keys=(*self.layer_keys(finding.layer), *finding.keys))
         place, fix = self.place(finding.keys, key=finding.at_key), finding.fix
         if not (place.text.isascii() and finding.message.isascii()):
             own_name: dict[str, Any] = {self.variant.name or "": {}}
@@ -82,7 +83,7 @@ class CaseSource:
         starts: list[Keys] = [()] if variant.name is None else [("cases", variant.name), ()]
         for file, document in [(variant.file, variant.document), *variant.included.documents]:
             for start in starts:
-                node: Node | None = file.root(document)
+                node: YamlNode | None = file.root(document)
                 for step in (*start, *finding.keys[: found.depth]):
                     node = node and node.children.get(str(step))
                 if node is found.node:  # so this is where it was written
@@ -122,7 +123,7 @@ class CaseSource:
     def _scope(self) -> Scope:
         return self.variant.scope(self.choice, Findings())
 
-    def _roots(self, keys: Keys) -> list[tuple[CaseFile, Node]]:
+    def _roots(self, keys: Keys) -> list[tuple[CaseFile, YamlNode]]:
         """The maps that this case was merged from, the one that wins first."""
         variant = self.variant
         root = variant.file.root(variant.document)
@@ -133,7 +134,7 @@ class CaseSource:
             roots += [(file, file.root(doc)) for file, doc in variant.included.documents[::-1]]
         return roots
 
-    def _child(self, node: Node, step: str | int) -> str | None:
+    def _child(self, node: YamlNode, step: str | int) -> str | None:
         """The key as it was written: it may hold a var."""
         if str(step) in node.children:
             return str(step)

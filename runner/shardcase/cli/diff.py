@@ -29,8 +29,8 @@ def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
 
     before, after = read_report(old), read_report(new)
     for mark, path, run in (("---", old, before.run), ("+++", new, after.run)):
-        remark = ", interrupted" if run.interrupted else ""
-        echo(safe(f"{mark} {path} (MindSpore {run.mindspore or 'unknown'}{remark})"))
+        finding = ", interrupted" if run.interrupted else ""
+        echo(safe(f"{mark} {path} (MindSpore {run.mindspore or 'unknown'}{finding})"))
     found = changes(before, after, plans=not outcomes)
     style = style_of(sys.stdout)
     for change in found:

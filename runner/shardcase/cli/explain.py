@@ -14,7 +14,6 @@ from shardcase.case.case import Case, Expectations
 from shardcase.cli import Status
 from shardcase.cli.one_case import load_one
 from shardcase.cli.shared_options import session_options
-from shardcase.engine.errors import did_you_mean
 from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
 from shardcase.protocol.jobs import CompileJob, Job
@@ -25,6 +24,7 @@ from shardcase.report.wording import problem_text, wrapped
 from shardcase.run import scratch
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result
+from shardcase.words import did_you_mean
 
 _WIDEST = 120
 

@@ -63,7 +63,7 @@ class _Commands(click.Group):
 
 
 def _advice(word: str) -> str:
-    from shardcase.engine.errors import did_you_mean
+    from shardcase.words import did_you_mean
 
     if "/" in word or ".y" in word:
         return f"To run it: shardcase run {word}"

@@ -15,9 +15,10 @@ from shardcase.convert.importer.importing import ImportedFile, import_file
 from shardcase.files import files_under, is_file
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
-from shardcase.report.wording import count, shorten
+from shardcase.report.wording import shorten
 from shardcase.run import Options, Session
 from shardcase.run.options import DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT
+from shardcase.words import counted
 
 _LONGEST_REASON = 400
 
@@ -146,10 +147,10 @@ def _short(file: Path) -> Path:
 
 def _summary(tally: Counter[str]) -> str:
     parts = [
-        f"{tally['converted']} of {count(tally['tests'], 'test')} converted, "
-        f"into {count(tally['files'], 'file')}",
+        f"{tally['converted']} of {counted(tally['tests'], 'test')} converted, "
+        f"into {counted(tally['files'], 'file')}",
         tally["skipped"] and f"{tally['skipped']} skipped",
-        tally["broken"] and f"{count(tally['broken'], 'file')} could not be loaded",
-        tally["dropped"] and f"{count(tally['dropped'], 'assertion')} not carried over",
+        tally["broken"] and f"{counted(tally['broken'], 'file')} could not be loaded",
+        tally["dropped"] and f"{counted(tally['dropped'], 'assertion')} not carried over",
     ]
     return "\n" + "; ".join(part for part in parts if part)

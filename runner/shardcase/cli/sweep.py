@@ -21,7 +21,7 @@ from shardcase.report.wording import Style, result_text
 from shardcase.verdict.result import Outcome, Result
 
 if TYPE_CHECKING:
-    from shardcase.search import Findings
+    from shardcase.search import SweepResult
 
 DEFAULT_BUDGET = 300
 LARGEST_BUDGET = 100_000
@@ -120,7 +120,7 @@ def command(
 
 
 def _write_winner(
-    session: Session, case: Case, findings: "Findings", file: Path, style: Style
+    session: Session, case: Case, findings: "SweepResult", file: Path, style: Style
 ) -> bool:
     from shardcase.search.winner import winner_case
 

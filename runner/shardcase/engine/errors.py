@@ -1,13 +1,13 @@
 """Telling MindSpore's refusals from mistakes in the case, and both from faults of our own."""
 
-import difflib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from shardcase.protocol.answers import Owner, Refusal, Remark
+from shardcase.problem import Finding
+from shardcase.protocol.answers import Owner, Refusal
 from shardcase.protocol.crash_owner import CodeFolders
 
 # Its functions take the place of MindSpore's own, and only pass their calls on.
@@ -21,12 +21,12 @@ class Refused(Exception):
 
 
 class ProgramError(Exception):
-    def __init__(self, *remarks: Remark) -> None:
-        super().__init__("; ".join(remark.message for remark in remarks))
-        self.remarks = remarks
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(finding.message for finding in findings))
+        self.findings = findings
 
 
-class Unreadable(Exception):
+class NoFinalGraph(Exception):
     """The program compiled, but MindSpore can't hand out the result. That is no refusal."""
 
 
@@ -70,9 +70,3 @@ def out_of_memory(error: BaseException) -> bool:
 def raised_in(error: BaseException) -> Path:
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     return Path(frame.f_code.co_filename)
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    by_lower_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
-    return f"did you mean `{by_lower_case[close[0]]}`?" if close else ""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardcase.evaluate.values import Array, Obstacle
+from shardcase.evaluate.values import Array, Unverified
 
 _BSH, _BNSD, _SBH, _BSND, _TND = range(5)
 _DEFAULT_MASK, _ALL_MASK, _LEFT_UP_CAUSAL, _RIGHT_DOWN_CAUSAL, _BAND = range(5)
@@ -31,9 +31,11 @@ class _Settings:
 
     def __post_init__(self) -> None:
         if self.keep_prob != 1:
-            raise Obstacle("FlashAttentionScore drops values at random", "set `keep_prob: 1.0`")
+            raise Unverified("FlashAttentionScore drops values at random", "set `keep_prob: 1.0`")
         if self.layout > _TND or self.sparse_mode > _BAND:
-            raise Obstacle("our stand-in for FlashAttentionScore lacks this layout or sparse mode")
+            raise Unverified(
+                "our stand-in for FlashAttentionScore lacks this layout or sparse mode"
+            )
 
     def head_size(self, query: Array) -> int:
         return int(query.shape[-1]) // (self.heads if self.layout in (_BSH, _SBH) else 1)
@@ -82,7 +84,7 @@ def _operands(settings: _Settings, query: Array, key: Array, value: Array) -> tu
     """By head, and with a key and a value for each of the query's heads."""
     q, k, v = (settings.by_head(x, settings.head_size(query)) for x in (query, key, value))
     if q.shape[1] != settings.heads or settings.heads % k.shape[1]:
-        raise Obstacle(f"FlashAttentionScore has {q.shape[1]} heads, not {settings.heads}")
+        raise Unverified(f"FlashAttentionScore has {q.shape[1]} heads, not {settings.heads}")
     return q, *(np.repeat(x, settings.heads // x.shape[1], axis=1) for x in (k, v))
 
 

@@ -14,8 +14,8 @@ from shardcase.evaluate.replacements import STAND_INS
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import (
     Misfit,
-    Obstacle,
     Rounding,
+    Unverified,
     Variable,
     conformed,
     leaves,
@@ -118,7 +118,7 @@ class Rank:
         except Misfit as misfit:
             if node.op in STAND_INS:
                 raise RuntimeError(f"our {node.op} gives the shape {misfit}") from misfit
-            raise Obstacle(f"the CPU kernel of {node.op} gives the shape {misfit}") from None
+            raise Unverified(f"the CPU kernel of {node.op} gives the shape {misfit}") from None
 
     def _group(self, node: Node) -> Group:
         return tuple(node.attrs.get("group_rank_ids") or self.groups(node.attrs["group"]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardcase.evaluate.collective_maths import AGREED_ATTRS, MEETINGS, Collect, Group, Meet, Post
 from shardcase.evaluate.interpreter import Rank
-from shardcase.evaluate.values import Misfit, Obstacle, fits, leaves
+from shardcase.evaluate.values import Misfit, Unverified, fits, leaves
 from shardcase.graph.nodes import Node, TensorType
 from shardcase.protocol.comparison import Stall, Wait
 
@@ -32,7 +32,7 @@ class _Stand:
 
 
 def run_ranks(ranks: Sequence[Rank], layer_of: LayerOf) -> list[Any]:
-    """What each rank's graph returns. Raises Stalled or Obstacle."""
+    """What each rank's graph returns. Raises Stalled or Unverified."""
     with np.errstate(all="ignore"):
         return _Cluster(ranks, layer_of).run()
 
@@ -72,7 +72,7 @@ class _Cluster:
         except Misfit as misfit:
             stand = _Stand(rank, self._ranks[rank].node, str(misfit))
             raise self._stalled("misfit", [stand]) from None
-        except Obstacle as obstacle:
+        except Unverified as obstacle:
             obstacle.layer = self._layer_of(self._ranks[rank], self._ranks[rank].node)
             raise
 

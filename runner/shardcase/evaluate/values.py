@@ -26,8 +26,8 @@ class Variable:
     dtype: str
 
 
-class Obstacle(Exception):
-    """The evaluation can't go on, and the compiler is not to blame."""
+class Unverified(Exception):
+    """The numbers can't be checked, and that is not the compiler's fault."""
 
     def __init__(self, reason: str, fix: str = "", layer: str | None = None) -> None:
         super().__init__(reason)

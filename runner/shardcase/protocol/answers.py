@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from shardcase.codec import Message
+from shardcase.problem import Finding
 from shardcase.protocol.comparison import Numerics
 from shardcase.protocol.plan import LayerPlan, Plan
 
@@ -16,21 +17,9 @@ class Answer(Message):
 
 
 @dataclass(frozen=True)
-class Remark(Message):
-    """Something that only MindSpore could tell about a part of the program."""
-
-    message: str
-    layer: str | None = None
-    """The path of the layer that it is about."""
-    keys: tuple[str | int, ...] = ()
-    """The keys that lead to the spot, from that layer or else from the top of the case."""
-    fix: str = ""
-
-
-@dataclass(frozen=True)
 class Compiled(Answer):
     plans: tuple[Plan, ...]
-    warnings: tuple[Remark, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     numerics: Numerics | None = None
     doubts: tuple[str, ...] = ()
     """The lines of MindSpore's log which say that a result may be wrong."""
@@ -47,7 +36,7 @@ class CallMiss(Message):
 @dataclass(frozen=True)
 class Called(Answer):
     misses: tuple[CallMiss, ...]
-    warnings: tuple[Remark, ...] = ()
+    warnings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,10 +53,10 @@ class Refusal(Answer):
 
 
 @dataclass(frozen=True)
-class Mistakes(Answer):
+class Invalid(Answer):
     """The program names what MindSpore does not have. That is no refusal."""
 
-    remarks: tuple[Remark, ...]
+    findings: tuple[Finding, ...]
 
 
 @dataclass(frozen=True)

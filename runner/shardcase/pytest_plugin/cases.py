@@ -51,12 +51,14 @@ class CasePlugin:
     def pytest_report_header(self) -> str:
         return f"shardcase: cases run on MindSpore {self.session.mindspore}"
 
-    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> "CaseCollector | None":
         if file_path.suffix.lower() not in SUFFIXES:
             return None
         if file_path.name.startswith(".") and not parent.session.isinitpath(file_path):
             return None  # such as .gitlab-ci.yml
-        return CaseFile.from_parent(parent, path=file_path)
+        return CaseCollector.from_parent(parent, path=file_path)
 
     def pytest_unconfigure(self) -> None:
         self.session.close()
@@ -71,7 +73,7 @@ class CasePlugin:
         return tag
 
 
-class CaseFile(pytest.File):
+class CaseCollector(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
         file = os.path.relpath(self.path)
         for case in api.load(file, allow_import=self.config.option.shardcase_allow_import):

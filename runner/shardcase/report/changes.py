@@ -9,7 +9,8 @@ from shardcase.protocol.plan import Collective, Plan
 from shardcase.report import notation
 from shardcase.report.contents import Entry, Report
 from shardcase.report.notation import fold_paths, nested
-from shardcase.report.wording import Style, count, entry_message, shorten
+from shardcase.report.wording import Style, entry_message, shorten
+from shardcase.words import counted
 
 _Value = TypeVar("_Value")
 
@@ -132,9 +133,9 @@ def changes_summary(found: list[Change], new: Report) -> str:
     kinds: Counter[str] = Counter(change.kind for change in found)
     same = len(new.cases) - len(found) + kinds["removed"]
     if not found:
-        return f"no differences in {count(same, 'case')}"
+        return f"no differences in {counted(same, 'case')}"
     parts = [
-        f"{count(kinds[kind], noun)} {verb}"
+        f"{counted(kinds[kind], noun)} {verb}"
         for kind, noun, verb in (
             ("outcome", "outcome", "changed"),
             ("plan", "plan", "changed"),
@@ -143,4 +144,4 @@ def changes_summary(found: list[Change], new: Report) -> str:
         )
         if kinds[kind]
     ]
-    return ", ".join([*parts, f"{count(same, 'case')} the same"])
+    return ", ".join([*parts, f"{counted(same, 'case')} the same"])

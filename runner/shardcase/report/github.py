@@ -9,8 +9,9 @@ from pathlib import Path
 from shardcase.problem import Problem
 from shardcase.report.contents import Entry, Run, Tally
 from shardcase.report.escape import defused, visible, visible_lines
-from shardcase.report.wording import count, entry_text, problem_message, shorten, summary
+from shardcase.report.wording import entry_text, problem_message, shorten, summary
 from shardcase.verdict.result import Outcome
+from shardcase.words import counted
 
 _LONGEST_MESSAGE = 4000
 # GitHub drops a summary of more than 1 MiB whole.
@@ -84,7 +85,7 @@ class StepSummary:
             lines += [f"| {kind} | {n} |" for kind in Outcome if (n := tally.outcomes[kind])]
         lines += ["", *self._sections]
         if self._left_out:
-            lines.append(f"The log shows {count(self._left_out, 'more case')}.")
+            lines.append(f"The log shows {counted(self._left_out, 'more case')}.")
         return "\n".join(lines) + "\n"
 
     def publish(self, tally: Tally, run: Run) -> None:

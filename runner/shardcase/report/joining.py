@@ -7,7 +7,7 @@ from itertools import islice
 from shardcase.report.contents import Report, ReportError, Run
 from shardcase.report.escape import safe
 from shardcase.report.notation import natural_order
-from shardcase.report.wording import count
+from shardcase.words import counted
 
 Named = tuple[str, Report]
 """A report, and the name of its file."""
@@ -37,7 +37,7 @@ def merge(reports: Sequence[Named]) -> Report:
 
 
 def _cut(run: Run) -> str:
-    return count(run.partition[1], "partition") if run.partition else "no --partition"
+    return counted(run.partition[1], "partition") if run.partition else "no --partition"
 
 
 def _options(run: Run) -> str:
@@ -108,7 +108,7 @@ def _doubled_cases(reports: Sequence[Named]) -> Iterator[str]:
 def _interruptions(reports: Sequence[Named]) -> Iterator[str]:
     for name, report in reports:
         if report.run.interrupted:
-            done = count(len(report.cases), "case")
+            done = counted(len(report.cases), "case")
             yield f"the run of {name} was interrupted after {done}. Run it again."
 
 

@@ -7,8 +7,9 @@ import junitparser
 
 from shardcase.report.contents import Entry, Report, Run, Tally
 from shardcase.report.escape import visible, visible_lines
-from shardcase.report.wording import count, entry_message, entry_text, problem_text, shorten
+from shardcase.report.wording import entry_message, entry_text, problem_text, shorten
 from shardcase.verdict.result import Outcome
+from shardcase.words import counted
 
 _LONGEST_MESSAGE = 500
 # libxml2 refuses a text node of 10 MB, and GitLab a report of 30 MB.
@@ -74,7 +75,7 @@ def _test(entry: Entry, name: str) -> junitparser.TestCase:
 
 def _interruption(tally: Tally, run: Run) -> junitparser.TestCase:
     """Without it, half a run would show as green."""
-    message = f"the run was interrupted; {count(tally.not_run(run), 'case')} did not run"
+    message = f"the run was interrupted; {counted(tally.not_run(run), 'case')} did not run"
     error = junitparser.Error(message, "interrupted")
     error.text = message
     test = junitparser.TestCase("interrupted", "shardcase", 0)

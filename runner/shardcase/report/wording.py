@@ -9,10 +9,10 @@ from shardcase.report.contents import Entry, Run, Tally
 from shardcase.report.entries import entry_of
 from shardcase.report.escape import defused, safe, visible, width
 from shardcase.verdict.result import Outcome, Result
+from shardcase.words import counted
 
 __all__ = [
     "Style",
-    "count",
     "entry_message",
     "entry_text",
     "problem_message",
@@ -44,10 +44,6 @@ class Style:
 
 
 PLAIN = Style()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def shorten(text: str, most: int) -> str:
@@ -193,7 +189,7 @@ def summary(tally: Tally, run: Run, style: Style = PLAIN) -> str:
     if not_run := tally.not_run(run):
         parts.append(style.paint(f"{not_run} not run", "red"))
     if tally.warnings:
-        parts.append(style.paint(count(tally.warnings, "warning"), "yellow"))
+        parts.append(style.paint(counted(tally.warnings, "warning"), "yellow"))
     notes = []
     if run.numerics or tally.verified:
         notes.append(f"{tally.verified} verified against one device")

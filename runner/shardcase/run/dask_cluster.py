@@ -36,7 +36,7 @@ _LEAST_TASKS = 32  # an adaptive cluster grows only for tasks that wait
 _log = logging.getLogger(__name__)
 
 
-class Cluster:
+class DaskCluster:
     """The user's end. Thread-safe."""
 
     def __init__(self, address: str, installation: Installation) -> None:

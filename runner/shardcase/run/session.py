@@ -15,7 +15,7 @@ from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
 from shardcase.protocol.jobs import Job
 from shardcase.run.cache import Cache
-from shardcase.run.dask_cluster import Cluster
+from shardcase.run.dask_cluster import DaskCluster
 from shardcase.run.options import Options, cores
 from shardcase.run.pool import Pool, Stopped
 from shardcase.run.worker_handle import Request
@@ -46,9 +46,9 @@ class Session:
         self.jobs = options.jobs or cores()
         self._pool = Pool(self.installation.executable, self.jobs)
         self._stopped = self._closed = False
-        self._cluster: Cluster | None = None
+        self._cluster: DaskCluster | None = None
         if options.scheduler:
-            self._cluster = Cluster(options.scheduler, self.installation)
+            self._cluster = DaskCluster(options.scheduler, self.installation)
             self.jobs = options.jobs or self._cluster.capacity
 
     def __enter__(self) -> "Session":

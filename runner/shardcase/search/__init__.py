@@ -4,9 +4,9 @@ The compiler alone decides what is legal and what it costs. Our arithmetic only 
 and our estimates only put them in order.
 """
 
-from shardcase.search.ranking import Findings
+from shardcase.search.ranking import SweepResult
 from shardcase.search.slots import SweepError
 from shardcase.search.start import CannotStart, check_case
 from shardcase.search.sweeping import Sweep
 
-__all__ = ["CannotStart", "Findings", "Sweep", "SweepError", "check_case"]
+__all__ = ["CannotStart", "Sweep", "SweepError", "SweepResult", "check_case"]

@@ -30,7 +30,7 @@ class SweptLayer:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SweepResult:
     case: Case
     """As it was swept: in `semi_auto_parallel` mode, with a rank of each stage."""
     mindspore: str

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.known_paths import lies_in
-from shardcase.engine.errors import did_you_mean
 from shardcase.program.model import Cell, Layer, Program, Shape, Strategy
 from shardcase.protocol.plan import LayerPlan
 from shardcase.search.candidates import ANY_SIZE, Space
-from shardcase.words import listed
+from shardcase.words import did_you_mean, listed
 
 _HAVE_INSIDES = ("nn", "import")
 _COPY = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")

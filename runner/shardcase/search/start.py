@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.program.model import Program, Strategy
-from shardcase.protocol.answers import Answer, Compiled, Mistakes, Refusal
+from shardcase.protocol.answers import Answer, Compiled, Invalid, Refusal
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import LayerPlan
 from shardcase.run import Session
@@ -76,7 +76,7 @@ def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
         bare = dict.fromkeys(chosen(find_slots(program, layers), patterns))
         answer = compiled(with_strategies(in_mode(program, None), bare))
         layers |= _layers(answer)
-    if not layers or isinstance(answer, Mistakes):
+    if not layers or isinstance(answer, Invalid):
         raise CannotStart(verdict_on(session, case))
     plans = answer.plans if isinstance(answer, Compiled) else ()
     applied = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}

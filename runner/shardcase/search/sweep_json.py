@@ -5,14 +5,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from shardcase.search.ranking import Findings
+from shardcase.search.ranking import SweepResult
 from shardcase.search.trials import Ending, Trial
 
 FORMAT = 1
 _LARGEST_EXACT = 2**53
 
 
-def findings_json(findings: Findings) -> str:
+def findings_json(findings: SweepResult) -> str:
     names = [layer.slot.name for layer in findings.layers]
     front = {trial.choice for trial in findings.front}
     counts = {ending.value: len(findings.ended(ending)) for ending in Ending}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from shardcase.report.escape import visible, width
 from shardcase.report.notation import nested
 from shardcase.report.wording import Style, shorten, wrapped
-from shardcase.search.ranking import Findings
+from shardcase.search.ranking import SweepResult
 from shardcase.search.trials import Ending, Trial
 from shardcase.verdict.numerics import judge_numerics
 from shardcase.words import counted, listed
@@ -24,7 +24,7 @@ _ENDINGS = {
 }
 
 
-def findings_text(findings: Findings, style: Style, top: int) -> str:
+def findings_text(findings: SweepResult, style: Style, top: int) -> str:
     page = _Page(findings, style)
     sections = (
         page.heading(),
@@ -38,7 +38,7 @@ def findings_text(findings: Findings, style: Style, top: int) -> str:
 
 
 class _Page:
-    def __init__(self, findings: Findings, style: Style) -> None:
+    def __init__(self, findings: SweepResult, style: Style) -> None:
         self._findings, self._style = findings, style
         self._names = [visible(layer.slot.name, style.encoding) for layer in findings.layers]
 
@@ -205,7 +205,7 @@ class _Page:
         return wrapped(text, self._style, indent, indent, look)
 
 
-def _coverage(findings: Findings) -> str:
+def _coverage(findings: SweepResult) -> str:
     tried, space = f"{len(findings.trials):,}", _number(findings.candidates)
     if findings.interrupted:
         return f"Interrupted after {tried} of {space} candidates"
@@ -219,7 +219,7 @@ def _coverage(findings: Findings) -> str:
     return f"Searched, not enumerated: {tried} of {space} candidates (--budget {findings.budget})"
 
 
-def _advice(findings: Findings) -> Iterator[str]:
+def _advice(findings: SweepResult) -> Iterator[str]:
     winner = findings.winner
     costs = [trial.cost for trial in findings.ended(Ending.OVER_BUDGET) if trial.cost]
     if winner is None and costs:

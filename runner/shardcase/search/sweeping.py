@@ -18,7 +18,7 @@ from shardcase.search.combine import Estimates, Point
 from shardcase.search.ranking import (
     LIMITS,
     Coverage,
-    Findings,
+    SweepResult,
     SweptLayer,
     limits,
     pareto_front,
@@ -65,7 +65,7 @@ class Sweep:
         self,
         on_trial: Callable[[], None] = lambda: None,
         search_modes: Sequence[str] = SEARCH_MODES,
-    ) -> Findings:
+    ) -> SweepResult:
         self._trials.on_trial = on_trial
         self._references.update(self._session.map(lambda m: (m, self._pick(m)), search_modes))
         if self.candidates <= self._trials.left:
@@ -79,7 +79,7 @@ class Sweep:
         return self.findings
 
     @property
-    def findings(self) -> Findings:
+    def findings(self) -> SweepResult:
         start, trials = self._start, tuple(self._trials.done.values())
         layers = []
         for index, (slot, space) in enumerate(zip(start.slots, start.spaces, strict=True)):
@@ -89,7 +89,7 @@ class Sweep:
                     compiled[strategy] |= trial.compiles
             counts = space.size, len(compiled), sum(compiled.values())
             layers.append(SweptLayer(slot, start.ops[index], *counts))
-        return Findings(
+        return SweepResult(
             start.case,
             self._session.mindspore,
             tuple(layers),

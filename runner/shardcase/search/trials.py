@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from shardcase.case.case import Case
 from shardcase.program.model import Program, Strategy
-from shardcase.protocol.answers import Answer, Compiled, Crash, Mistakes, Refusal, Timeout
+from shardcase.protocol.answers import Answer, Compiled, Crash, Invalid, Refusal, Timeout
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
 from shardcase.protocol.plan import LayerPlan, Plan
@@ -148,8 +148,8 @@ def _failure(answer: Answer) -> tuple[Ending, str]:
     match answer:
         case Refusal():
             return Ending.REFUSED, reasons(answer)[0]
-        case Mistakes(remarks):
-            return Ending.REFUSED, remarks[0].message
+        case Invalid(findings):
+            return Ending.REFUSED, findings[0].message
         case Crash(reason):
             return Ending.CRASHED, f"the worker {reason}"
         case Timeout(seconds):

@@ -11,7 +11,7 @@ from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import Plan
 from shardcase.run import Session
-from shardcase.search.ranking import Findings, budgets_of
+from shardcase.search.ranking import SweepResult, budgets_of
 from shardcase.search.slots import with_strategies
 from shardcase.search.start import SEARCH_KEYS
 from shardcase.search.trials import Trial
@@ -21,7 +21,7 @@ _LAYOUT_KEYS = ("out_strategy", "layout", "out_layout", "mesh")
 
 
 def winner_case(
-    session: Session, written: Case, findings: Findings, trial: Trial, file: Path
+    session: Session, written: Case, findings: SweepResult, trial: Trial, file: Path
 ) -> tuple[str, Result]:
     """The text for `file`, and how it fares as a case."""
     case = findings.case
@@ -57,7 +57,7 @@ def _write_strategies(data: dict[str, Any], old: Program, new: Program) -> None:
                 part["layers"] = part["layers"] | {_key(name): entry}
 
 
-def _expectations(findings: Findings, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
+def _expectations(findings: SweepResult, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
     """A budget that the case had stays as it was. One that it lacked is the measured value."""
     case, cost = findings.case, trial.cost
     assert cost is not None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from shardcase.case.case import Case, Keys
-from shardcase.problem import Problem
+from shardcase.case.case import Case
+from shardcase.problem import Keys, Problem
 from shardcase.program.paths import layers_by_path
 
 _FUSES = "MindSpore fuses collectives in its back end, and a case counts them before fusion"

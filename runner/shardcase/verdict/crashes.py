@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from shardcase.case.case import Case, Keys
-from shardcase.problem import Problem
+from shardcase.case.case import Case
+from shardcase.problem import Keys, Problem
 from shardcase.program.model import Program
 from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Answer, Compiled, Crash, Owner

@@ -1,19 +1,18 @@
 """Plans against what a case expects of them. Every miss is reported."""
 
-import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
+from shardcase.case.case import Case, CollectivePattern, PlanExpectation
 from shardcase.case.known_paths import lies_in, matches
 from shardcase.case.rewrite.measured import matching_collectives, may_name_a_part
-from shardcase.problem import Problem
+from shardcase.problem import Keys, Problem
 from shardcase.program.paths import layers_by_path
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
 from shardcase.verdict.result import Outcome
-from shardcase.words import counted, listed, written
+from shardcase.words import counted, did_you_mean, listed, written
 
 _DETAILS = 8
 _TO_COUNT_BYTES: dict[Uncounted | None, str] = {
@@ -146,8 +145,7 @@ def _why_no_strategy(case: Case) -> str:
 
 
 def _unknown(keys: Keys, kind: str, name: str, known: Iterable[str]) -> _Miss:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    fix = f"did you mean `{close[0]}`?" if close else ""
+    fix = did_you_mean(name, known)
     return _Miss(keys, f"no {kind} is called `{name}`", Outcome.INVALID, fix)
 
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from shardcase.case.case import Case, InvalidCase, Keys, Mark
-from shardcase.problem import Problem
+from shardcase.case.case import Case, InvalidCase, Mark
+from shardcase.problem import Keys, Problem
 from shardcase.protocol.answers import (
     Answer,
     Called,
     Compiled,
     Crash,
-    Mistakes,
+    Invalid,
     Refusal,
-    Remark,
     Reply,
     Timeout,
 )
@@ -97,8 +96,8 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
 
 def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> Result:
     match answer:
-        case Mistakes(remarks):
-            return Result(case, Outcome.INVALID, _placed(case, remarks))
+        case Invalid(findings):
+            return Result(case, Outcome.INVALID, tuple(map(case.source.problem, findings)))
         case Crash():
             return Result(case, Outcome.CRASHED, (explain_crash(case, answer, answer_to),))
         case Timeout():
@@ -133,7 +132,7 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
         )
         for error in case.expect.errors
     ]
-    warned = list(_placed(case, answer.warnings))
+    warned = list(map(case.source.problem, answer.warnings))
     if isinstance(answer, Called):
         found += [(Outcome.FAILED, problem) for problem in _call_problems(case, answer)]
         return _gravest(case, found, warned)
@@ -183,20 +182,6 @@ def _call_problems(case: Case, answer: Called) -> list[Problem]:
         )
         problems.append(Problem(f"{subject} {miss.message}", case.source.place(keys)))
     return problems
-
-
-def _placed(case: Case, remarks: Sequence[Remark]) -> tuple[Problem, ...]:
-    source = case.source
-    return tuple(
-        Problem(
-            remark.message,
-            source.place(
-                (*(source.layer_keys(remark.layer) if remark.layer else ()), *remark.keys)
-            ),
-            remark.fix,
-        )
-        for remark in remarks
-    )
 
 
 def _timeout_problem(timeout: Timeout) -> Problem:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from shardcase.case.case import Case, Keys
-from shardcase.problem import Problem
+from shardcase.case.case import Case
+from shardcase.problem import Keys, Problem
 from shardcase.program.model import Layer, Program, Strategy
 from shardcase.program.paths import layers_by_path
 from shardcase.program.strategies import tensor_splits, written_strategy

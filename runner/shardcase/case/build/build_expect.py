@@ -9,14 +9,8 @@ from shardcase.case import limits
 from shardcase.case.build.build_parallel import check_rank
 from shardcase.case.build.build_sharding import strategy
 from shardcase.case.build.pattern_size import pattern_size
-from shardcase.case.case import (
-    CollectivePattern,
-    ErrorExpectation,
-    Expectations,
-    Keys,
-    PlanExpectation,
-)
-from shardcase.case.findings import Findings, listed
+from shardcase.case.case import CollectivePattern, ErrorExpectation, Expectations, PlanExpectation
+from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import (
     BlockModel,
     ExpectModel,
@@ -27,9 +21,11 @@ from shardcase.case.grammar.case_keys import (
 from shardcase.case.known_paths import Paths, is_wildcard, matches, paths_of
 from shardcase.case.typos.lookalikes import is_smart_quoted, retype
 from shardcase.case.yaml.scalars import reads_as_boolean
+from shardcase.problem import Keys
 from shardcase.program.model import Program
 from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.plan import COLLECTIVES
+from shardcase.words import quoted
 
 _PLAN_KEYS = tuple(PlanModel.model_fields)
 
@@ -196,7 +192,7 @@ class _Reader:
 
     def _check_op(self, op: str, keys: Keys) -> None:
         if op not in COLLECTIVES:
-            fix = self._findings.suggest(op, COLLECTIVES, f"there are {listed(COLLECTIVES, 20)}")
+            fix = self._findings.suggest(op, COLLECTIVES, f"there are {quoted(COLLECTIVES, 20)}")
             self._findings.error(keys, f"unknown collective `{op}`", fix, at_key=keys[-1] == op)
 
     def _check_path(
@@ -220,4 +216,4 @@ class _Reader:
         for name in names:
             if name.startswith(f"{pattern}.") or name.endswith(f".{pattern}"):
                 return f"did you mean `{re.sub(r'[.][0-9]+(?=[.]|$)', '.*', name)}`?"
-        return self._findings.suggest(pattern, names, f"the net has {listed(names) or 'none'}")
+        return self._findings.suggest(pattern, names, f"the net has {quoted(names) or 'none'}")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Container
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
 from shardcase.case.expand.arithmetic import NAME, parse_python
 from shardcase.case.findings import Findings
+from shardcase.problem import Keys
 from shardcase.program.model import ListOf, Operation, Value
 
 _TOKEN = re.compile(rf"0[xob]\w+|\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?|({NAME}(?:\.\d+)*)")

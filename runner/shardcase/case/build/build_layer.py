@@ -6,12 +6,13 @@ from typing import Any, Literal, get_args
 from shardcase.case.build.build_expr import parse_expr
 from shardcase.case.build.build_sharding import SHARD_INSIDE, sharding
 from shardcase.case.build.build_values import check_spelling, dtype, literal, literals
-from shardcase.case.case import Keys
-from shardcase.case.findings import Findings, counted, listed
+from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import LayerModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, retype
 from shardcase.case.yaml.scalars import is_boolean_word
+from shardcase.problem import Keys
 from shardcase.program.model import Layer, Ref, Value, refs
+from shardcase.words import counted, quoted
 
 Kind = Literal["op", "expr", "nn", "fn", "cell", "import"]
 SECTIONS = ("inputs", "params", "consts", "layers")
@@ -60,7 +61,7 @@ class Names:
             return ref
         findings = self._findings
         if not any(findings.lacks((*self._keys, section, name)) for section in SECTIONS):
-            fix = f"the names here are {listed(self.sections)}" if self.sections else "define it"
+            fix = f"the names here are {quoted(self.sections)}" if self.sections else "define it"
             if "args" in keys[len(self._keys) :]:
                 fix += f"; a string is written `{{text: {text}}}`"
                 if len(text) > 1 and is_boolean_word(text):
@@ -141,7 +142,7 @@ def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
         findings.error((*keys, kinds[1]), message, "keep one of them", at_key=True)
     elif not any(findings.lacks((*keys, kind)) for kind in _KINDS.values()):
         message = f"layer `{keys[-1]}` does not say what it is"
-        findings.error(keys, message, f"give it one of {listed(_KINDS.values())}", at_key=True)
+        findings.error(keys, message, f"give it one of {quoted(_KINDS.values())}", at_key=True)
     findings.set_aside(keys)
 
 

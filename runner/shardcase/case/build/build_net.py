@@ -7,12 +7,13 @@ from typing import Any
 from shardcase.case import limits
 from shardcase.case.build.build_layer import Names, build_layer
 from shardcase.case.build.build_values import parameter, tensor_or_plain
-from shardcase.case.case import Keys
 from shardcase.case.expand.variables import Scope
-from shardcase.case.findings import UNKNOWN, Findings, counted, described, listed
+from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.grammar.case_keys import CellModel, LayerModel, NetModel
 from shardcase.case.grammar.validate import validate
+from shardcase.problem import Keys
 from shardcase.program.model import Cell, Layer, Plain, Ref, Tensor, refs
+from shardcase.words import counted, quoted
 
 
 class NetBuilder:
@@ -128,7 +129,7 @@ class NetBuilder:
         intact = self._findings.intact
         if count != len(cell.inputs) and intact(keys) and intact(("cells", cell.name, "inputs")):
             takes = counted(len(cell.inputs), "argument")
-            fix = f"its inputs are {listed(cell.inputs)}" if cell.inputs else "give it `inputs`"
+            fix = f"its inputs are {quoted(cell.inputs)}" if cell.inputs else "give it `inputs`"
             self._findings.error(keys, f"cell `{cell.name}` takes {takes}, but gets {count}", fix)
 
     def _declare(self, model: NetModel, inputs: Iterable[str], keys: Keys) -> Names:

@@ -4,10 +4,10 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.build.build_sharding import layout, strategy
-from shardcase.case.case import Keys
 from shardcase.case.findings import UNKNOWN, Findings
-from shardcase.case.grammar.base import Model
+from shardcase.case.grammar.base import StrictModel
 from shardcase.case.grammar.parallel_keys import ParallelModel
+from shardcase.problem import Keys
 from shardcase.program.model import AUTO_PARALLEL_MODES
 
 _FILE_KEYS = (
@@ -87,7 +87,7 @@ def check_rank(
 
 def _plain(value: Any) -> Any:
     """In the models' order, so that the order of writing does not change a program."""
-    if isinstance(value, Model):
+    if isinstance(value, StrictModel):
         return {name: _plain(item) for name, item in vars(value).items() if item is not None}
     return tuple(map(_plain, value)) if isinstance(value, list) else value
 

@@ -13,10 +13,9 @@ from shardcase.case.build.build_values import (
     numbers,
     tensor_or_plain,
 )
-from shardcase.case.case import Keys
 from shardcase.case.expand.variables import Scope
 from shardcase.case.expand.variants import KIND_KEYS, Variant
-from shardcase.case.findings import Findings, listed
+from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import (
     AmpModel,
     CallModel,
@@ -24,6 +23,7 @@ from shardcase.case.grammar.case_keys import (
     LossScaleModel,
     OptimizerModel,
 )
+from shardcase.problem import Keys
 from shardcase.program.model import (
     Call,
     Cell,
@@ -34,6 +34,7 @@ from shardcase.program.model import (
     Program,
     Value,
 )
+from shardcase.words import quoted
 
 _MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
 _NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
@@ -147,7 +148,7 @@ class ProgramBuilder:
             findings.error(("layers",), "the case has no `layers`", fix)
         elif model.step == "train" and len(main.outputs) > 1 and not findings.errors:
             message = (
-                f"`step: train` needs exactly one output, but there are {listed(main.outputs)}"
+                f"`step: train` needs exactly one output, but there are {quoted(main.outputs)}"
             )
             keys = ("outputs",) if model.outputs else ("step",)
             findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")

@@ -3,11 +3,12 @@
 from collections.abc import Container
 from typing import Any
 
-from shardcase.case.case import Keys
-from shardcase.case.findings import UNKNOWN, Findings, counted, described, listed
+from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.grammar.case_keys import LayerModel, Mesh
+from shardcase.problem import Keys
 from shardcase.program.model import Axes, Layout, Strategy
 from shardcase.program.strategies import list_operands
+from shardcase.words import counted, quoted
 
 SHARD_INSIDE = "give it a `strategy` for each inner primitive: `{matmul: [[2, 1], [4, 1]]}`"
 _LAYOUT_KEYS = {"layout": "strategy", "out_layout": "out_strategy"}
@@ -150,10 +151,10 @@ def _axis(name: Any, mesh: Mesh, keys: Keys, findings: Findings) -> str | None:
         return None
     if not isinstance(name, str):
         message = f"a layout has axis names and `null`, not {described(name)}"
-        fix = f"the mesh has {listed(mesh)}; numbers of slices go under `strategy`"
+        fix = f"the mesh has {quoted(mesh)}; numbers of slices go under `strategy`"
         findings.error(keys, message, fix)
         return None
     if name not in mesh:
-        fix = findings.suggest(name, mesh, f"the mesh has {listed(mesh)}")
+        fix = findings.suggest(name, mesh, f"the mesh has {quoted(mesh)}")
         findings.error(keys, f"unknown mesh axis `{name}`", fix)
     return name

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
-from shardcase.case.findings import UNKNOWN, Findings, described, listed
+from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.grammar.case_keys import DynamicModel, ParameterModel, RandomModel, TensorModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, plain, retype
 from shardcase.case.yaml.scalars import is_boolean_word
+from shardcase.problem import Keys
 from shardcase.program.model import (
     DType,
     Dynamic,
@@ -20,6 +20,7 @@ from shardcase.program.model import (
     Tensor,
     Value,
 )
+from shardcase.words import quoted
 
 DTYPE_BYTES = {
     "bool": 1,
@@ -46,7 +47,7 @@ def dtype(name: Any, keys: Keys, findings: Findings) -> str:
     word = DTYPE_ALIASES.get(word, word)
     if word in DTYPE_BYTES:
         return word
-    fix = findings.suggest(word, DTYPE_BYTES, f"the types are {listed(DTYPE_BYTES, 20)}")
+    fix = findings.suggest(word, DTYPE_BYTES, f"the types are {quoted(DTYPE_BYTES, 20)}")
     findings.error(keys, f"unknown dtype `{name}`", fix)
     return "float32"
 

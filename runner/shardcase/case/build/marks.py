@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.case import Keys, Mark
+from shardcase.case.case import Mark
 from shardcase.case.expand.arithmetic import formula
 from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import MarkModel
 from shardcase.case.typos.lookalikes import retype
 from shardcase.case.yaml.scalars import reads_as_boolean
+from shardcase.problem import Keys
 
 _SWALLOWED_KEY = re.compile(r"""^｛?reason：|[，\s](mindspore：\s*["'“‘<>=＜＞!~\d]|if：\s*\$)""")
 _COMPARISON = re.compile(r"[<>]|[=!]=|\b(in|not|and|or)\b")

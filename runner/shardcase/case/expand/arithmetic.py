@@ -10,8 +10,9 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from shardcase.case import limits
-from shardcase.case.findings import described, listed
+from shardcase.case.findings import described
 from shardcase.case.yaml.scalars import NumberTooLarge, is_boolean_word, resolve
+from shardcase.words import quoted
 
 NAME = r"[^\W\d]\w*"
 VAR = re.compile(rf"\$(?:\$|({NAME})|\{{({NAME})\}})")
@@ -212,7 +213,7 @@ def _contains(items: Any, item: Any) -> bool:
 def _item(items: Any, index: Any) -> Any:
     if isinstance(items, dict):
         if (key := _key(items, index)) is None:
-            raise Incalculable(f"the map has no key `{index}`", f"its keys are {listed(items)}")
+            raise Incalculable(f"the map has no key `{index}`", f"its keys are {quoted(items)}")
         return items[key]
     if isinstance(items, list) and type(index) is int and -len(items) <= index < len(items):
         return items[index]

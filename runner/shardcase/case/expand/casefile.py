@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
 from shardcase.case.expand.arithmetic import VAR
 from shardcase.case.expand.work import Work
-from shardcase.case.findings import Findings, Unreadable, closest, described
+from shardcase.case.findings import Findings, Unreadable, described
 from shardcase.case.typos.lookalikes import is_mistyped, retype
 from shardcase.case.yaml.decoding import Text, read_text
-from shardcase.case.yaml.positions import Node, outline
+from shardcase.case.yaml.positions import YamlNode, outline
 from shardcase.case.yaml.reader import Document, read_documents
-from shardcase.problem import Problem
+from shardcase.problem import Keys, Problem
+from shardcase.words import closest
 
 SHARED_KEYS = ("cells", "vars")
 _STEPS_OF_A_PATH = 20
@@ -33,13 +33,13 @@ class CaseFile:
         self.case_count = 0
         """Set by `variants`."""
         self.included_bytes: dict[str, int] = {}
-        self._outlines: dict[str, list[Node]] = {}
+        self._outlines: dict[str, list[YamlNode]] = {}
 
     @cached_property
     def used_vars(self) -> set[str]:
         return {plain or braced for plain, braced in VAR.findall(self.text.content)}
 
-    def root(self, document: Document) -> Node:
+    def root(self, document: Document) -> YamlNode:
         if document.part not in self._outlines:
             self._outlines[document.part] = outline(document.part)
         return self._outlines[document.part][document.index]

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
 from shardcase.case.expand.arithmetic import VAR, WRITE_BOOLEAN, Incalculable, formula
-from shardcase.case.findings import UNKNOWN, Findings, described, listed
+from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.yaml.reader import is_format_key
 from shardcase.case.yaml.scalars import is_boolean_word
+from shardcase.problem import Keys
+from shardcase.words import quoted
 
 VERBATIM_KEYS = ("description", "error")
 _VARLESS_WORD = re.compile(r"""'[^']*'|"[^"]*"|\$\{?\w+|(\w+)""")
@@ -202,7 +203,7 @@ class Scope:
             raise _Unavailable
         if name in self._pending:
             cycle = self._pending[self._pending.index(name) :]
-            self._fail(keys, f"vars form a cycle: {listed(cycle)}", "give one of them a value")
+            self._fail(keys, f"vars form a cycle: {quoted(cycle)}", "give one of them a value")
             raise _Unavailable
         if len(self._pending) >= limits.VAR_CHAIN:
             message = f"vars use each other in a chain longer than the limit of {limits.VAR_CHAIN}"

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
 from shardcase.case.expand.arithmetic import NAME
 from shardcase.case.expand.casefile import SHARED_KEYS, CaseFile, Included, Includes
 from shardcase.case.expand.variables import Scope, as_text
@@ -21,7 +20,7 @@ from shardcase.case.findings import UNKNOWN, Abandoned, Findings, Unreadable, de
 from shardcase.case.grammar.case_keys import FILE_KEYS, FORMAT, CaseModel
 from shardcase.case.grammar.validate import keys_of
 from shardcase.case.yaml.reader import Document
-from shardcase.problem import Problem
+from shardcase.problem import Keys, Problem
 
 KIND_KEYS: tuple[Keys, ...] = (("mode",), ("step",), ("parallel", "pipeline_stages"))
 """They decide which other keys matter to a case."""

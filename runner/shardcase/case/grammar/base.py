@@ -10,7 +10,7 @@ Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**63)]
 Index: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Model(BaseModel):
+class StrictModel(BaseModel):
     # Deferred, so that a run builds validators only for the two models that it starts from.
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
 

@@ -4,7 +4,16 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from shardcase.case.grammar.base import MAP, OTHER, Count, Index, Model, by_form, key, lower_case
+from shardcase.case.grammar.base import (
+    MAP,
+    OTHER,
+    Count,
+    Index,
+    StrictModel,
+    by_form,
+    key,
+    lower_case,
+)
 from shardcase.case.grammar.parallel_keys import ParallelModel
 
 FORMAT = 1
@@ -19,7 +28,7 @@ Mesh: TypeAlias = dict[str, Count]
 Layouts: TypeAlias = list[list[Any]]
 
 
-class DynamicModel(Model):
+class DynamicModel(StrictModel):
     """A dimension that is unknown when compiling."""
 
     divisor: Count = key("The dimension is a multiple of this.", 8, default=...)
@@ -30,7 +39,7 @@ Dimension: TypeAlias = Annotated[
 ]
 
 
-class RandomModel(Model):
+class RandomModel(StrictModel):
     """Seeded random data. Give one of the keys."""
 
     normal: Annotated[float, Field(ge=0)] | None = key("Sigma of a normal distribution.", 0.02)
@@ -43,7 +52,7 @@ Init: TypeAlias = Annotated[
 ]
 
 
-class _Data(Model):
+class _Data(StrictModel):
     shape: list[Dimension] | None = key(
         "Sizes, global in the two auto-parallel modes. A dynamic one is null or {divisor: 8}.",
         [16, 32],
@@ -90,7 +99,7 @@ MeshForm: TypeAlias = Annotated[
 ]
 
 
-class LayerModel(Model):
+class LayerModel(StrictModel):
     """One step of the net. Give one of `op`, `expr`, `nn`, `fn`, `cell` and `import`."""
 
     op: str | None = key("A MindSpore primitive, by name.", "MatMul")
@@ -155,7 +164,7 @@ class LayerModel(Model):
     )
 
 
-class NetModel(Model):
+class NetModel(StrictModel):
     params: dict[str, ParameterForm] = key("Weights, by name.", {"w": [32, 64]}, default={})
     consts: dict[str, TensorForm] = key(
         "Constants, by name.", {"mask": {"shape": [16, 32], "init": "ones"}}, default={}
@@ -179,7 +188,7 @@ class CellModel(NetModel):
     shared: bool = key("One instance serves all layers and calls.", True, default=False)
 
 
-class CallModel(Model):
+class CallModel(StrictModel):
     """One call of a `pynative` case."""
 
     cell: str = key(
@@ -193,7 +202,7 @@ class CallModel(Model):
     )
 
 
-class PatternModel(Model):
+class PatternModel(StrictModel):
     """`count` collectives match the other keys."""
 
     op: Annotated[str, Field(json_schema_extra={"x-definition": "Collective"})] | None = key(
@@ -211,7 +220,7 @@ CollectivesForm: TypeAlias = Annotated[
 ]
 
 
-class PlanModel(Model):
+class PlanModel(StrictModel):
     """What must hold of a rank's plan."""
 
     strategies: dict[str, Splits] | None = key(
@@ -229,7 +238,7 @@ class PlanModel(Model):
     max_param_bytes: Index | None = key("The most bytes of parameters that the rank holds.", 4096)
 
 
-class ToleranceModel(Model):
+class ToleranceModel(StrictModel):
     """How far the numbers may differ."""
 
     rtol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Relative.", 0.001)
@@ -269,7 +278,7 @@ class ExpectModel(BlockModel):
     )
 
 
-class MarkModel(Model):
+class MarkModel(StrictModel):
     """A reason, and when it counts."""
 
     reason: str = key("Why.", "not supported yet", default=...)
@@ -285,7 +294,7 @@ MarkForm: TypeAlias = Annotated[
 ]
 
 
-class OptimizerModel(Model, extra="allow"):
+class OptimizerModel(StrictModel, extra="allow"):
     """An optimizer of mindspore.nn. The other keys go to its constructor."""
 
     name: str = key("Its class.", "AdamWeightDecay", default="Momentum")
@@ -294,7 +303,7 @@ class OptimizerModel(Model, extra="allow"):
 AmpLevel: TypeAlias = Literal["O0", "O1", "O2", "O3", "auto"]
 
 
-class AmpModel(Model):
+class AmpModel(StrictModel):
     """Automatic mixed precision."""
 
     level: AmpLevel = key("As for amp.auto_mixed_precision.", "O2", default=...)
@@ -304,7 +313,7 @@ class AmpModel(Model):
 Scale: TypeAlias = Annotated[float, Field(ge=1, allow_inf_nan=False)]
 
 
-class LossScaleModel(Model):
+class LossScaleModel(StrictModel):
     """Loss scaling."""
 
     value: Scale = key("The scale; if dynamic, the first one.", 1024, default=...)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from shardcase.case.grammar.base import Count, Index, Model, key, lower_case
+from shardcase.case.grammar.base import Count, Index, StrictModel, key, lower_case
 
 MINDFORMERS_MODES = ("data_parallel", "semi_auto_parallel", "auto_parallel", "hybrid_parallel")
 """By the number that a MindFormers file gives them."""
@@ -24,7 +24,7 @@ SearchMode = Literal["recursive_programming", "dynamic_programming", "sharding_p
 _IGNORED = "Ignored: a run reads and writes no such file."
 
 
-class ParallelOptimizerModel(Model):
+class ParallelOptimizerModel(StrictModel):
     """How the parallel optimizer splits."""
 
     gradient_accumulation_shard: bool | None = key("Split the accumulated gradients too.", True)
@@ -35,7 +35,7 @@ class ParallelOptimizerModel(Model):
     )
 
 
-class PipelineModel(Model):
+class PipelineModel(StrictModel):
     """The pipeline's schedule."""
 
     pipeline_interleave: bool = key("Let a stage hold several chunks.", True, default=False)
@@ -47,7 +47,7 @@ class PipelineModel(Model):
     )
 
 
-class CheckpointModel(Model):
+class CheckpointModel(StrictModel):
     """Ignored: a run reads and writes no strategy file."""
 
     load_file: str | None = key(_IGNORED, "strategy.ckpt")
@@ -55,14 +55,14 @@ class CheckpointModel(Model):
     only_trainable_params: bool | None = key(_IGNORED, False)
 
 
-class FusionModel(Model):
+class FusionModel(StrictModel):
     """How collectives of one kind are fused."""
 
     mode: Literal["auto", "size", "index"] = key("What decides a group.", "size", default=...)
     config: int | list[int] | None = key("A size in MB, or indices.", 32)
 
 
-class CommFusionModel(Model):
+class CommFusionModel(StrictModel):
     """The fusion of collectives."""
 
     openstate: bool | None = key("Whether to fuse at all.", False)
@@ -71,7 +71,7 @@ class CommFusionModel(Model):
     reducescatter: FusionModel | None = key("For ReduceScatter.", {"mode": "size", "config": 32})
 
 
-class ParallelModel(Model):
+class ParallelModel(StrictModel):
     """Keywords of set_auto_parallel_context. A MindFormers `parallel:` section works as it is."""
 
     parallel_mode: Annotated[Mode, BeforeValidator(_mode_name)] | None = key(

@@ -12,17 +12,18 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
-from shardcase.case.findings import UNKNOWN, Findings, closest, described, listed
-from shardcase.case.grammar.base import OTHER, Model
+from shardcase.case.findings import UNKNOWN, Findings, described
+from shardcase.case.grammar.base import OTHER, StrictModel
 from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel, LayerModel
 from shardcase.case.grammar.parallel_keys import ParallelModel
 from shardcase.case.typos.lookalikes import plain, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.case.yaml.syntax import hint
 from shardcase.case.yaml.writer import flow
+from shardcase.problem import Keys
+from shardcase.words import closest, quoted
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=StrictModel)
 
 _WANTED = {
     "int_type": "a whole number",
@@ -65,7 +66,7 @@ class _Spot:
     """Where in the data, and in the grammar, an error of pydantic's lies."""
 
     keys: Keys
-    owner: type[Model] | None
+    owner: type[StrictModel] | None
     """The model that the last key belongs to. None for a name or an index."""
     field: tuple[str, FieldInfo] | None
     """The innermost key of the format on the way."""
@@ -98,11 +99,11 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
 
 
 @cache
-def keys_of(model: type[Model]) -> dict[str, FieldInfo]:
+def keys_of(model: type[StrictModel]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
-def _locate(model: type[Model], data: Any, error: ErrorDetails) -> _Spot:
+def _locate(model: type[StrictModel], data: Any, error: ErrorDetails) -> _Spot:
     spot = _Spot((), None, None, [model])
     for position, step in enumerate(error["loc"], 1):
         is_missing = error["type"] == "missing" and position == len(error["loc"])
@@ -113,7 +114,9 @@ def _locate(model: type[Model], data: Any, error: ErrorDetails) -> _Spot:
         else:  # pydantic's name for one side of a union
             continue
         spot.keys += (step,)
-        models = [kind for kind in spot.types if isinstance(kind, type) and issubclass(kind, Model)]
+        models = [
+            kind for kind in spot.types if isinstance(kind, type) and issubclass(kind, StrictModel)
+        ]
         spot.owner = models[0] if models and isinstance(step, str) else None
         if spot.owner is None:
             container = dict if isinstance(step, str) else list
@@ -174,7 +177,7 @@ def _wanted(spot: _Spot, errors: list[ErrorDetails]) -> str:
     return " or ".join(dict.fromkeys(forms)).replace("'", "`").replace(" or False", "")
 
 
-def _unknown_key(owner: type[Model], keys: Keys, value: Any, findings: Findings) -> None:
+def _unknown_key(owner: type[StrictModel], keys: Keys, value: Any, findings: Findings) -> None:
     name = str(keys[-1])
     known = [*keys_of(owner), *(FILE_KEYS if owner is CaseModel else ())]
     synonym = _SYNONYMS.get(name)
@@ -183,9 +186,9 @@ def _unknown_key(owner: type[Model], keys: Keys, value: Any, findings: Findings)
     elif meant := (synonym if synonym in known else closest(name, known)) or "":
         fix = f"did you mean `{meant}`?"
     elif owner is LayerModel and value is not None:
-        fix = f"a keyword of the constructor goes under `attrs`; a layer has {listed(known, 30)}"
+        fix = f"a keyword of the constructor goes under `attrs`; a layer has {quoted(known, 30)}"
     else:
-        fix = f"the keys here are {listed(known, 40)}"
+        fix = f"the keys here are {quoted(known, 40)}"
     if value is None and ":" in name:
         fix = "put a space after the colon"
     elif value is None and not meant:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from shardcase.case.case import Case, Keys, PlanExpectation
+from shardcase.case.case import Case, PlanExpectation
+from shardcase.problem import Keys
 
 BUDGETS = {"max_comm_bytes": "comm_bytes", "max_param_bytes": "param_bytes"}
 """Each key of `expect`, and the field of a plan that it limits."""

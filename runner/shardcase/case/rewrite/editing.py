@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.yaml.decoding import Text
-from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.writer import block, flow
 
 _COMMENT = re.compile(r"(^|\s)#")
@@ -18,7 +18,7 @@ class NotEditable(Exception):
 
 
 @dataclass(frozen=True, order=True)
-class Edit:
+class TextEdit:
     start: int
     end: int
     text: str
@@ -33,7 +33,7 @@ class Editor:
         self._newline = line_end[0] if line_end else "\n"
         self.is_json = _is_json(text.content)
 
-    def apply(self, edits: list[Edit]) -> str:
+    def apply(self, edits: list[TextEdit]) -> str:
         """Of two insertions at one place, the one given first comes first."""
         pieces, position = [], 0
         for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
@@ -41,7 +41,9 @@ class Editor:
             position = max(position, edit.end)
         return "".join([*pieces, self._text.content[position:]])
 
-    def change(self, key: Node | None, node: Node, old: Any, new: Any) -> Iterator[Edit]:
+    def change(
+        self, key: YamlNode | None, node: YamlNode, old: Any, new: Any
+    ) -> Iterator[TextEdit]:
         if old == new:
             return
         if node.anchor:
@@ -57,18 +59,18 @@ class Editor:
         else:
             yield self.replace(key, node, new)
 
-    def replace(self, key: Node | None, node: Node, value: Any) -> Edit:
+    def replace(self, key: YamlNode | None, node: YamlNode, value: Any) -> TextEdit:
         start, end = self._span(node)
         text = self._flow(value)
         if key is not None and (start == end or node.is_block):
             start, text = self._span(key)[1], f": {text}"
         if _COMMENT.search(self._text.content[start:end]):
             raise NotEditable("a comment inside it would be lost")
-        return Edit(start, end, text)
+        return TextEdit(start, end, text)
 
     def add(
-        self, parent: Node | None, name: str, node: Node, entries: Mapping[str, Any]
-    ) -> list[Edit]:
+        self, parent: YamlNode | None, name: str, node: YamlNode, entries: Mapping[str, Any]
+    ) -> list[TextEdit]:
         """More entries for `node`, which is `name` in `parent`: a map, empty or not, or null."""
         if node.alias:
             raise NotEditable("it is an alias, and shared with other places")
@@ -83,9 +85,9 @@ class Editor:
             return [self.replace(key, node, entries)]
         emptied = self.replace(key, node, None)
         lines = self._lines_after(node.end, block(entries, key.start[1] + 2))
-        return [Edit(self._span(key)[1], emptied.end, ":"), lines]
+        return [TextEdit(self._span(key)[1], emptied.end, ":"), lines]
 
-    def append(self, node: Node, items: list[Any]) -> Edit:
+    def append(self, node: YamlNode, items: list[Any]) -> TextEdit:
         """More items for a list."""
         if node.alias or node.anchor or node.kind != "list":
             raise NotEditable("its list is shared with other places")
@@ -95,26 +97,26 @@ class Editor:
         if node.children:
             return self._after_last(node, [self._flow(item) for item in items])
         end = self._span(node)[1] - 1
-        return Edit(end, end, self._flow(items)[1:-1])
+        return TextEdit(end, end, self._flow(items)[1:-1])
 
-    def comment(self, line: int, text: str) -> Edit:
+    def comment(self, line: int, text: str) -> TextEdit:
         end = self._end_of_line(line)
-        return Edit(end, end, f"  {text}")
+        return TextEdit(end, end, f"  {text}")
 
     def _flow(self, value: Any) -> str:
         return json.dumps(value, ensure_ascii=False) if self.is_json else flow(value)
 
-    def _after_last(self, node: Node, parts: list[str]) -> Edit:
+    def _after_last(self, node: YamlNode, parts: list[str]) -> TextEdit:
         """More parts for a collection in brackets. In indented JSON, each gets its own line."""
         line, column = [*(node.keys or node.children).values()][-1].start
         margin = self._text.line(line)[:column]
         gap = self._newline + margin if self.is_json and not margin.strip() else " "
         end = self._text.offset(*node.last_value_end)
-        return Edit(end, end, "".join(f",{gap}{part}" for part in parts))
+        return TextEdit(end, end, "".join(f",{gap}{part}" for part in parts))
 
     def _change_counts(
-        self, key: Node | None, node: Node, old: dict[str, int], new: dict[str, int]
-    ) -> Iterator[Edit]:
+        self, key: YamlNode | None, node: YamlNode, old: dict[str, int], new: dict[str, int]
+    ) -> Iterator[TextEdit]:
         if old.keys() != node.children.keys():
             raise NotEditable("it is worked out from vars")
         written = self._written(node)
@@ -126,7 +128,7 @@ class Editor:
             line = child.end[0]
             alone = re.fullmatch(rf" *{op}: *[0-9]+ *", self._text.line(line))
             if op not in new and old[op] and alone and new and node.is_block:
-                yield Edit(self._end_of_line(line - 1), self._end_of_line(line), "")
+                yield TextEdit(self._end_of_line(line - 1), self._end_of_line(line), "")
             else:  # a count of 0 says the same as no entry, and keeps its comment in place
                 yield from self.change(node.keys[op], child, old[op], new.get(op, 0))
         if added := {op: count for op, count in new.items() if op not in old}:
@@ -134,18 +136,18 @@ class Editor:
                 raise NotEditable("a comment inside it would be lost")
             yield from self.add(None, "", node, added)
 
-    def _lines_after(self, end: tuple[int, int], lines: list[str]) -> Edit:
+    def _lines_after(self, end: tuple[int, int], lines: list[str]) -> TextEdit:
         line, column = end  # a block scalar ends at the start of the next line
         position = self._end_of_line(line if column else line - 1)
-        return Edit(position, position, "".join(self._newline + line for line in lines))
+        return TextEdit(position, position, "".join(self._newline + line for line in lines))
 
     def _end_of_line(self, line: int) -> int:
         return self._text.offset(line, 0) + len(self._text.line(line))
 
-    def _span(self, node: Node) -> tuple[int, int]:
+    def _span(self, node: YamlNode) -> tuple[int, int]:
         return self._text.offset(*node.start), self._text.offset(*node.end)
 
-    def _written(self, node: Node) -> str:
+    def _written(self, node: YamlNode) -> str:
         return self._text.content[slice(*self._span(node))]
 
 

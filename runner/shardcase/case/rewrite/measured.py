@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.case.case import Case, CollectivePattern, Keys, PlanExpectation
+from shardcase.case.case import Case, CollectivePattern, PlanExpectation
 from shardcase.case.known_paths import Paths, lies_in, matches, paths_of
 from shardcase.case.rewrite.budgets import BUDGETS, Budget, budgets_in, is_measured
+from shardcase.problem import Keys
 from shardcase.protocol.plan import ANY_PART, Collective, Plan
 
 _COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")

@@ -8,19 +8,19 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
-from shardcase.case.case import Case, InvalidCase, Keys
+from shardcase.case.case import Case, InvalidCase
 from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Findings, Unreadable
 from shardcase.case.loading import load_text
 from shardcase.case.rewrite.budgets import MARK, budgets_of, is_measured
-from shardcase.case.rewrite.editing import Edit, Editor, NotEditable
+from shardcase.case.rewrite.editing import Editor, NotEditable, TextEdit
 from shardcase.case.rewrite.measured import Reading, expectations_of, readings, take_common
 from shardcase.case.source import CaseSource
 from shardcase.case.yaml.decoding import Text, read_text
-from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.writer import flow
 from shardcase.files import rewrite
-from shardcase.problem import Place, Problem
+from shardcase.problem import Keys, Place, Problem
 from shardcase.protocol.plan import Plan
 
 
@@ -54,8 +54,8 @@ def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Upda
 class _Slot:
     """A value in the text, and the cases that expect it: those of a matrix, or of `cases`."""
 
-    key: Node | None
-    node: Node
+    key: YamlNode | None
+    node: YamlNode
     unwritten: Keys
     """The keys below `node` that lead to the value, if it is not written out."""
     uses: list[tuple[Case, Reading]] = field(default_factory=list)
@@ -67,7 +67,7 @@ class _FileUpdate:
         self._text: Text = _source(measured[0][0]).variant.file.text
         self._editor = Editor(self._text)
         self._plans: dict[str, Sequence[Plan]] = {}
-        self._edits: list[Edit] = []
+        self._edits: list[TextEdit] = []
         self._changed: set[str] = set()
         self._left: dict[str, list[Problem]] = defaultdict(list)
 
@@ -121,7 +121,7 @@ class _FileUpdate:
                 for reading, reason in reasons:
                     self._leave_value(case, reading, reason)
 
-    def _edits_of(self, slot: _Slot, case: Case, reading: Reading) -> list[Edit]:
+    def _edits_of(self, slot: _Slot, case: Case, reading: Reading) -> list[TextEdit]:
         lacks_count = slot.unwritten == ("count",) and slot.node.kind == "map"
         if slot.unwritten and not lacks_count:
             raise NotEditable("it is worked out from vars")
@@ -189,7 +189,7 @@ class _FileUpdate:
 
     def _extend_expect(
         self, variant: Variant, entries: dict[str, Any], when: list[Any]
-    ) -> list[Edit]:
+    ) -> list[TextEdit]:
         written = variant.data.get("expect") or {}
         if not isinstance(written, dict) or isinstance(written.get("when"), str):
             raise NotEditable("its `expect` is worked out from vars")
@@ -204,7 +204,7 @@ class _FileUpdate:
             entries["when"] = when
         return edits + (self._editor.add(holder, "expect", expect, entries) if entries else [])
 
-    def _set_expect(self, variant: Variant, expect: dict[str, Any]) -> list[Edit]:
+    def _set_expect(self, variant: Variant, expect: dict[str, Any]) -> list[TextEdit]:
         parent, name, holder = _holder(variant)
         if "expect" in holder.children and "expect" not in holder.merged and not holder.alias:
             return [self._editor.replace(holder.keys["expect"], holder.children["expect"], expect)]
@@ -279,7 +279,7 @@ def _source(case: Case) -> CaseSource:
     return case.source
 
 
-def _holder(variant: Variant) -> tuple[Node | None, str, Node]:
+def _holder(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
     """The map where the case's own `expect` belongs, after its parent and its name there."""
     root = variant.file.root(variant.document)
     if variant.name is None:

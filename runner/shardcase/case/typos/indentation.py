@@ -4,12 +4,12 @@ import typing
 from itertools import dropwhile, islice
 from typing import Any, TypeGuard
 
-from shardcase.case.case import Keys
-from shardcase.case.findings import closest
-from shardcase.case.grammar.base import Model
+from shardcase.case.grammar.base import StrictModel
 from shardcase.case.grammar.editor_schema import FileModel
 from shardcase.case.grammar.validate import keys_of, sides
-from shardcase.case.yaml.positions import Node
+from shardcase.case.yaml.positions import YamlNode
+from shardcase.problem import Keys
+from shardcase.words import closest
 
 _MOST_KEYS = 2_000
 """A larger map was generated, and searching it for each mistake would be slow."""
@@ -20,7 +20,7 @@ _NEIGHBOURS = 50
 class Level:
     """A value as it was written, and the forms that the format allows in its place."""
 
-    def __init__(self, data: Any, node: Node, forms: list[Any], keys: Keys = ()) -> None:
+    def __init__(self, data: Any, node: YamlNode, forms: list[Any], keys: Keys = ()) -> None:
         self.data, self.node, self.forms, self.keys = data, node, forms, keys
 
     def child(self, step: str | int) -> "Level | None":
@@ -48,7 +48,7 @@ class Level:
         return f"`{next(key for key in reversed(self.keys) if isinstance(key, str))}`"
 
 
-def indentation_fix(data: Any, root: Node, keys: Keys) -> str:
+def indentation_fix(data: Any, root: YamlNode, keys: Keys) -> str:
     """Advice for a mistake at these keys of a document. It is empty if no key is astray."""
     levels = [Level(data, root, [FileModel])]
     for step in keys:
@@ -177,5 +177,7 @@ def _fits(value: Any, forms: list[Any], depth: int = 3) -> bool:
     )
 
 
-def _is_model(form: Any) -> TypeGuard[type[Model]]:
-    return typing.get_origin(form) is None and isinstance(form, type) and issubclass(form, Model)
+def _is_model(form: Any) -> TypeGuard[type[StrictModel]]:
+    return (
+        typing.get_origin(form) is None and isinstance(form, type) and issubclass(form, StrictModel)
+    )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from shardcase.case.findings import Finding
 from shardcase.case.typos.lookalikes import is_mistyped, lookalikes, plain, retype
+from shardcase.problem import Finding
 
 _PROSE_KEYS = ("description", "reason", "skip", "xfail")
 _SEPARATORS = set("，、：")

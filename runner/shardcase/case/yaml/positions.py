@@ -13,7 +13,7 @@ from shardcase.case.yaml.syntax import events
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     kind: Literal["scalar", "list", "map"]
     start: tuple[int, int]
     end: tuple[int, int]
@@ -22,9 +22,9 @@ class Node:
     anchor: str | None = None
     alias: bool = False
     """It stands for an anchored value, whose `children` and `keys` it shares."""
-    children: dict[str, Node] = field(default_factory=dict)
+    children: dict[str, YamlNode] = field(default_factory=dict)
     """A list's items go by their index, as text."""
-    keys: dict[str, Node] = field(default_factory=dict)
+    keys: dict[str, YamlNode] = field(default_factory=dict)
     merged: tuple[str, ...] = ()
     """The children that came through `<<`."""
     indent: int = 0
@@ -36,10 +36,10 @@ class Node:
         return self.kind != "scalar" and not self.flow and not self.alias
 
 
-def outline(content: str) -> list[Node]:
+def outline(content: str) -> list[YamlNode]:
     """The root of each document of a text that `read_documents` has accepted."""
     stream = events(content)
-    anchors: dict[str, Node] = {}
+    anchors: dict[str, YamlNode] = {}
     return [
         _node(next(stream), stream, anchors)
         for event in stream
@@ -47,8 +47,8 @@ def outline(content: str) -> list[Node]:
     ]
 
 
-def _node(event: Any, stream: Iterator[Any], anchors: dict[str, Node]) -> Node:
-    node = Node("scalar", _position(event.start_mark), _position(event.end_mark))
+def _node(event: Any, stream: Iterator[Any], anchors: dict[str, YamlNode]) -> YamlNode:
+    node = YamlNode("scalar", _position(event.start_mark), _position(event.end_mark))
     if type(event) is yaml.AliasEvent:
         target = anchors[str(event.anchor)]
         node.kind, node.children, node.keys = target.kind, target.children, target.keys
@@ -64,8 +64,8 @@ def _node(event: Any, stream: Iterator[Any], anchors: dict[str, Node]) -> Node:
     return node
 
 
-def _fill(node: Node, stream: Iterator[Any], anchors: dict[str, Node]) -> None:
-    merges: list[Node] = []
+def _fill(node: YamlNode, stream: Iterator[Any], anchors: dict[str, YamlNode]) -> None:
+    merges: list[YamlNode] = []
     for event in stream:
         if isinstance(event, yaml.CollectionEndEvent):
             if node.flow:

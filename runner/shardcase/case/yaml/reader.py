@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from shardcase.case import limits
-from shardcase.case.case import Keys
-from shardcase.case.findings import Unreadable, closest
+from shardcase.case.findings import Unreadable
 from shardcase.case.typos.lookalikes import ODD_SPACES, retype
 from shardcase.case.yaml.decoding import Text
 from shardcase.case.yaml.scalars import NumberTooLarge, python_tuple, resolve
 from shardcase.case.yaml.syntax import NOT_AN_INDENT, TOO_DEEP, events, hint, syntax_problems
-from shardcase.problem import Problem
+from shardcase.problem import Keys, Problem
+from shardcase.words import closest
 
 _DOCUMENT_START = re.compile(r"(?<=[\r\n])---(?=\s|$)")
 _MOST_PARTS = 100

@@ -9,7 +9,7 @@ from itertools import groupby
 from shardcase.convert.export import snippets
 from shardcase.convert.export.python import (
     ExportError,
-    Names,
+    Identifiers,
     attribute,
     call,
     dtype,
@@ -42,7 +42,7 @@ class _Body:
 
     cell: Cell
     identifiers: dict[str, str]
-    names: Names
+    names: Identifiers
     given: dict[Ref, str] = field(default_factory=dict)
     """Elements of tuples that arrive as arguments of their own."""
     init: list[str] = field(default_factory=list)
@@ -70,7 +70,7 @@ class _Body:
 
 
 class Classes:
-    def __init__(self, program: Program, lookup: Lookup, module: Names) -> None:
+    def __init__(self, program: Program, lookup: Lookup, module: Identifiers) -> None:
         self.texts: list[list[str]] = []
         self.instances: list[str] = []
         """The statements that make the shared cells."""
@@ -129,7 +129,7 @@ class Classes:
         self._finish(name, body, [], [body.identifiers[key] for key in cell.inputs], result, lazy)
 
     def _body(self, cell: Cell, layers: Iterable[str]) -> _Body:
-        names = Names({*snippets.IN_CELLS, *self._lookup.cell_attributes})
+        names = Identifiers({*snippets.IN_CELLS, *self._lookup.cell_attributes})
         keys = [*cell.inputs, *cell.params, *cell.consts, *layers]
         # Those that need no change come first, so that they keep their names.
         identifiers = {key: names.new(key) for key in sorted(keys, key=lambda k: not is_plain(k))}

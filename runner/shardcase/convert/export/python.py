@@ -25,7 +25,7 @@ class ExportError(Exception):
     """The case has something that no script can say."""
 
 
-class Names:
+class Identifiers:
     """Hands out identifiers, each once: the user's name, or else the nearest harmless one."""
 
     def __init__(self, taken: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from shardcase.case.case import Case
 from shardcase.convert.export import device_setup, script_body, snippets
 from shardcase.convert.export.classes import Classes
-from shardcase.convert.export.python import WIDTH, ExportError, Names, folded, source
+from shardcase.convert.export.python import WIDTH, ExportError, Identifiers, folded, source
 from shardcase.convert.export.tensors import is_dynamic
 from shardcase.program.model import Call, Cell, Layer, Parameter, Program, Tensor
 from shardcase.protocol.lookup_job import Lookup
@@ -77,7 +77,7 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     compiles = program.mode == "graph"
     virtual = device_setup.virtual_devices() if standalone and compiles else ""
     taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *device_setup.defined_names(virtual)}
-    names = Names(taken)
+    names = Identifiers(taken)
     classes = Classes(_without_sens(program), lookup, names)
     if compiles:
         net = classes.main(lazy=_is_lazy(program), unpacked=_gives_tuples(program, observed.layers))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shardcase.convert.export.classes import Classes
-from shardcase.convert.export.python import Names, attribute, call, dtype, keywords, source
+from shardcase.convert.export.python import Identifiers, attribute, call, dtype, keywords, source
 from shardcase.convert.export.shard_calls import layout_source, mesh_source
 from shardcase.convert.export.stages import Use
 from shardcase.convert.export.tensors import is_dynamic, sliced, value_source
@@ -102,7 +102,7 @@ def wrappers(program: Program, lookup: Lookup) -> Iterator[str]:
         yield "net.set_train()"
 
 
-def inputs(program: Program, lookup: Lookup, names: Names) -> Iterator[str]:
+def inputs(program: Program, lookup: Lookup, names: Identifiers) -> Iterator[str]:
     variables = []
     for name, value in program.inputs.items():
         own = sliced(value, lookup.splits[name]) if isinstance(value, Tensor) else value
@@ -131,7 +131,7 @@ def inputs(program: Program, lookup: Lookup, names: Names) -> Iterator[str]:
     yield "inputs = []"
 
 
-def calls(program: Program, classes: Classes, names: Names) -> list[str]:
+def calls(program: Program, classes: Classes, names: Identifiers) -> list[str]:
     """Of a PyNative program."""
     values = {**program.main.consts, **program.inputs}
     variables = {name: names.new(name, "input") for name in values}

@@ -12,7 +12,7 @@ from shardcase.convert.importer.equivalence import difference, error_pattern, wi
 from shardcase.convert.importer.spelling import Data, case_data, expectations
 from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.program.model import Program
-from shardcase.protocol.answers import Crash, Mistakes, Refusal, Reply, Timeout
+from shardcase.protocol.answers import Crash, Invalid, Refusal, Reply, Timeout
 from shardcase.protocol.tracing import (
     Assertion,
     CaughtCompile,
@@ -151,8 +151,8 @@ def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
             return difference(caught.outcome, fingerprint)
         case Refusal() as refusal:
             return difference(with_paths(caught.outcome, caught.paths), refusal)
-        case Mistakes(remarks):
-            return f"the format can't say it: {remarks[0].message}"
+        case Invalid(findings):
+            return f"the format can't say it: {findings[0].message}"
     return f"its case could not be compiled: {_loss(reply.answer)}"
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardcase.engine.numerics.kernels import CpuKernels
-from shardcase.engine.numerics.reference import OneDevice, Tensors, Weight, rounding_noise
+from shardcase.engine.numerics.reference import OneDevice, StartingWeight, Tensors, rounding_noise
 from shardcase.engine.numerics.step import Step
 from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.slices import Slice
@@ -19,7 +19,7 @@ def batch_parts(step: Step) -> int:
 
 
 def batch_effect(
-    step: Step, weights: Mapping[str, Weight], precision: str, kernels: CpuKernels
+    step: Step, weights: Mapping[str, StartingWeight], precision: str, kernels: CpuKernels
 ) -> BatchEffect | None:
     """Raises Obstacle if the net can't take the whole batch."""
     program = step.program

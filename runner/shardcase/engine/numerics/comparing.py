@@ -15,7 +15,7 @@ from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.lockstep import Stalled
 from shardcase.evaluate.rounding import as_float32, as_typed
 from shardcase.evaluate.slices import Slice, distance
-from shardcase.evaluate.values import Array, Obstacle, Rounding, leaves
+from shardcase.evaluate.values import Array, Rounding, Unverified, leaves
 from shardcase.graph.nodes import TensorType
 from shardcase.program.model import Program, Tensor
 from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
@@ -46,7 +46,7 @@ class Check:
         return self._one_device.step
 
     def run(self) -> Numerics:
-        """Raises Obstacle."""
+        """Raises Unverified."""
         try:
             self._refuse_written_collectives()
             expected, independent = self._reference()
@@ -67,7 +67,7 @@ class Check:
             self._prepare(dynamic_sizes(self._program)[0])
             self._ranks.run(as_typed)
             reason = f"the case itself calls {found.op}, which means nothing on one device"
-            raise Obstacle(reason, layer=found.layer)
+            raise Unverified(reason, layer=found.layer)
 
     def _prepare(self, dynamic_size: int) -> None:
         step = Step(self._program, input_values(self._program, dynamic_size), *self._scalings())
@@ -98,7 +98,7 @@ class Check:
             self._prepare(size)
             try:
                 tensors, independent = self._one_device.run()
-            except Obstacle as obstacle:
+            except Unverified as obstacle:
                 obstacles.append(obstacle)
                 continue
             if not independent:
@@ -114,7 +114,7 @@ class Check:
             return self._ranks.pieces(self._ranks.run(rounding), expected)
         except Stalled as stalled:
             if stalled.stall.cause == "misfit":
-                self._one_device.evaluated(rounding)  # raises Obstacle if the fault is ours
+                self._one_device.evaluated(rounding)  # raises Unverified if the fault is ours
             raise
 
     def _targets(
@@ -198,7 +198,7 @@ class Check:
                 piece = Piece((0,), values, Slice(target.values.shape))
                 found = compare(replace(target, tolerance=Tolerance()), [piece])
                 if isinstance(found, Mismatch):
-                    raise Obstacle(
+                    raise Unverified(
                         f"even without sharding, our evaluator has {found.actual} for "
                         f"`{found.name}` where PyNative has {found.expected}; the fault is not "
                         "the parallel compiler's"
@@ -211,9 +211,9 @@ class Check:
         self.blind = not any(map(self._shows_places, evidence))
         self.partly_blind = self.blind or any(map(self._tells_little, own))
         if not any(target.telling for target in evidence):
-            raise Obstacle(*_NOTHING_TO_TELL[self._program.step])
+            raise Unverified(*_NOTHING_TO_TELL[self._program.step])
         if self.blind:
-            raise Obstacle(*_ALL_ALIKE[self._program.step])
+            raise Unverified(*_ALL_ALIKE[self._program.step])
         if self._ranks.pairing.order_is_open:
             self._notes.append(
                 "the graphs leave the order of some Sends or Receives to the back end; a device "
@@ -265,7 +265,7 @@ class Check:
         weights = self._one_device.weights
         try:
             effect = batch_effect(self.step, weights, self._precision, self._kernels)
-        except Obstacle as obstacle:
+        except Unverified as obstacle:
             note = f"the micro-batches were not compared with the whole batch: {obstacle.reason}"
             return replace(numerics, notes=(*numerics.notes, note))
         if effect and effect.factor and not self._trains_on_a_loss():

@@ -9,7 +9,7 @@ from shardcase.engine.numerics.obstacles import check_graph, check_program
 from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.weighting import weighted
 from shardcase.engine.subjects.layers.names import stand_ins
-from shardcase.evaluate.values import Obstacle
+from shardcase.evaluate.values import Unverified
 from shardcase.program.model import Program
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.comparison import Numerics, Tolerance
@@ -23,7 +23,7 @@ def run(job: EvaluateJob) -> Compiled:
         check_program(program)
         for compiled in members.values():
             check_graph(program, compiled)
-    except Obstacle as obstacle:
+    except Unverified as obstacle:
         numerics = _unverified(obstacle)
     else:
         ranks = range(program.device_num)
@@ -47,7 +47,7 @@ def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) 
 def _outcome(check: Check) -> Numerics:
     try:
         return check.run()
-    except Obstacle as obstacle:
+    except Unverified as obstacle:
         return _unverified(obstacle)
 
 
@@ -64,7 +64,7 @@ def _with_random_weights(
         numerics = again.in_users_names(
             Check(again.program, again.members, tolerance, kernels).run()
         )
-    except Obstacle as obstacle:
+    except Unverified as obstacle:
         failure = f"random weights on the output did not help: {obstacle.reason}"
         if plain.verified:
             return replace(plain, notes=(*plain.notes, failure))
@@ -79,5 +79,5 @@ def _with_random_weights(
     return replace(numerics, notes=(*numerics.notes, note))
 
 
-def _unverified(obstacle: Obstacle) -> Numerics:
+def _unverified(obstacle: Unverified) -> Numerics:
     return Numerics(False, obstacle=obstacle.reason, fix=obstacle.fix, layer=obstacle.layer)

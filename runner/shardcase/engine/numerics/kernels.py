@@ -12,12 +12,12 @@ from mindspore import _c_expression, ops
 from mindspore.common.api import _pynative_executor
 from mindspore.ops.primitive import _run_op
 
-from shardcase.engine.errors import Refused, Unreadable, out_of_memory
+from shardcase.engine.errors import NoFinalGraph, Refused, out_of_memory
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.engine.subjects.layers import data, safety
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.replacements import STAND_INS, stand_in
-from shardcase.evaluate.values import Obstacle, Variable, leaves, read, widened
+from shardcase.evaluate.values import Unverified, Variable, leaves, read, widened
 from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
 
 
@@ -55,7 +55,7 @@ class CpuKernels:
     def _run(self, node: Node, operands: Sequence[Any]) -> Any:
         if node.primitive not in self._primitives:
             if safety.is_unsafe_name(node.op):  # such as a PyExecute that the compiler has added
-                raise Obstacle(f"{node.op} can run code or use files, so it is not executed")
+                raise Unverified(f"{node.op} can run code or use files, so it is not executed")
             self._primitives[node.primitive] = _primitive(node.primitive)
         primitive = self._primitives[node.primitive]
         arguments = [to_mindspore(operand) for operand in operands]
@@ -108,11 +108,11 @@ def failures_as_obstacles(subject: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = error
-        while isinstance(cause, Refused | Unreadable) and isinstance(cause.__cause__, Exception):
+        while isinstance(cause, Refused | NoFinalGraph) and isinstance(cause.__cause__, Exception):
             cause = cause.__cause__
         if out_of_memory(cause):
             raise
-        if isinstance(error, Unreadable) or _came_from_mindspore(cause):
+        if isinstance(error, NoFinalGraph) or _came_from_mindspore(cause):
             raise _obstacle(cause, subject) from error
         raise cause from cause.__cause__  # a refusal would be laid at the compiler's door
 
@@ -124,13 +124,13 @@ def _came_from_mindspore(error: BaseException) -> bool:
     return [name for name in packages if name in ("mindspore", "shardcase")][-1:] == ["mindspore"]
 
 
-def _obstacle(error: BaseException, operator: str) -> Obstacle:
+def _obstacle(error: BaseException, operator: str) -> Unverified:
     _pynative_executor.clear_res()
     lines = (line.strip() for line in str(error).splitlines())
     reason = next((line for line in lines if line and not line.startswith("-")), "")
     if _lacks_kernel(error):
-        return Obstacle(f"MindSpore has no CPU kernel for {operator}")
-    return Obstacle(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")
+        return Unverified(f"MindSpore has no CPU kernel for {operator}")
+    return Unverified(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")
 
 
 def to_mindspore(value: Any) -> Any:

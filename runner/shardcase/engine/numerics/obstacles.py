@@ -5,7 +5,7 @@ import math
 from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.step import dynamic_sizes, own_batches
 from shardcase.engine.subjects.layers import micro_batches
-from shardcase.evaluate.values import Obstacle, leaves
+from shardcase.evaluate.values import Unverified, leaves
 from shardcase.graph.nodes import Model, Node, TensorType
 from shardcase.program.model import Program
 
@@ -38,14 +38,14 @@ _NOT_RANDOM = ("DropoutDoMask", "DropoutGrad", "DropoutGradExt")
 
 def check_program(program: Program) -> None:
     if program.device_num > MOST_RANKS:
-        raise Obstacle(
+        raise Unverified(
             f"it is too large: {program.device_num} ranks, and the limit is {MOST_RANKS}",
             "check a copy of the case with fewer devices",
         )
     if program.dataset_sink:
-        raise Obstacle("the inputs come from a device's queue", "remove `dataset_sink`")
+        raise Unverified("the inputs come from a device's queue", "remove `dataset_sink`")
     if own_batches(program) > 1 and program.parallel.get("enable_parallel_optimizer"):
-        raise Obstacle(
+        raise Unverified(
             "in this mode the parallel optimizer gives each rank its collectives in another order, "
             "which only the back end puts right",
             "use `semi_auto_parallel`",
@@ -53,7 +53,7 @@ def check_program(program: Program) -> None:
     several_turns = own_batches(program) > 1 or micro_batches(program)
     if program.step == "grad" and program.grad in ("params", "all") and several_turns:
         reason = "only a training step adds up the parameters' gradients over several batches"
-        raise Obstacle(reason, "use `step: train`")
+        raise Unverified(reason, "use `step: train`")
 
 
 def check_graph(program: Program, member: Member) -> None:
@@ -62,14 +62,14 @@ def check_graph(program: Program, member: Member) -> None:
     for node in model.nodes.values():
         if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
             fix = "end the net with a real loss, such as ReduceMean"
-            raise Obstacle("VirtualLoss has no value", fix, member.compiled.layer_of(node))
+            raise Unverified("VirtualLoss has no value", fix, member.compiled.layer_of(node))
         if node.op == "FlashAttentionScore" and any(mark in node.primal_attrs for mark in _RING):
             reason = "ring attention adds a causal mask and an order of its own, unlike one device"
-            raise Obstacle(reason, layer=member.compiled.layer_of(node))
+            raise Unverified(reason, layer=member.compiled.layer_of(node))
         if _random(node, model):
             fix = "`training: false` turns dropout off" if "Dropout" in node.op else ""
             reason = f"{node.op} is random, and each rank draws other numbers than one device"
-            raise Obstacle(reason, fix, member.compiled.layer_of(node))
+            raise Unverified(reason, fix, member.compiled.layer_of(node))
     dynamic = dynamic_sizes(program)[0]
 
     def elements(type_: object) -> int:
@@ -88,7 +88,7 @@ def check_graph(program: Program, member: Member) -> None:
     ):
         if amount > limit:
             reason = f"it is too large: {what.format(f'{amount:,}')}, and the limit is {limit:,}"
-            raise Obstacle(reason, _SMALLER)
+            raise Unverified(reason, _SMALLER)
 
 
 _HANDS_ON = frozenset({"Depend", "Load", "MakeTuple", "TupleGetItem", "Reshape"})

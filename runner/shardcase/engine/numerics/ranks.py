@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shardcase.engine.numerics.kernels import CpuKernels, on_cpu, to_numpy
-from shardcase.engine.numerics.reference import Observer, Weight, change, observer
+from shardcase.engine.numerics.reference import Observer, StartingWeight, change, observer
 from shardcase.engine.numerics.step import (
     Step,
     input_gradients,
@@ -26,7 +26,7 @@ from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.pairing import paired
 from shardcase.evaluate.pipeline_nodes import stale_parameters
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
-from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable, fits
+from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, fits
 from shardcase.graph.nodes import TensorType, Type
 from shardcase.program.model import Program, Ref, Shape
 
@@ -45,7 +45,7 @@ class Member:
             return Slice(whole)
         matrix, tensor_map, _, _, uniform, optimizer_group, _, sizes, *_ = layout
         if not uniform:
-            raise Obstacle(f"`{name}` is cut into slices of unequal size")
+            raise Unverified(f"`{name}` is cut into slices of unequal size")
         axes = [() if axis < 0 else (len(matrix) - 1 - axis,) for axis in tensor_map]
         if len(axes) == len(whole):
             part = on_devices(whole, tuple(matrix), axes, self.number)
@@ -103,7 +103,7 @@ class Ranks:
         self,
         step: Step,
         members: Sequence[Member],
-        weights: Mapping[str, Weight],
+        weights: Mapping[str, StartingWeight],
         kernels: CpuKernels,
     ) -> None:
         self.members = members
@@ -116,7 +116,7 @@ class Ranks:
         self._stage_size = max(self._program.device_num // self._program.stages, 1)
 
     def run(self, rounding: Rounding, observe: Observer | None = None) -> list[Finished]:
-        """Raises Stalled or Obstacle."""
+        """Raises Stalled or Unverified."""
         with on_cpu():
             ranks = [self._rank(member, rounding, observe) for member in self.members]
             before = [{name: held.value for name, held in r.variables.items()} for r in ranks]
@@ -175,7 +175,7 @@ class Ranks:
             return on_devices(whole, splits, [(axis,) for axis in range(len(whole))], member.number)
         part = member.parameter_slice(known_as, whole)
         if part.shape != tuple(size // count for size, count in zip(whole, splits, strict=True)):
-            raise Obstacle(f"the compiler does not tell which slice of `{name}` each rank gets")
+            raise Unverified(f"the compiler does not tell which slice of `{name}` each rank gets")
         return part
 
     def _sens_slice(self, member: Member, known_as: str, whole: Shape, type_: Type) -> Slice:
@@ -187,7 +187,7 @@ class Ranks:
                 return part
         name = self._program.main.inputs[-1]
         reason = f"the compiler does not tell which slice of `{name}` each rank gets"
-        raise Obstacle(reason, "let one `op` layer make the output, or remove `sens`")
+        raise Unverified(reason, "let one `op` layer make the output, or remove `sens`")
 
     def _initial(self, member: Member, name: str, shape: Shape) -> Array:
         if weight := self._weights.get(name):
@@ -195,7 +195,7 @@ class Ranks:
                 return weight.values
             part = member.parameter_slice(name, weight.values.shape)
             if part.shape != shape:
-                raise Obstacle(f"the compiler does not tell which slice of `{name}` a rank holds")
+                raise Unverified(f"the compiler does not tell which slice of `{name}` a rank holds")
             return part.of(weight.values)
         # The step's wrappers have their own: a loss scale, or gradients that start at zero.
         if name.startswith("accu_grads."):
@@ -203,7 +203,7 @@ class Ranks:
         for parameter in member.compiled.net.step.get_parameters():
             if parameter.name == name:
                 return np.broadcast_to(to_numpy(parameter.init_data()), shape)
-        raise Obstacle(f"the graph has a parameter `{name}`, and the net has no value for it")
+        raise Unverified(f"the graph has a parameter `{name}`, and the net has no value for it")
 
     def _outputs(
         self, finished: Sequence[Finished], expected: Mapping[Key, Array]
@@ -216,7 +216,7 @@ class Ranks:
             result, overflow, *_ = state.result if self._program.loss_scale else (state.result, 0)
             if np.any(overflow):
                 reason = "the scaled gradients overflow, so the step changes no parameter"
-                raise Obstacle(reason, "lower `loss_scale`")
+                raise Unverified(reason, "lower `loss_scale`")
             for key, values in named_outputs(self._program, result):
                 if key not in expected:
                     continue
@@ -297,7 +297,7 @@ def loss_replicas(program: Program, member: Member) -> int:
         cell, prefix = program.cells[layer.target], f"{path}."
         ref = cell.outputs[ref.index[0] if ref.index else 0]
     if layer is None or part is None or len(program.main.outputs) > 1:
-        raise Obstacle(
+        raise Unverified(
             "`loss_repeated_mean: false` scales the gradients by the number of the loss's "
             "replicas, which the compiler does not tell for this layer",
             "let one `op` layer make the loss",

@@ -32,7 +32,7 @@ from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
 from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
-from shardcase.evaluate.values import Array, Obstacle, Rounding, Variable
+from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
 from shardcase.graph.nodes import Model
 from shardcase.program.model import Plain
 
@@ -43,7 +43,7 @@ Observer = Callable[[str, Rank, Any], None]
 
 
 @dataclass(frozen=True)
-class Weight:
+class StartingWeight:
     """A parameter of the net, or of its optimizer, before the step."""
 
     path: str
@@ -67,7 +67,7 @@ class _Device(Protocol):
 
 class OneDevice:
     def __init__(
-        self, step: Step, kernels: CpuKernels, weights: Mapping[str, Weight] | None = None
+        self, step: Step, kernels: CpuKernels, weights: Mapping[str, StartingWeight] | None = None
     ) -> None:
         """`weights` are those of another copy of the net, to start from."""
         self.step = step
@@ -85,7 +85,7 @@ class OneDevice:
         try:
             with on_cpu(), failures_as_obstacles(_SUBJECT):
                 return self._run(_Eager(self._net, self.step, self.weights)), True
-        except Obstacle:
+        except Unverified:
             return self.evaluated(as_typed), False
 
     def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> dict[Key, Array]:
@@ -96,7 +96,7 @@ class OneDevice:
             except Stalled as stalled:
                 wait = stalled.stall.waits[0]
                 reason = f"on one device, too, {wait.op} gets {wait.offers}"
-                raise Obstacle(reason, layer=wait.layer) from None
+                raise Unverified(reason, layer=wait.layer) from None
 
     def _run(self, device: _Device) -> dict[Key, Array]:
         program = self._program
@@ -121,7 +121,7 @@ class OneDevice:
     def _combined(self, name: str, gradients: Sequence[Array]) -> Array:
         step = self.step
         if not isinstance(gradients[0], np.ndarray):
-            raise Obstacle(f"the gradient of `{self.weights[name].path}` is sparse")
+            raise Unverified(f"the gradient of `{self.weights[name].path}` is sparse")
         factor = step.loss_factor / step.divisors.get(name, 1)
         if step.program.sens is None and not step.program.loss_scale:  # with either, they add up
             factor /= step.micro_batches
@@ -195,7 +195,7 @@ class _Update(nn.Cell):
 
 
 class _Eager:
-    def __init__(self, net: BuiltNet, step: Step, weights: Mapping[str, Weight]) -> None:
+    def __init__(self, net: BuiltNet, step: Step, weights: Mapping[str, StartingWeight]) -> None:
         self._net, self._program = net, step.program
         self._parameters = {item.name: item for item in net.step.get_parameters()}
         self._forward = net.step
@@ -234,7 +234,7 @@ class _Evaluated:
     def __init__(
         self,
         graphs: _Graphs,
-        weights: Mapping[str, Weight],
+        weights: Mapping[str, StartingWeight],
         kernels: CpuKernels,
         rounding: Rounding,
         observe: Observer | None,
@@ -275,7 +275,7 @@ def _compiled(cell: Any, inputs: Sequence[Any]) -> Model:
     return final_graph(phase)
 
 
-def _weights(net: BuiltNet) -> Iterator[tuple[str, Weight]]:
+def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:
     paths = {parameter.name: path for path, parameter in net.parts.parameters.items()}
     trained = {weight.name for weight in getattr(net.step, "weights", ())}
     for parameter in net.step.get_parameters():
@@ -284,13 +284,13 @@ def _weights(net: BuiltNet) -> Iterator[tuple[str, Weight]]:
         if path := paths.get(name):
             if path not in net.parts.tensors and not _initialised_by_case(net, path):
                 values = roughened(values, path, dtype)
-            yield name, Weight(path, name, values, dtype, name in trained, compared=True)
+            yield name, StartingWeight(path, name, values, dtype, name in trained, compared=True)
             continue
         # The state shows what a change can hide: Adam's first step ignores a gradient's size.
         state, _, owner = name.partition(".")
         is_state = owner in trained
         path = f"{state}.{paths[owner]}" if is_state else name
-        yield name, Weight(path, owner, values, dtype, is_state, compared=is_state)
+        yield name, StartingWeight(path, owner, values, dtype, is_state, compared=is_state)
 
 
 def _initialised_by_case(net: BuiltNet, path: str) -> bool:

@@ -13,7 +13,7 @@ from shardcase.engine.subjects.layers import BuiltNet, data, micro_batches
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
-from shardcase.evaluate.values import Array, Obstacle, widened
+from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.graph.nodes import Node
 from shardcase.program.model import Cell, Dynamic, Layer, Program, Shape, Tensor
 
@@ -47,7 +47,7 @@ class Step:
         for name, tensor in tensor_inputs(self.program).items():
             values = self.inputs[name]
             if values.ndim and len(values) % count:
-                raise Obstacle(f"`{name}` can't be cut into {count} equal micro-batches")
+                raise Unverified(f"`{name}` can't be cut into {count} equal micro-batches")
             parts = np.split(values, count) if values.ndim else [values] * count
             for turn, part in zip(turns, parts, strict=True):
                 turn[name] = part if tensor.shape else part.reshape(())

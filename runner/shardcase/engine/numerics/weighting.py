@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.engine.errors import Refused, Unreadable
+from shardcase.engine.errors import NoFinalGraph, Refused
 from shardcase.engine.numerics.batches import batch_parts
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.engine.numerics.step import Step, unsharded
-from shardcase.evaluate.values import Array, Obstacle
+from shardcase.evaluate.values import Array, Unverified
 from shardcase.program.model import (
     Cell,
     Layer,
@@ -58,11 +58,11 @@ class Weighted:
 
 
 def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weighted:
-    """Raises Obstacle."""
+    """Raises Unverified."""
     program = step.program
     weigher = _Weigher(program, members, _values(step, kernels))
     if not weigher.origins:
-        raise Obstacle(
+        raise Unverified(
             "they need an output of several floats, or a loss that an `op` or `fn` layer makes "
             "outside any cell"
         )
@@ -74,14 +74,14 @@ def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weig
     for attempt in attempts:
         try:
             others = [member(attempt, rank) for rank in range(program.device_num)]
-        except (Refused, Unreadable):
-            raise Obstacle("MindSpore does not compile the net with them") from None
+        except (Refused, NoFinalGraph):
+            raise Unverified("MindSpore does not compile the net with them") from None
         if all(
             plain.compiled.plan.strategies.items() <= other.compiled.plan.strategies.items()
             for plain, other in zip(members, others, strict=True)
         ):
             return Weighted(attempt, others, weigher.origins)
-    raise Obstacle("with them, MindSpore chooses other strategies")
+    raise Unverified("with them, MindSpore chooses other strategies")
 
 
 class _Weigher:

@@ -12,7 +12,7 @@ from typing import Any
 import mindspore as ms
 from mindspore.nn.utils import no_init_parameters
 
-from shardcase.engine.errors import Refused, Unreadable, refusals
+from shardcase.engine.errors import NoFinalGraph, Refused, refusals
 from shardcase.engine.plan.blame import blamed_layer, failed_operator, without_generated_code
 from shardcase.engine.plan.dump import has_dumps
 from shardcase.engine.plan.mindir import read_model
@@ -83,11 +83,11 @@ def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> C
 
 
 def final_graph(phase: str) -> Model:
-    """Raises Unreadable."""
+    """Raises NoFinalGraph."""
     try:
         exported = devices.executor()._graph_executor.get_func_graph_proto(phase, "mind_ir", False)
     except RuntimeError as error:
-        raise Unreadable(str(error).split("\n")[0]) from error
+        raise NoFinalGraph(str(error).split("\n")[0]) from error
     return read_model(exported)
 
 

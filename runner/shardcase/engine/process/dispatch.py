@@ -11,15 +11,15 @@ from pathlib import Path
 
 from shardcase.engine.errors import (
     BadDump,
+    NoFinalGraph,
     ProgramError,
     Refused,
-    Unreadable,
     code_folders,
     out_of_memory,
     owner_of,
 )
 from shardcase.protocol import encode
-from shardcase.protocol.answers import OUT_OF_MEMORY, Answer, Crash, Mistakes
+from shardcase.protocol.answers import OUT_OF_MEMORY, Answer, Crash, Invalid
 from shardcase.protocol.crash_owner import STACK_FILE
 from shardcase.protocol.jobs import Job, ProgramJob
 
@@ -64,14 +64,14 @@ def _answer(job: Job) -> Answer:
     except Refused as refused:
         return refused.refusal
     except ProgramError as error:
-        return Mistakes(error.remarks)
+        return Invalid(error.findings)
     except (Exception, SystemExit) as error:
         return _crash(error)
     return result
 
 
 def _crash(error: BaseException) -> Crash:
-    if isinstance(error, Unreadable):
+    if isinstance(error, NoFinalGraph):
         reason = f"compiled the case, but MindSpore can't export its final graph: {error}"
         return Crash(reason, owner="mindspore")
     if isinstance(error, BadDump):

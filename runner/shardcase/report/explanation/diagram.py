@@ -13,7 +13,7 @@ OUTPUT = "(output)"
 
 
 @dataclass
-class Node:
+class Box:
     id: str
     kind: str
     """`input`, `param`, `const`, `layer` or `output`."""
@@ -38,7 +38,7 @@ class Edge:
     """Each with its ranks and its cause."""
 
 
-def graph_of(placement: Placement) -> tuple[list[Node], list[Edge]]:
+def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
     """The copies of a repeated layer are one node, so an edge may lead back to an earlier one."""
     edges: dict[tuple[str, str], Edge] = {}
     flat = placement.flat
@@ -93,11 +93,11 @@ def _link(
     return links[0] if links else None
 
 
-def _nodes(placement: Placement) -> list[Node]:
-    nodes: dict[str, Node] = {}
+def _nodes(placement: Placement) -> list[Box]:
+    nodes: dict[str, Box] = {}
     stages: dict[str, set[int]] = defaultdict(set)
 
-    def add(node: Node) -> None:
+    def add(node: Box) -> None:
         first = nodes.setdefault(node.id, node)
         first.copies += 1
         if node.strategy and first.strategy != node.strategy:
@@ -105,15 +105,15 @@ def _nodes(placement: Placement) -> list[Node]:
 
     for path, tensor in placement.flat.tensors.items():
         shape = "" if tensor.shape is None else nested(tensor.shape)
-        add(Node(without_copies(path), tensor.kind, shape))
+        add(Box(without_copies(path), tensor.kind, shape))
     for path, layer in placement.flat.layers.items():
         placed = placement.operators.get(path)
         strategy = (placed and placed.strategy) or layer.written.strategy
         applied = nested(strategy) if strategy else ""
-        add(Node(without_copies(path), "layer", layer.written.target, applied))
+        add(Box(without_copies(path), "layer", layer.written.target, applied))
         if placement.net.stages > 1 and (stage := placement.stage_of(path)) is not None:
             stages[without_copies(path)].add(stage)
     for id, found in stages.items():
         nodes[id].stages = f"stage{'s' * (len(found) > 1)} {numbers(sorted(found))}"
-    add(Node(OUTPUT, "output"))
+    add(Box(OUTPUT, "output"))
     return list(nodes.values())

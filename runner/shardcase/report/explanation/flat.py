@@ -15,7 +15,7 @@ _Sources = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Use:
+class UsedValue:
     """A value that a layer takes."""
 
     name: str
@@ -27,10 +27,10 @@ class Use:
 @dataclass(frozen=True)
 class FlatLayer:
     written: NetLayer
-    args: tuple[tuple[Use, ...], ...]
+    args: tuple[tuple[UsedValue, ...], ...]
 
     @property
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> Iterator[UsedValue]:
         return (use for argument in self.args for use in argument)
 
 
@@ -88,12 +88,12 @@ def _open(
             else:
                 flat.layers[path] = FlatLayer(layer, tuple(args))
                 values[name] = [(path,)]
-            handed_on = [tuple(Use(name, each) for each in output) for output in values[name]]
+            handed_on = [tuple(UsedValue(name, each) for each in output) for output in values[name]]
             args[: len(handed_on)] = handed_on
     return [tuple(use.source for use in _uses(ref, values)) for ref in cell.outputs]
 
 
-def _uses(ref: str, values: dict[str, list[_Sources]]) -> list[Use]:
+def _uses(ref: str, values: dict[str, list[_Sources]]) -> list[UsedValue]:
     name, index = ref, None
     while name and name not in values:  # a name may hold dots itself
         name, _, last = name.rpartition(".")
@@ -101,7 +101,7 @@ def _uses(ref: str, values: dict[str, list[_Sources]]) -> list[Use]:
     outputs = values.get(name, [])
     if index is not None and len(outputs) > 1:  # one of a cell's outputs
         outputs, index = outputs[index : index + 1], None
-    return [Use(ref, source, index or 0) for source in _joined(outputs)]
+    return [UsedValue(ref, source, index or 0) for source in _joined(outputs)]
 
 
 def _joined(outputs: list[_Sources]) -> _Sources:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shardcase.program.model import Shape, Strategy
 from shardcase.protocol.plan import LayerPlan, Plan
-from shardcase.report.explanation.flat import FlatNet, Use, flatten
+from shardcase.report.explanation.flat import FlatNet, UsedValue, flatten
 from shardcase.report.explanation.grid import Devices
 from shardcase.report.net import Net
 
@@ -60,14 +60,14 @@ class Placement:
                 return inside[0] if len(inside) == 1 else owner
         return owner
 
-    def operands(self, path: str) -> list[Use | None]:
+    def operands(self, path: str) -> list[UsedValue | None]:
         """For each tensor that an operator takes, what it is in the case, where that is sure."""
         placed, layer = self.operators.get(path), self.flat.layers.get(path)
         wanted = len(placed.plan.inputs) if placed and placed.plan else None
         if layer is None:
             return [None] * (wanted or 0)
         tensors = self.flat.tensors
-        named: list[list[Use | None]] = [
+        named: list[list[UsedValue | None]] = [
             [
                 use
                 for use in uses

@@ -23,7 +23,7 @@ from shardcase.verdict.refusal.site import Site, find_site
 from shardcase.verdict.refusal.strategy_rules import refused_strategy, strategy_diagnoses
 from shardcase.verdict.refusal.suggestion import suggestion
 from shardcase.verdict.refusal.suspects import suspects
-from shardcase.verdict.refusal.trial_compiles import Trials
+from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.verdict.refusal.tuples import nested_outputs, tuple_diagnoses
 from shardcase.words import written
 
@@ -38,7 +38,7 @@ def explain_refusal(
     said = reasons(refusal)
     reason = " ".join(said)
     site = find_site(case, refusal, reason)
-    diagnosis = _diagnose(case, refusal, site, reason, Trials(case, refusal.rank, answer_to))
+    diagnosis = _diagnose(case, refusal, site, reason, TrialCompiles(case, refusal.rank, answer_to))
     on_rank = f" (rank {refusal.rank})" if refusal.rank != min(case.ranks, default=0) else ""
     own_code = re.findall(r"^at (.*\.py:\d+)$", refusal.exception, re.MULTILINE)
     if site and diagnosis.keys[: len(site.keys)] != site.keys:
@@ -49,7 +49,7 @@ def explain_refusal(
 
 
 def _diagnose(
-    case: Case, refusal: Refusal, site: Site | None, reason: str, trials: Trials
+    case: Case, refusal: Refusal, site: Site | None, reason: str, trials: TrialCompiles
 ) -> Diagnosis:
     text = f"{reason}\n{refusal.exception}"
     stated = (*pipeline_diagnoses(case, site, text), *setting_diagnoses(case, text))
@@ -77,7 +77,7 @@ def _is_about_strategy(refusal: Refusal, site: Site) -> bool:
     return site.layer.kind != "op" or own is None or site.op in (own.op, site.layer.target)
 
 
-def _is_about_operands(case: Case, refusal: Refusal, trials: Trials) -> bool:
+def _is_about_operands(case: Case, refusal: Refusal, trials: TrialCompiles) -> bool:
     """Shapes and types are checked again after sharding, and then the layer is not to blame."""
     sharding_began = any(plan.outputs for plan in refusal.layers.values())
     if sharding_began or re.search(r"frontend/parallel/|pipeline_split", refusal.exception):
@@ -87,7 +87,7 @@ def _is_about_operands(case: Case, refusal: Refusal, trials: Trials) -> bool:
     return not trials.compiles(on_one_device(case.program))  # no other layer's plan could tell
 
 
-def _strategy_diagnosis(site: Site, reason: str, trials: Trials) -> Diagnosis:
+def _strategy_diagnosis(site: Site, reason: str, trials: TrialCompiles) -> Diagnosis:
     found = _first_that_stands(strategy_diagnoses(site, reason, trials), site, trials)
     if found is None:
         found = refused_strategy(site)
@@ -110,7 +110,7 @@ def _origin(site: Site) -> str:
 
 
 def _first_that_stands(
-    diagnoses: Iterable[Diagnosis], site: Site | None, trials: Trials
+    diagnoses: Iterable[Diagnosis], site: Site | None, trials: TrialCompiles
 ) -> Diagnosis | None:
     """With the fix that a trial has shown to work, if there is one."""
     for diagnosis in diagnoses:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shardcase.case.case import Keys
+from shardcase.problem import Keys
 from shardcase.program.model import Program, Strategy
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from shardcase.case.case import Keys
+from shardcase.problem import Keys
 from shardcase.verdict.refusal.diagnosis import Diagnosis
 from shardcase.verdict.refusal.site import Site
 from shardcase.words import listed

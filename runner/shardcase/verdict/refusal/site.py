@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.case.case import Case, Keys
+from shardcase.case.case import Case
+from shardcase.problem import Keys
 from shardcase.program.model import Layer, ListOf, Operation, Program, Ref, Strategy, Value
 from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Refusal

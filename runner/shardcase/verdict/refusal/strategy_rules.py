@@ -9,7 +9,7 @@ from itertools import combinations
 from shardcase.program.model import Strategy
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
 from shardcase.verdict.refusal.site import Entry, Site
-from shardcase.verdict.refusal.trial_compiles import Trials
+from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.words import counted, listed, written
 
 Rule = Callable[[Site, re.Match[str]], Iterator[Diagnosis]]
@@ -20,7 +20,7 @@ _CANNOT_SPLIT = re.compile(
 )
 
 
-def strategy_diagnoses(site: Site, reason: str, trials: Trials) -> Iterator[Diagnosis]:
+def strategy_diagnoses(site: Site, reason: str, trials: TrialCompiles) -> Iterator[Diagnosis]:
     """The likeliest first. If none stands, all we know is that the layer was refused."""
     for pattern, rule in _RULES.items():
         if match := re.search(pattern, reason):
@@ -133,7 +133,7 @@ def _disagreements(site: Site, guess: bool) -> Iterator[Diagnosis]:
             yield Diagnosis(message, site.strategy_keys(*second), "", candidates, guess)
 
 
-def _unsplittable(site: Site, reason: str, trials: Trials) -> Iterator[Diagnosis]:
+def _unsplittable(site: Site, reason: str, trials: TrialCompiles) -> Iterator[Diagnosis]:
     """MindSpore says that something can't be split, but seldom which dimension."""
     hinted = _hinted_dimension(site, reason)
     entries = sorted(_split_entries(site), key=lambda entry: entry[1] != hinted)
@@ -147,7 +147,7 @@ def _unsplittable(site: Site, reason: str, trials: Trials) -> Iterator[Diagnosis
 
 
 def _splits_that_hinder(
-    site: Site, trials: Trials, entries: list[Entry], rule: str
+    site: Site, trials: TrialCompiles, entries: list[Entry], rule: str
 ) -> Iterator[Diagnosis]:
     """Finds the splits without which the case compiles, and whether one is refused by itself.
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from shardcase.program.model import Strategy
 from shardcase.verdict.refusal.site import Site
-from shardcase.verdict.refusal.trial_compiles import Trials
+from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.words import listed, written
 
 _MOST = 3
 
 
-def suggestion(site: Site, candidates: Iterable[Strategy], trials: Trials) -> str:
+def suggestion(site: Site, candidates: Iterable[Strategy], trials: TrialCompiles) -> str:
     """Empty if no candidate compiles."""
     found: list[Strategy] = []
     for strategy in dict.fromkeys(candidates):

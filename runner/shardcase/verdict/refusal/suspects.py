@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from shardcase.case.case import Case, Keys
+from shardcase.case.case import Case
+from shardcase.problem import Keys
 from shardcase.program.edits import (
     one_then_all,
     with_cells,

@@ -12,7 +12,7 @@ _TRIALS, _TRIALS_WHEN_LARGE = 8, 2
 _LARGE = 200  # layers
 
 
-class Trials:
+class TrialCompiles:
     """Compiles each program once, and only a bounded number of programs."""
 
     def __init__(self, case: Case, rank: int, answer_to: Callable[[Job], Answer] | None) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shardcase.case.case import Case, Keys
+from shardcase.case.case import Case
+from shardcase.problem import Keys
 from shardcase.program.edits import one_then_all, with_first_outputs
 from shardcase.program.model import Layer, ListOf, Ref, refs
 from shardcase.program.paths import cell_of, layers_by_path

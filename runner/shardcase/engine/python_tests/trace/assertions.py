@@ -26,7 +26,7 @@ _LIBRARIES = (
 )
 
 
-class Watcher:
+class AssertionWatcher:
     def __init__(self, test_file: str) -> None:
         self._test_file = test_file
         self._found: dict[tuple[Any, ...], Assertion] = {}

@@ -15,9 +15,9 @@ from mindspore import nn, ops
 from shardcase.engine.python_tests.trace.literals import dtype_name
 from shardcase.engine.python_tests.trace.traced_nodes import (
     Known,
-    Node,
     Symbol,
-    TensorType,
+    TracedNode,
+    TracedType,
     Type,
     Unknown,
     UntraceableError,
@@ -36,8 +36,8 @@ def type_of(symbol: Symbol) -> Type:
         _Probe(symbol.node).run()
     found = symbol.node.type
     for position in symbol.index:
-        if isinstance(found, TensorType):
-            found = TensorType(found.shape[1:], found.dtype)
+        if isinstance(found, TracedType):
+            found = TracedType(found.shape[1:], found.dtype)
         elif isinstance(found, tuple):
             found = found[position]
     if found is None:
@@ -47,14 +47,14 @@ def type_of(symbol: Symbol) -> Type:
 
 def type_of_value(value: Any) -> Type:
     if isinstance(value, ms.Tensor):
-        return TensorType(tuple(-1 if size is None else size for size in value.shape), value.dtype)
+        return TracedType(tuple(-1 if size is None else size for size in value.shape), value.dtype)
     return tuple(map(type_of_value, value)) if isinstance(value, tuple | list) else Known(value)
 
 
 class _Spy(ops.PrimitiveWithInfer):
     """Notes what the compiler knows of its operand. Its result is constant, so no graph is left."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: TracedNode) -> None:
         super().__init__(f"Spy{next(_numbers)}")
         self.note: Callable[[Type], None] = lambda found: setattr(node, "type", found)
 
@@ -68,7 +68,7 @@ def _type(shape: Any, dtype: Any, value: Any) -> Type:
         values = value if isinstance(value, tuple | list) else [None] * len(dtype)
         return tuple(map(_type, shape, dtype, values))
     if isinstance(dtype, type(ms.dtype.tensor_type)):
-        return TensorType(tuple(shape), dtype.element_type())
+        return TracedType(tuple(shape), dtype.element_type())
     if isinstance(dtype, type(ms.dtype.type_none)):
         return Known(None)
     plain = isinstance(value, bool | int | float | str | ms.dtype.Type)
@@ -78,12 +78,12 @@ def _type(shape: Any, dtype: Any, value: Any) -> Type:
 class _Probe:
     """A Cell that computes a node and all before it whose type is not known yet."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: TracedNode) -> None:
         self._globals: dict[str, Any] = {"Cell": nn.Cell}
         self._inputs: dict[str, Any] = {}
         self._lines: list[str] = []
         self._spies: list[str] = []
-        self._names: dict[Node, str] = {}
+        self._names: dict[TracedNode, str] = {}
         for needed in _needed(node):
             self._compute(needed)
 
@@ -108,14 +108,14 @@ class _Probe:
             except Exception as error:  # the types up to the fault have been noted
                 print(f"shardcase: the probe ended with {error}")
 
-    def _compute(self, node: Node) -> None:
+    def _compute(self, node: TracedNode) -> None:
         operands = [self._text(operand, node) for operand in node.operands]
         name = self._names[node] = f"v{node.key}"
         self._lines.append(f"{name} = {node.form.format(*operands)}")
         self._lines.append(f"s{node.key} = {self._global(_Spy(node))}({name})")
         self._spies.append(f"s{node.key}")
 
-    def _text(self, value: Any, user: Node) -> str:
+    def _text(self, value: Any, user: TracedNode) -> str:
         if isinstance(value, Symbol):
             text = self._name(value.node) + "".join(f"[{position}]" for position in value.index)
             return self._cast_on_entry(text, value.node, user)
@@ -126,7 +126,7 @@ class _Probe:
             return f"slice{self._text((value.start, value.stop, value.step), user)}"
         return self._global(value)
 
-    def _cast_on_entry(self, text: str, source: Node, user: Node) -> str:
+    def _cast_on_entry(self, text: str, source: TracedNode, user: TracedNode) -> str:
         """A Cell under `to_float` casts its arguments and its parameters."""
         floats = [s.settings["to_float"] for s in user.scope.lineage() if "to_float" in s.settings]
         if not floats or source.role == "const":
@@ -136,10 +136,10 @@ class _Probe:
         cast = self._global(ops.functional.mixed_precision_cast)
         return f"{cast}({self._global(getattr(ms, floats[-1]))}, {text})"
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: TracedNode) -> str:
         if node not in self._names:
             held = node.role in ("param", "const") and type_of_value(node.original) == node.type
-            if isinstance(node.type, TensorType) and not held:
+            if isinstance(node.type, TracedType) and not held:
                 self._names[node] = f"v{node.key}"
                 self._inputs[f"v{node.key}"] = _placeholder(node.type)
             else:
@@ -152,25 +152,25 @@ class _Probe:
         return name
 
 
-def _needed(node: Node) -> list[Node]:
+def _needed(node: TracedNode) -> list[TracedNode]:
     """A layer whose result is a tensor of known type is not computed again."""
     found, waiting = {node}, [node]
     while waiting:
         for symbol in symbols(waiting.pop().operands):
             source = symbol.node
-            settled = isinstance(source.type, TensorType) and _depends_on_data(source)
+            settled = isinstance(source.type, TracedType) and _depends_on_data(source)
             if source.role == "layer" and not settled and source not in found:
                 found.add(source)
                 waiting.append(source)
     return sorted(found, key=lambda item: int(item.key))
 
 
-def _depends_on_data(node: Node) -> bool:
+def _depends_on_data(node: TracedNode) -> bool:
     """Otherwise the compiler knows its elements, and later shapes may follow from them."""
     return any(symbol.node.role != "const" for symbol in symbols(node.operands))
 
 
-def _placeholder(tensor: TensorType) -> Any:
+def _placeholder(tensor: TracedType) -> Any:
     if tensor.shape == (-2,):
         return ms.Tensor(shape=None, dtype=tensor.dtype)
     shape = tuple(Dynamic() if size < 0 else size for size in tensor.shape)

@@ -12,10 +12,10 @@ from shardcase.engine.python_tests.trace import literals, traced_layers
 from shardcase.engine.python_tests.trace.captured import whole_shape
 from shardcase.engine.python_tests.trace.inference import type_of_value
 from shardcase.engine.python_tests.trace.traced_nodes import (
-    Node,
-    Scope,
+    CellCall,
     Symbol,
-    TensorType,
+    TracedNode,
+    TracedType,
 )
 from shardcase.program.model import Layer, Parameter, Value
 
@@ -26,9 +26,9 @@ class ReopenError(Exception):
 
 class Recorder:
     def __init__(self, opened: set[int]) -> None:
-        self.nodes: list[Node] = []
-        self.root = self.scope = Scope()
-        self.scopes: list[Scope] = []
+        self.nodes: list[TracedNode] = []
+        self.root = self.scope = CellCall()
+        self.scopes: list[CellCall] = []
         self._opened = opened
         self._held: dict[int, Symbol] = {}
         self._names: dict[int, tuple[Any, str]] = {}
@@ -48,7 +48,9 @@ class Recorder:
         return self._held[id(value)]
 
     def add(self, role: Any, name: str, written: Any, **fields: Any) -> Symbol:
-        self.nodes.append(Node(str(len(self.nodes)), role, name, written, self.scope, **fields))
+        self.nodes.append(
+            TracedNode(str(len(self.nodes)), role, name, written, self.scope, **fields)
+        )
         return Symbol(self.nodes[-1])
 
     def forget_since(self, count: int) -> None:
@@ -69,7 +71,7 @@ class Recorder:
         self._names.setdefault(id(value), (value, name))
 
     @contextmanager
-    def _inside(self, scope: Scope) -> Iterator[None]:
+    def _inside(self, scope: CellCall) -> Iterator[None]:
         self.scopes.append(scope)
         outer, self.scope = self.scope, scope
         try:
@@ -97,7 +99,7 @@ class Recorder:
             parallel_optimizer=tensor.parallel_optimizer,
             comm_fusion=None if tensor.comm_fusion == 1 else tensor.comm_fusion,
         )
-        known["type"] = TensorType(whole_shape(tensor), tensor.dtype)
+        known["type"] = TracedType(whole_shape(tensor), tensor.dtype)
         return self.add("param", self._name_of(tensor, tensor.name), written, **known)
 
     def _name_of(self, value: Any, default: str) -> str:

@@ -19,7 +19,7 @@ from shardcase.engine.errors import out_of_memory
 from shardcase.engine.python_tests import harness
 from shardcase.engine.python_tests.isolation import Fork, Isolation, LostError
 from shardcase.engine.python_tests.trace import captured, traced_step
-from shardcase.engine.python_tests.trace.assertions import Watcher
+from shardcase.engine.python_tests.trace.assertions import AssertionWatcher
 from shardcase.engine.python_tests.trace.fingerprint import fingerprint
 from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
 from shardcase.engine.virtual import devices
@@ -55,14 +55,14 @@ class _Catcher:
         self._job = job
         self._compiles: list[CaughtCompile] = []
         self._calls: set[tuple[Any, ...]] = set()
-        self._watcher: Watcher | None = None
+        self._watcher: AssertionWatcher | None = None
         executors = harness.executor_module()
         executors._CellGraphExecutor.compile = self._catching(executors._CellGraphExecutor.compile)
         executors._JitExecutor.compile = self._noting(executors._JitExecutor.compile)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
-        self._compiles, self._watcher = [], Watcher(self._job.file)
+        self._compiles, self._watcher = [], AssertionWatcher(self._job.file)
         self._calls.clear()
         return (yield)
 

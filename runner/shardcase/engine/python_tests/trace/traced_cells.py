@@ -15,9 +15,9 @@ from typing import Any
 
 from shardcase.engine.python_tests.trace.traced_layers import parameter_plan, snake_case
 from shardcase.engine.python_tests.trace.traced_nodes import (
-    Node,
-    Scope,
+    CellCall,
     Symbol,
+    TracedNode,
     UntraceableError,
     symbols,
 )
@@ -42,11 +42,11 @@ _OPERATION_NAMES = {
 class _Block:
     """A cell call that stays, or the main cell."""
 
-    scope: Scope
+    scope: CellCall
     parent: _Block | None
     inputs: dict[Symbol, str] = field(default_factory=dict)
-    held: list[Node] = field(default_factory=list)
-    steps: list[Node | _Block] = field(default_factory=list)
+    held: list[TracedNode] = field(default_factory=list)
+    steps: list[TracedNode | _Block] = field(default_factory=list)
     outputs: list[Symbol] = field(default_factory=list)
     names: dict[Any, str] = field(default_factory=dict)
 
@@ -57,9 +57,9 @@ class _Block:
 class Outline:
     def __init__(
         self,
-        nodes: list[Node],
-        root: Scope,
-        scopes: list[Scope],
+        nodes: list[TracedNode],
+        root: CellCall,
+        scopes: list[CellCall],
         outputs: list[Symbol],
         parameter_order: list[int],
     ) -> None:
@@ -81,10 +81,12 @@ class Outline:
         self.main = self._cell(main, "")
         self.inputs: dict[str, Any] = {main.names[s]: s.node.written for s in main.inputs}
 
-    def _block_of(self, scope: Scope) -> _Block:
+    def _block_of(self, scope: CellCall) -> _Block:
         return next(self._blocks[s] for s in reversed(scope.lineage()) if s in self._blocks)
 
-    def _parts_of_expressions(self, layers: list[Node], outputs: list[Symbol]) -> set[Node]:
+    def _parts_of_expressions(
+        self, layers: list[TracedNode], outputs: list[Symbol]
+    ) -> set[TracedNode]:
         """`x * y + 1` is one layer."""
         uses = Counter(s.node for node in layers for s in symbols(node.operands))
         uses.update(symbol.node for symbol in outputs)
@@ -99,7 +101,7 @@ class Outline:
             and part.scope is node.scope
         }
 
-    def _place_layer(self, node: Node) -> None:
+    def _place_layer(self, node: TracedNode) -> None:
         block = self._homes[node] = self._block_of(node.scope)
         if node not in self._merged:
             block.steps.append(node)
@@ -108,10 +110,10 @@ class Outline:
                 inner.parent.steps.append(inner)
 
     def _place_parameters(
-        self, nodes: list[Node], layers: list[Node], main: _Block, order: list[int]
+        self, nodes: list[TracedNode], layers: list[TracedNode], main: _Block, order: list[int]
     ) -> None:
         """Each lives in the innermost cell that holds all its uses."""
-        users: dict[Node, list[_Block]] = {node: [] for node in nodes if node.role == "param"}
+        users: dict[TracedNode, list[_Block]] = {node: [] for node in nodes if node.role == "param"}
         for user, used in self._uses(layers, main):
             if used.node in users:
                 users[used.node].append(user)
@@ -122,14 +124,14 @@ class Outline:
             self._homes[node] = shared[-1]
             shared[-1].held.append(node)
 
-    def _owner(self, parameter: Node, main: _Block) -> _Block:
+    def _owner(self, parameter: TracedNode, main: _Block) -> _Block:
         for scope, block in reversed(self._blocks.items()):
             owned = scope.cell.get_parameters() if scope.cell is not None else ()
             if any(item is parameter.original for item in owned):
                 return block
         return main
 
-    def _uses(self, layers: list[Node], main: _Block) -> Iterable[tuple[_Block, Symbol]]:
+    def _uses(self, layers: list[TracedNode], main: _Block) -> Iterable[tuple[_Block, Symbol]]:
         for block in self._blocks.values():
             if block.parent and _is_unit(block.scope):
                 yield from ((block.parent, symbol) for symbol in self._arguments(block))
@@ -140,7 +142,7 @@ class Outline:
     def _arguments(self, block: _Block) -> list[Symbol]:
         return [s for s in block.scope.args if s.node.role != "layer" or s.node in self._homes]
 
-    def _connect(self, layers: list[Node], main: _Block) -> None:
+    def _connect(self, layers: list[TracedNode], main: _Block) -> None:
         """Give each cell its inputs and outputs, in the order of the original's where it can."""
         for block in self._blocks.values():
             scope = block.scope
@@ -215,7 +217,7 @@ class Outline:
             lazy_inline=block.scope.lazy_inline,
         )
 
-    def _layer(self, step: Node | _Block, block: _Block, path: str) -> Layer:
+    def _layer(self, step: TracedNode | _Block, block: _Block, path: str) -> Layer:
         if isinstance(step, _Block):
             key = self._key(self._cell(step, f"{path}."), step.scope)
             args = tuple(self._ref(symbol, block) for symbol in step.inputs)
@@ -246,7 +248,7 @@ class Outline:
             if parameter.name in self.paths
         }
 
-    def _key(self, cell: Cell, scope: Scope) -> str:
+    def _key(self, cell: Cell, scope: CellCall) -> str:
         """Equal cells are written once."""
         text = encode(cell)
         if text not in self._keys:
@@ -256,7 +258,7 @@ class Outline:
         return self._keys[text]
 
 
-def _live(nodes: list[Node], outputs: list[Symbol]) -> list[Node]:
+def _live(nodes: list[TracedNode], outputs: list[Symbol]) -> list[TracedNode]:
     """The layers that the compiler does not drop as it parses."""
     live = {symbol.node for symbol in outputs}
     for node in reversed(nodes):
@@ -266,7 +268,9 @@ def _live(nodes: list[Node], outputs: list[Symbol]) -> list[Node]:
     return [node for node in nodes if node in live and node.role == "layer"]
 
 
-def _blocks(main: _Block, scopes: list[Scope], layers: list[Node]) -> dict[Scope, _Block]:
+def _blocks(
+    main: _Block, scopes: list[CellCall], layers: list[TracedNode]
+) -> dict[CellCall, _Block]:
     sizes = Counter(scope for node in layers for scope in node.scope.lineage())
     direct = Counter(node.scope for node in layers)
     large = [s for s in scopes if sizes[s] >= _FEWEST_LAYERS_OF_A_CELL and direct[s]]
@@ -283,16 +287,16 @@ def _blocks(main: _Block, scopes: list[Scope], layers: list[Node]) -> dict[Scope
     return blocks
 
 
-def _is_unit(scope: Scope) -> bool:
+def _is_unit(scope: CellCall) -> bool:
     return bool(scope.settings) or scope.lazy_inline
 
 
-def _written(node: Node) -> Layer:
+def _written(node: TracedNode) -> Layer:
     assert isinstance(node.written, Layer)
     return node.written
 
 
-def _is_expression(node: Node) -> bool:
+def _is_expression(node: TracedNode) -> bool:
     return isinstance(node.written, Layer) and node.written.kind == "expr"
 
 
@@ -331,11 +335,11 @@ def _names(block: _Block) -> dict[Any, str]:
     return names
 
 
-def _maker(item: Node | _Block) -> Scope:
-    return item.scope if isinstance(item, Node) else item.scope.parent or item.scope
+def _maker(item: TracedNode | _Block) -> CellCall:
+    return item.scope if isinstance(item, TracedNode) else item.scope.parent or item.scope
 
 
-def _wanted_name(item: Node | _Block, inputs: set[str]) -> str:
+def _wanted_name(item: TracedNode | _Block, inputs: set[str]) -> str:
     if isinstance(item, _Block):
         return item.scope.name
     if _is_expression(item) and (not item.name or item.name in inputs):

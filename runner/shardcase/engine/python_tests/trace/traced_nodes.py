@@ -14,7 +14,7 @@ class UntraceableError(Exception):
 
 
 @dataclass(frozen=True)
-class TensorType:
+class TracedType:
     shape: tuple[int, ...]
     """-1 is a dynamic dimension."""
     dtype: Any
@@ -31,16 +31,16 @@ class Unknown:
     """A value that is no tensor, and is known only when running, such as a dynamic dimension."""
 
 
-Type = TensorType | Known | Unknown | tuple["Type", ...]
+Type = TracedType | Known | Unknown | tuple["Type", ...]
 
 
 @dataclass(eq=False)
-class Scope:
+class CellCall:
     """One call of a Cell."""
 
     cell: Any = None
     name: str = ""
-    parent: Scope | None = None
+    parent: CellCall | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     """The fields of a `cell` layer that this Cell needs, such as `stage`."""
     lazy_inline: bool = False
@@ -48,20 +48,20 @@ class Scope:
     arg_names: list[str] = field(default_factory=list)
     results: list[Symbol] = field(default_factory=list)
 
-    def lineage(self) -> list[Scope]:
+    def lineage(self) -> list[CellCall]:
         """From the root down to this one."""
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
 @dataclass(eq=False)
-class Node:
+class TracedNode:
     key: str
     role: Literal["input", "param", "const", "layer"]
     name: str
     """Empty for a part of an expression that the user gave no name."""
     written: Layer | Tensor | Plain | Parameter
     """In a layer, Refs hold the keys of nodes."""
-    scope: Scope
+    scope: CellCall
     original: Any = None
     """The user's object: the tensor, the parameter, the primitive or the Cell."""
     form: str = ""
@@ -76,7 +76,7 @@ class Node:
 class Symbol:
     """Stands for the value of a node, or for an item of it."""
 
-    node: Node
+    node: TracedNode
     index: tuple[int, ...] = ()
 
     @property

@@ -18,7 +18,7 @@ from shardcase.engine.python_tests.trace.traced_cells import Outline
 from shardcase.engine.python_tests.trace.traced_layers import snake_case
 from shardcase.engine.python_tests.trace.traced_nodes import (
     Symbol,
-    TensorType,
+    TracedType,
     UntraceableError,
     leaves,
     symbols,
@@ -170,7 +170,7 @@ class _StepTracer(Tracer):
         if isinstance(arg, Tensor):
             shape = tuple(-1 if isinstance(size, Dynamic) else size for size in arg.shape)
             dtype = getattr(ms, "bool_" if arg.dtype == "bool" else arg.dtype)
-            self._inputs.append(self.add("input", "", arg, type=TensorType(shape, dtype)))
+            self._inputs.append(self.add("input", "", arg, type=TracedType(shape, dtype)))
             return self._inputs[-1]
         if isinstance(arg, ms.Layout):  # the compiler folds it away
             return arg
@@ -275,9 +275,9 @@ def _times(size: int | Dynamic, parts: int) -> int | Dynamic:
 
 
 def _micro_batch(whole: Any, count: int) -> Any:
-    if not isinstance(whole, TensorType) or not whole.shape or whole.shape[0] < 0:
+    if not isinstance(whole, TracedType) or not whole.shape or whole.shape[0] < 0:
         return whole
-    return TensorType((whole.shape[0] // count, *whole.shape[1:]), whole.dtype)
+    return TracedType((whole.shape[0] // count, *whole.shape[1:]), whole.dtype)
 
 
 def _number(value: Any) -> Any:

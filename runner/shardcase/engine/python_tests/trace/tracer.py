@@ -17,10 +17,10 @@ from shardcase.engine.python_tests.trace.hooks import closure, hooked
 from shardcase.engine.python_tests.trace.inference import type_of, type_of_value
 from shardcase.engine.python_tests.trace.recorder import Recorder, ReopenError
 from shardcase.engine.python_tests.trace.traced_nodes import (
+    CellCall,
     Known,
-    Scope,
     Symbol,
-    TensorType,
+    TracedType,
     Type,
     UntraceableError,
     leaves,
@@ -52,7 +52,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "invert": operator.invert,
 }
 # The compiler folds these, and a number reads better than the layers that compute it.
-_FOLDED: dict[str, Callable[[TensorType], Any]] = {
+_FOLDED: dict[str, Callable[[TracedType], Any]] = {
     "Shape": lambda tensor: tensor.shape if min(tensor.shape, default=0) >= 0 else None,
     "DType": lambda tensor: tensor.dtype,
     "Rank": lambda tensor: len(tensor.shape),
@@ -168,7 +168,7 @@ class Tracer(Recorder):
         if count and symbol.node.type is None and not is_shape:
             return tuple(map(symbol.item, range(count)))
         found = type_of(symbol)
-        if isinstance(found, TensorType):
+        if isinstance(found, TracedType):
             return tuple(self.index(symbol, row) for row in range(found.shape[0]))
         return self._opened_tuple(symbol)
 
@@ -186,10 +186,10 @@ class Tracer(Recorder):
                 settings.pop("to_float", None)
             return self._layer(replace(layer, **settings), name, cell, args, {})
         lazy = getattr(cell, "cell_init_args", "").startswith("lazy_inline_")
-        scope = Scope(cell, name, self.scope, settings, lazy)
+        scope = CellCall(cell, name, self.scope, settings, lazy)
         return self.call_in(scope, cell.construct, args, kwargs)
 
-    def call_in(self, scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def call_in(self, scope: CellCall, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         for name, value in named_arguments(function, args, kwargs):
             for leaf in filter(_is_traced, leaves(value)):
                 scope.args.append(self.symbolic(leaf))
@@ -235,7 +235,7 @@ class Tracer(Recorder):
             args = bound.args
         if primitive.name in _FOLDED and _is_traced(args[0]):
             found = self._type_if_known(args[0])
-            value = _FOLDED[primitive.name](found) if isinstance(found, TensorType) else None
+            value = _FOLDED[primitive.name](found) if isinstance(found, TracedType) else None
             if value is not None:
                 return value
         layer = traced_layers.operator_layer(primitive)
@@ -264,7 +264,7 @@ class Tracer(Recorder):
         inner = closure(function)["fn"]
         cell = inner if isinstance(inner, nn.Cell) else None
         name = self._name_of(function, getattr(inner, "__name__", type(inner).__name__))
-        scope = Scope(cell, name, self.scope, traced_layers.shard_settings(function))
+        scope = CellCall(cell, name, self.scope, traced_layers.shard_settings(function))
         # Each argument has its own entry in the strategy, so one that is passed twice stays two.
         args = list(self.symbolic(args))
         for position, arg in enumerate(args):
@@ -308,7 +308,7 @@ class Tracer(Recorder):
         if function is isinstance:
             found = self._opened_tuple(args[0])
             if isinstance(found, Symbol):
-                kind = ms.Tensor if isinstance(type_of(found), TensorType) else int
+                kind = ms.Tensor if isinstance(type_of(found), TracedType) else int
                 return issubclass(ms.Parameter if found.node.role == "param" else kind, args[1])
             return isinstance(found, args[1])
         if function is len:

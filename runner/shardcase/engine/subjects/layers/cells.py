@@ -12,10 +12,11 @@ from typing import Any
 import mindspore as ms
 from mindspore.common.initializer import initializer
 
-from shardcase.engine.errors import ProgramError, did_you_mean, refusals
+from shardcase.engine.errors import ProgramError, refusals
 from shardcase.engine.subjects.layers import catalog, data, primitives
 from shardcase.engine.subjects.layers.generated import FIRST_LINE, Body, indexed
 from shardcase.engine.virtual.patches.callers import parse_functions_for_each_caller
+from shardcase.problem import Finding
 from shardcase.program.model import (
     Cell,
     Layer,
@@ -28,7 +29,7 @@ from shardcase.program.model import (
     Value,
     refs,
 )
-from shardcase.protocol.answers import Remark
+from shardcase.words import did_you_mean
 
 OPERATOR = "op"
 """The instance name of the primitive of an `op` layer."""
@@ -42,7 +43,7 @@ class BuiltLayer:
 
 
 @dataclass(frozen=True)
-class Source:
+class GeneratedFile:
     """The generated file of a cell."""
 
     file: str
@@ -62,7 +63,7 @@ class Parts:
     """A later use of a shared cell, to the first."""
     inlined_lazily: dict[str, str] = field(default_factory=dict)
     """The layers that use a `lazy_inline` cell, to its key. One graph serves all of a key."""
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, GeneratedFile] = field(default_factory=dict)
     """By the path of a cell; "" is the main one."""
 
 
@@ -139,7 +140,7 @@ class Builder:
         if not path and self._gathers_outputs:
             result = f"unpacked({result})"
         instance = body.cell("Net", result)
-        self.parts.sources[path] = Source(inspect.getfile(type(instance)), lines)
+        self.parts.sources[path] = GeneratedFile(inspect.getfile(type(instance)), lines)
         return instance, max((names[ref.name].stage for ref in cell.outputs), default=0)
 
     def _copy(self, layer: Layer, name: str, copy: int) -> Layer:
@@ -242,7 +243,7 @@ class Builder:
         for name in plan.keys() - inside.keys():
             message = f"the cell has no trainable parameter `{name}`"
             fix = did_you_mean(name, inside)
-            raise ProgramError(Remark(message, path, ("parameter_plan", name), fix))
+            raise ProgramError(Finding(message, path, ("parameter_plan", name), fix))
         return {inside[name]: splits for name, splits in plan.items()}
 
     def _has_stages(self, key: str) -> bool:

@@ -8,9 +8,10 @@ import mindspore as ms
 import numpy as np
 from numpy.typing import NDArray
 
-from shardcase.engine.errors import ProgramError, did_you_mean
+from shardcase.engine.errors import ProgramError
+from shardcase.problem import Finding
 from shardcase.program.model import DType, Dynamic, ListOf, Random, Shape, Tensor, Value
-from shardcase.protocol.answers import Remark
+from shardcase.words import did_you_mean
 
 Role = Literal["input", "parameter"]
 
@@ -19,7 +20,7 @@ def dtype(name: str) -> Any:
     found = getattr(ms.dtype, "bool_" if name == "bool" else name, None)
     if not isinstance(found, ms.dtype.Type):
         fix = did_you_mean(name, dir(ms.dtype))
-        raise ProgramError(Remark(f"MindSpore {ms.__version__} has no type `{name}`", fix=fix))
+        raise ProgramError(Finding(f"MindSpore {ms.__version__} has no type `{name}`", fix=fix))
     return found
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import mindspore as ms
 
-from shardcase.engine.errors import ProgramError, did_you_mean, out_of_memory
+from shardcase.engine.errors import ProgramError, out_of_memory
 from shardcase.engine.subjects.layers import catalog, safety
 from shardcase.engine.subjects.layers.rank_setup import search_setters
-from shardcase.engine.subjects.layers.safety import Keys
+from shardcase.problem import Finding, Keys
 from shardcase.program.model import Layer, Program
-from shardcase.protocol.answers import Remark
+from shardcase.words import did_you_mean
 
 
 def check_names(program: Program) -> None:
@@ -42,7 +42,7 @@ def check_names(program: Program) -> None:
         raise ProgramError(*dict.fromkeys(mistakes))
 
 
-def stand_ins(program: Program) -> tuple[Remark, ...]:
+def stand_ins(program: Program) -> tuple[Finding, ...]:
     """A warning for each old name, which says what stood in."""
     warnings = []
     for keys, layer in _written_layers(program):
@@ -50,7 +50,7 @@ def stand_ins(program: Program) -> tuple[Remark, ...]:
             mask = ", with the mask `x > 0` as second output" if layer.target == "ReLUV2" else ""
             message = f"`{layer.target}` is an old name; `{new}` stood in{mask}"
             fix = f"write `{new}`" + (", which has one output" if mask else "")
-            warnings.append(Remark(message, keys=(*keys, "op"), fix=fix))
+            warnings.append(Finding(message, keys=(*keys, "op"), fix=fix))
     return tuple(dict.fromkeys(warnings))
 
 
@@ -62,7 +62,7 @@ def _written_layers(program: Program) -> Iterator[tuple[Keys, Layer]]:
             yield ("cells", cell.name or key, "layers", name), layer
 
 
-def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Remark]:
+def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Finding]:
     here = (*keys, layer.kind)
     if layer.kind in ("expr", "cell"):
         return
@@ -81,10 +81,10 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
             fix = "write `module:Class`; modules are looked for in " + ", ".join(
                 program.import_paths
             )
-            yield Remark(f"can't import `{layer.target}`: {cause}", keys=here, fix=fix)
+            yield Finding(f"can't import `{layer.target}`: {cause}", keys=here, fix=fix)
             return
         if not callable(found):
-            yield Remark(f"`{layer.target}` is no Cell class", keys=here)
+            yield Finding(f"`{layer.target}` is no Cell class", keys=here)
         else:
             yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
         return
@@ -100,64 +100,64 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Rema
         yield from _attribute_mistakes(found, layer, keys)
 
 
-def _attribute_mistakes(factory: Any, layer: Layer, keys: Keys) -> Iterator[Remark]:
+def _attribute_mistakes(factory: Any, layer: Layer, keys: Keys) -> Iterator[Finding]:
     if factory is not catalog.operator("Reshard"):
         yield from _call_mistakes(factory, layer.attrs, (*keys, "attrs"))
     elif layer.attrs or len(layer.layout or ()) != 1:
         fix = "for example `{op: Reshard, args: [x], layout: [[dp, mp]]}`"
-        yield Remark("`Reshard` takes one `layout`, and no `attrs`", keys=(*keys, "op"), fix=fix)
+        yield Finding("`Reshard` takes one `layout`, and no `attrs`", keys=(*keys, "op"), fix=fix)
     if layer.kind == "op" and "name" in layer.attrs:
         message = f"`{layer.target}` may not get a `name`, which can make it another operator"
         fix = "remove it, or write the operator that you mean under `op`"
-        yield Remark(message, keys=(*keys, "attrs", "name"), fix=fix)
+        yield Finding(message, keys=(*keys, "attrs", "name"), fix=fix)
     yield from safety.unsafe_attributes(layer.prim_attrs, (*keys, "prim_attrs"))
     for name in layer.prim_attrs:
         is_member = hasattr(ms.ops.Primitive, name) and name != "recompute"  # that one is both
         if is_member or name in ("name", "attrs", "init_attrs", "instance_name"):
             message = f"`{name}` is a part of every primitive, and no attribute to add"
-            yield Remark(message, keys=(*keys, "prim_attrs", name))
+            yield Finding(message, keys=(*keys, "prim_attrs", name))
 
 
-def _function_mistakes(layer: Layer, keys: Keys) -> Iterator[Remark]:
+def _function_mistakes(layer: Layer, keys: Keys) -> Iterator[Finding]:
     function = catalog.functions().get(layer.target)
     if function is None:
         message = f"MindSpore {ms.__version__} has no function `{layer.target}` that only computes"
         fix = did_you_mean(layer.target, catalog.functions())
-        yield Remark(message, keys=(*keys, "fn"), fix=fix)
+        yield Finding(message, keys=(*keys, "fn"), fix=fix)
     elif not layer.target.startswith("Tensor."):
         try:
             inspect.signature(function).bind(*layer.args, **layer.attrs)
         except TypeError as error:
             message = f"`{layer.target}` can't be called like this: {error}"
             fix = f"it takes {inspect.signature(function)}"
-            yield Remark(message, keys=(*keys, "fn"), fix=fix)
+            yield Finding(message, keys=(*keys, "fn"), fix=fix)
     elif not layer.args:
-        yield Remark(f"`{layer.target}` needs its tensor as first of `args`", keys=(*keys, "fn"))
+        yield Finding(f"`{layer.target}` needs its tensor as first of `args`", keys=(*keys, "fn"))
 
 
-def _unknown_operator(name: str, keys: Keys) -> Remark:
+def _unknown_operator(name: str, keys: Keys) -> Finding:
     if name in catalog.nn_layers():
         fix = f"it is a layer of mindspore.nn: write `nn: {name}`"
-        return Remark(f"MindSpore {ms.__version__} has no operator `{name}`", keys=keys, fix=fix)
+        return Finding(f"MindSpore {ms.__version__} has no operator `{name}`", keys=keys, fix=fix)
     return _unknown("operator", name, catalog.operators(), *keys)
 
 
-def _unknown_optimizer(name: str, keys: Keys) -> Remark:
-    remark = _unknown("optimizer", name, catalog.optimizers(), *keys)
+def _unknown_optimizer(name: str, keys: Keys) -> Finding:
+    finding = _unknown("optimizer", name, catalog.optimizers(), *keys)
     # AdamW is spelled most like Adam, which is another algorithm.
     if "adamw" in name.lower().replace("_", "").replace("-", ""):
-        return Remark(remark.message, keys=keys, fix="did you mean `AdamWeightDecay`?")
-    return remark
+        return Finding(finding.message, keys=keys, fix="did you mean `AdamWeightDecay`?")
+    return finding
 
 
-def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -> Remark:
+def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -> Finding:
     message = f"MindSpore {ms.__version__} has no {kind} `{name}`"
-    return Remark(message, keys=keys, fix=did_you_mean(name, known))
+    return Finding(message, keys=keys, fix=did_you_mean(name, known))
 
 
 def _call_mistakes(
     factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
-) -> list[Remark]:
+) -> list[Finding]:
     """For a class of MindSpore's. The user's own may take whatever it likes."""
     wrong = list(_keyword_mistakes(factory, keywords, keys, given))
     return wrong or list(safety.unsafe_attributes(keywords, keys))
@@ -165,7 +165,7 @@ def _call_mistakes(
 
 def _keyword_mistakes(
     factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
-) -> Iterator[Remark]:
+) -> Iterator[Finding]:
     name = getattr(factory, "__name__", "it")
     try:
         parameters = list(inspect.signature(factory).parameters.values())
@@ -182,9 +182,9 @@ def _keyword_mistakes(
         takes = f"it takes {', '.join(named)}" if named else "it takes none; operands go in `args`"
         for keyword in unknown:
             fix = did_you_mean(keyword, named) or takes
-            yield Remark(f"`{name}` has no attribute `{keyword}`", keys=(*keys, keyword), fix=fix)
+            yield Finding(f"`{name}` has no attribute `{keyword}`", keys=(*keys, keyword), fix=fix)
         return
     needed = [key for key, p in named.items() if p.default is p.empty and key not in keywords]
     if needed:
         listed = ", ".join(f"`{key}`" for key in needed)
-        yield Remark(f"`{name}` needs {listed}", keys=keys, fix=f"add {listed} to `{keys[-1]}`")
+        yield Finding(f"`{name}` needs {listed}", keys=keys, fix=f"add {listed} to `{keys[-1]}`")

@@ -7,17 +7,12 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from shardcase.engine.errors import (
-    ProgramError,
-    did_you_mean,
-    out_of_memory,
-    raised_by_mindspore,
-    raised_in,
-)
+from shardcase.engine.errors import ProgramError, out_of_memory, raised_by_mindspore, raised_in
 from shardcase.engine.subjects.layers import catalog, data, safety
+from shardcase.problem import Finding
 from shardcase.program.model import Layer, Layout, Program
 from shardcase.program.strategies import map_layouts
-from shardcase.protocol.answers import Remark
+from shardcase.words import did_you_mean
 
 
 def primitive(layer: Layer, path: str) -> Any:
@@ -86,13 +81,13 @@ def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
         cell = _imported_cell(layer, path, program, attrs)
     if not isinstance(cell, nn.Cell):
         message = f"`{layer.target}` made a {type(cell).__name__}, and no mindspore.nn.Cell"
-        raise ProgramError(Remark(message, path, (layer.kind,)))
+        raise ProgramError(Finding(message, path, (layer.kind,)))
     inner = dict(inner_primitives(cell))
     if unknown := [name for name in layer.inner_strategies if name not in inner]:
         has = f"it has {', '.join(inner) or 'none'}"
         raise ProgramError(
             *(
-                Remark(
+                Finding(
                     f"`{layer.target}` has no inner primitive `{name}`",
                     path,
                     ("strategy", name),
@@ -114,7 +109,7 @@ def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str
             raise
         where = raised_in(error).name
         message = f"`{layer.target}` raised {type(error).__name__} in {where}: {error}"
-        raise ProgramError(Remark(message, path, ("import",))) from error
+        raise ProgramError(Finding(message, path, ("import",))) from error
 
 
 def inner_primitives(cell: Any) -> Iterator[tuple[str, Any]]:

@@ -10,13 +10,14 @@ from typing import Any
 import mindspore as ms
 from mindspore.parallel import _cost_model_context, algo_parameter_config
 
-from shardcase.engine.errors import ProgramError, did_you_mean
+from shardcase.engine.errors import ProgramError
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.layers.primitives import layouts
+from shardcase.problem import Finding
 from shardcase.program.context import plain_keywords
 from shardcase.program.model import Dynamic, Plain, Program, Shape, Tensor
 from shardcase.program.strategies import slices
-from shardcase.protocol.answers import Remark
+from shardcase.words import did_you_mean
 
 
 def context_keywords(program: Program) -> dict[str, Any]:
@@ -49,15 +50,15 @@ def apply_settings(program: Program) -> None:
             raise ProgramError(_speed_up_mistake(name, str(error))) from None
 
 
-def _speed_up_mistake(name: str, error: str) -> Remark:
+def _speed_up_mistake(name: str, error: str) -> Finding:
     _, unknown, known = error.partition(" should be one of ")
     if not unknown:
-        return Remark(
+        return Finding(
             f"MindSpore can't use this `{name}`: {error.splitlines()[0]}", keys=("speed_up", name)
         )
     fix = did_you_mean(name, re.findall(r"'(\w+)'", known.splitlines()[0]))
     message = f"MindSpore {ms.__version__} has no speed-up switch `{name}`"
-    return Remark(message, keys=("speed_up", name), fix=fix)
+    return Finding(message, keys=("speed_up", name), fix=fix)
 
 
 def dataset_splits(program: Program) -> dict[str, Shape]:
@@ -106,5 +107,5 @@ def _slice_shape(name: str, tensor: Tensor, splits: Shape) -> tuple[int | Dynami
                 f"dimension {dimension} ({size}) is not divisible by {parts}"
             )
             fix = "shapes are global: write the whole batch, or change `dataset_strategy`"
-            raise ProgramError(Remark(message, keys=("inputs", name), fix=fix))
+            raise ProgramError(Finding(message, keys=("inputs", name), fix=fix))
     return tuple(shape)

@@ -11,10 +11,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardcase.engine.errors import ProgramError
+from shardcase.problem import Finding, Keys
 from shardcase.program.model import ListOf, Operation
-from shardcase.protocol.answers import Remark
-
-Keys = tuple[str | int, ...]
 
 # MindSpore keeps the operators that call the user's code, or write for the user, in these modules.
 _MODULES = ("custom_ops", "debug_func", "debug_ops")
@@ -59,25 +57,25 @@ def check_built(primitive: Any, target: str, layer: str, key: str) -> None:
         raise ProgramError(forbidden(target, (key,), layer))
 
 
-def forbidden(name: str, keys: Keys, layer: str | None = None) -> Remark:
+def forbidden(name: str, keys: Keys, layer: str | None = None) -> Finding:
     message = f"`{name}` is of a kind that can run code or use files, which a case file may not do"
-    return Remark(message, layer, keys, _FIX)
+    return Finding(message, layer, keys, _FIX)
 
 
-def unsafe_attributes(attributes: Mapping[str, Any], keys: Keys) -> Iterator[Remark]:
+def unsafe_attributes(attributes: Mapping[str, Any], keys: Keys) -> Iterator[Finding]:
     for name, value in attributes.items():
         if value is not None and _unsafe_key(name):
             message = f"`{name}` can name code or a file, which a case file may not do"
-            yield Remark(message, keys=(*keys, name), fix=f"remove it, or {_FIX}")
+            yield Finding(message, keys=(*keys, name), fix=f"remove it, or {_FIX}")
         else:
             yield from outside_paths(value, (*keys, name))
 
 
-def outside_paths(value: Any, keys: Keys) -> Iterator[Remark]:
+def outside_paths(value: Any, keys: Keys) -> Iterator[Finding]:
     match value:
         case str() if _OUTSIDE_PATH.search(value):
             message = f"`{value}` looks like a path, and a case file may not give MindSpore one"
-            yield Remark(message, keys=keys, fix=f"remove it, or {_FIX}")
+            yield Finding(message, keys=keys, fix=f"remove it, or {_FIX}")
         case dict():
             yield from outside_paths(tuple(value.values()), keys)
         case (tuple() as items) | ListOf(items) | Operation(_, items):

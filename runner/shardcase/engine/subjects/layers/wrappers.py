@@ -13,8 +13,8 @@ from shardcase.engine.errors import ProgramError, refusals
 from shardcase.engine.subjects.layers import catalog, data
 from shardcase.engine.subjects.layers.cells import Builder, Parts, inline_lazily
 from shardcase.engine.subjects.layers.rank_setup import apply_settings, arguments
+from shardcase.problem import Finding
 from shardcase.program.model import LossScale, Optimizer, Program, Tensor, refs
-from shardcase.protocol.answers import Remark
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _without_sens(program: Program) -> Program:
     used = [*main.outputs, *(ref for layer in main.layers.values() for ref in refs(layer.args))]
     if not main.inputs or any(ref.name == main.inputs[-1] for ref in used):
         message = "`sens: input` needs a last input that the net does not use"
-        raise ProgramError(Remark(message, keys=("sens",), fix="add one, shaped like the output"))
+        raise ProgramError(Finding(message, keys=("sens",), fix="add one, shaped like the output"))
     return replace(program, main=replace(main, inputs=main.inputs[:-1]))
 
 
@@ -81,7 +81,7 @@ def _fed_from_a_queue(step: Any, program: Program) -> Any:
     tensors = [item for item in program.inputs.values() if isinstance(item, Tensor)]
     if not tensors or len(tensors) < len(program.inputs):
         message = "`dataset_sink` needs inputs, and all of them tensors"
-        raise ProgramError(Remark(message, keys=("dataset_sink",)))
+        raise ProgramError(Finding(message, keys=("dataset_sink",)))
     types = [data.dtype(tensor.dtype) for tensor in tensors]
     shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
     if any(-1 in shape for shape in shapes):
