@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from case.texts import BLOCK, NET
 from shardcase.case import json_schema
-from shardcase.case.grammar.case_keys import CellModel, LayerModel
 from shardcase.case.grammar.editor_schema import FileModel
+from shardcase.case.grammar.net_keys import CellModel, LayerModel
 from shardcase.case.grammar.validate import keys_of
 from shardcase.cli import commands
 

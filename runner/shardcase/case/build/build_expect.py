@@ -11,7 +11,7 @@ from shardcase.case.build.build_sharding import strategy
 from shardcase.case.build.pattern_size import pattern_size
 from shardcase.case.case import CollectivePattern, ErrorExpectation, Expectations, PlanExpectation
 from shardcase.case.findings import Findings
-from shardcase.case.grammar.case_keys import (
+from shardcase.case.grammar.expect_keys import (
     BlockModel,
     ExpectModel,
     PatternModel,

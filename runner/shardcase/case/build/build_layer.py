@@ -7,7 +7,7 @@ from shardcase.case.build.build_expr import parse_expr
 from shardcase.case.build.build_sharding import SHARD_INSIDE, sharding
 from shardcase.case.build.build_values import check_spelling, dtype, literal, literals
 from shardcase.case.findings import Findings
-from shardcase.case.grammar.case_keys import LayerModel
+from shardcase.case.grammar.net_keys import LayerModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.problem import Keys

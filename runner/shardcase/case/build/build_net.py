@@ -9,7 +9,7 @@ from shardcase.case.build.build_layer import Names, build_layer
 from shardcase.case.build.build_values import parameter, tensor_or_plain
 from shardcase.case.expand.variables import Scope
 from shardcase.case.findings import UNKNOWN, Findings, described
-from shardcase.case.grammar.case_keys import CellModel, LayerModel, NetModel
+from shardcase.case.grammar.net_keys import CellModel, LayerModel, NetModel
 from shardcase.case.grammar.validate import validate
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Layer, Plain, Ref, Tensor, refs

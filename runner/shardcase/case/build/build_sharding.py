@@ -4,7 +4,7 @@ from collections.abc import Container
 from typing import Any
 
 from shardcase.case.findings import UNKNOWN, Findings, described
-from shardcase.case.grammar.case_keys import LayerModel, Mesh
+from shardcase.case.grammar.net_keys import LayerModel, Mesh
 from shardcase.problem import Keys
 from shardcase.program.model import Axes, Layout, Strategy
 from shardcase.program.strategies import list_operands

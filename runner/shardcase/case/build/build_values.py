@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from shardcase.case import limits
 from shardcase.case.findings import UNKNOWN, Findings, described
-from shardcase.case.grammar.case_keys import DynamicModel, ParameterModel, RandomModel, TensorModel
+from shardcase.case.grammar.net_keys import DynamicModel, ParameterModel, RandomModel, TensorModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, plain, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.problem import Keys

@@ -1,1 +1,4 @@
-"""The keys that a case file may have, as pydantic models."""
+"""The keys that a case may have after its vars are put in, as pydantic models.
+
+The JSON schema is generated from them.
+"""

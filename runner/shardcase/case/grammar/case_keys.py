@@ -1,4 +1,4 @@
-"""The case file's grammar, once vars are put in. The JSON schema is generated from it."""
+"""The top-level keys of a case, with the settings of its step, its calls and its marks."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -8,184 +8,21 @@ from shardcase.case.grammar.base import (
     MAP,
     OTHER,
     Count,
-    Index,
     StrictModel,
     by_form,
     key,
     lower_case,
 )
+from shardcase.case.grammar.expect_keys import Condition, ExpectModel
+from shardcase.case.grammar.net_keys import DTypeName, Mesh, NetModel, TensorForm
 from shardcase.case.grammar.parallel_keys import ParallelModel
 
 FORMAT = 1
 
-DTypeName: TypeAlias = Annotated[str, Field(json_schema_extra={"x-definition": "DType"})]
-Splits: TypeAlias = list[list[int | list[int]]]
 # MindSpore takes any text, and treats one that it does not know as no chip at all.
 Soc: TypeAlias = Literal[
     "ascend910b", "ascend910", "ascend910_93", "ascend950", "ascend310p", "ascend310b"
 ]
-Mesh: TypeAlias = dict[str, Count]
-Layouts: TypeAlias = list[list[Any]]
-
-
-class DynamicModel(StrictModel):
-    """A dimension that is unknown when compiling."""
-
-    divisor: Count = key("The dimension is a multiple of this.", 8, default=...)
-
-
-Dimension: TypeAlias = Annotated[
-    Annotated[DynamicModel, Tag(MAP)] | Annotated[Index | None, Tag(OTHER)], Discriminator(by_form)
-]
-
-
-class RandomModel(StrictModel):
-    """Seeded random data. Give one of the keys."""
-
-    normal: Annotated[float, Field(ge=0)] | None = key("Sigma of a normal distribution.", 0.02)
-    uniform: list[float] | None = key("Low and high.", [-1, 1])
-    randint: list[int] | None = key("Low and high; high is left out.", [0, 10])
-
-
-Init: TypeAlias = Annotated[
-    Annotated[RandomModel, Tag(MAP)] | Annotated[Any, Tag(OTHER)], Discriminator(by_form)
-]
-
-
-class _Data(StrictModel):
-    shape: list[Dimension] | None = key(
-        "Sizes, global in the two auto-parallel modes. A dynamic one is null or {divisor: 8}.",
-        [16, 32],
-    )
-    dtype: DTypeName = key("The element type.", "float16", default="float32")
-    init: Init = key(
-        "ones, zeros, a number, a nested list, {normal: sigma}, {uniform: [low, high]} or"
-        " {randint: [low, high]}. Default: seeded random data.",
-        "ones",
-        "zeros",
-    )
-
-
-class TensorModel(_Data):
-    """A tensor, or with `value` something that is no tensor."""
-
-    value: Any = key("A number, boolean, text or tuple, in place of a tensor.", 1)
-
-
-class ParameterModel(_Data):
-    """A weight."""
-
-    name: str | None = key("What MindSpore calls it. Expectations use its key.", "weight")
-    requires_grad: bool = key("Whether training changes it.", False, default=True)
-    parallel_optimizer: bool = key(
-        "Whether the parallel optimizer may split it.", False, default=True
-    )
-    comm_fusion: Index | None = key("The fusion group of its gradient's reduction.", 2)
-
-
-TensorForm: TypeAlias = Annotated[
-    Annotated[TensorModel, Tag(MAP)] | Annotated[list[Dimension], Tag(OTHER)],
-    Discriminator(by_form),
-]
-ParameterForm: TypeAlias = Annotated[
-    Annotated[ParameterModel, Tag(MAP)] | Annotated[list[Dimension], Tag(OTHER)],
-    Discriminator(by_form),
-]
-StrategyForm: TypeAlias = Annotated[
-    Annotated[dict[str, Splits], Tag(MAP)] | Annotated[Splits, Tag(OTHER)], Discriminator(by_form)
-]
-MeshForm: TypeAlias = Annotated[
-    Annotated[Mesh, Tag(MAP)] | Annotated[list[Mesh], Tag(OTHER)], Discriminator(by_form)
-]
-
-
-class LayerModel(StrictModel):
-    """One step of the net. Give one of `op`, `expr`, `nn`, `fn`, `cell` and `import`."""
-
-    op: str | None = key("A MindSpore primitive, by name.", "MatMul")
-    expr: str | None = key("Arithmetic, comparison and indexing over names.", "x * x + y")
-    nn: str | None = key("A layer of mindspore.nn, by name.", "Dense")
-    fn: str | None = key(
-        "A function of MindSpore's, or a method of its first argument.",
-        "ops.softmax",
-        "Tensor.astype",
-    )
-    cell: str | None = key("An entry of `cells`.", "block")
-    import_: str | None = key(
-        "Your own Cell, as module:Class. Needs --allow-import.",
-        "models.llama:Block",
-        alias="import",
-    )
-    args: list[Any] | None = key(
-        "Operands. A string is a name, and `unique.1` a layer's second output. A list is a tuple;"
-        " {list: [...]}, {dtype: float16} and {text: sum} are a list, a type and a string.",
-        ["x", "w"],
-    )
-    attrs: dict[str, Any] | None = key(
-        "Keywords of the constructor, or of the `fn`.", {"transpose_b": True}
-    )
-    prim_attrs: dict[str, Any] | None = key(
-        "Attributes set with add_prim_attr.", {"skip_redistribution": True}
-    )
-    strategy: StrategyForm | None = key(
-        "For each operand, into how many slices each dimension is split. For `nn` and `import`,"
-        " a map from inner primitives to such strategies.",
-        [[2, 1], [1, 4]],
-    )
-    out_strategy: Splits | None = key("The same as `strategy`, for each output.", [[8, 1]])
-    layout: Layouts | None = key(
-        "For each operand and dimension: an axis of the mesh, a list of axes, or null."
-        " An operand that is a list of tensors has a list of such layouts.",
-        [["dp", None], [None, "mp"]],
-    )
-    out_layout: Layouts | None = key("The same as `layout`, for each output.", [["dp", "mp"]])
-    mesh: MeshForm | None = key(
-        "Device axes for this layer alone; as a list, for each operand and then each output.",
-        {"dp": 2, "mp": 4},
-    )
-    parameter_plan: dict[str, list[Any]] | None = key(
-        "For a `cell` with a `strategy` or `layout`: how its parameters are split, by numbers of"
-        " slices or by axes of the mesh.",
-        {"w": [4, 1], "b": ["mp"]},
-    )
-    stage: Index | list[Index] | None = key(
-        "The pipeline stage; with `repeat` also one for each copy. Default: the latest stage of"
-        " its operands.",
-        1,
-    )
-    segment: Index | None = key("The segment of a folded pipeline.", 1)
-    recompute: bool = key("Compute it again in the backward pass.", True, default=False)
-    repeat: Count | None = key(
-        "Chain this many copies. Each one's outputs replace the next one's leading arguments.", 24
-    )
-    vars: dict[str, Any] | None = key("Vars for this copy of the `cell`.", {"hidden": 64})
-    to_float: DTypeName | None = key(
-        "The float type that an `nn`, `cell` or `import` layer computes in.", "float16"
-    )
-
-
-class NetModel(StrictModel):
-    params: dict[str, ParameterForm] = key("Weights, by name.", {"w": [32, 64]}, default={})
-    consts: dict[str, TensorForm] = key(
-        "Constants, by name.", {"mask": {"shape": [16, 32], "init": "ones"}}, default={}
-    )
-    layers: dict[str, LayerModel] = key(
-        "Layers, by name. Data flow decides their order.",
-        {"y": {"op": "MatMul", "args": ["x", "w"]}},
-        default={},
-    )
-    outputs: list[str] | str | None = key("Default: the layers that nothing uses.", ["y"])
-    lazy_inline: bool = key(
-        "Compile it once for all its uses, as @lazy_inline.", True, default=False
-    )
-
-
-class CellModel(NetModel):
-    """A sub-network."""
-
-    description: str = key("What the cell is.", "A feed-forward block.", default="")
-    inputs: list[str] = key("The names of its arguments.", ["x"], default=[])
-    shared: bool = key("One instance serves all layers and calls.", True, default=False)
 
 
 class CallModel(StrictModel):
@@ -199,82 +36,6 @@ class CallModel(StrictModel):
     sens: Any = key("The gradient of the output: a number or a nested list.", 1)
     expect: list[Any] | None = key(
         "One entry per result: a number for every element, or a nested list.", [4]
-    )
-
-
-class PatternModel(StrictModel):
-    """`count` collectives match the other keys."""
-
-    op: Annotated[str, Field(json_schema_extra={"x-definition": "Collective"})] | None = key(
-        "The kind of collective.", "AllReduce"
-    )
-    layer: str | None = key("The layer or parameter that caused it; wildcards work.", "blocks.*.w1")
-    direction: Literal["forward", "backward"] | None = key("The pass that it runs in.", "forward")
-    ranks: list[Index] | None = key("The ranks of its group.", [0, 1, 2, 3])
-    count: Index = key("How many match.", 2, default=1)
-
-
-CollectivesForm: TypeAlias = Annotated[
-    Annotated[dict[str, Index], Tag(MAP)] | Annotated[list[PatternModel], Tag(OTHER)],
-    Discriminator(by_form),
-]
-
-
-class PlanModel(StrictModel):
-    """What must hold of a rank's plan."""
-
-    strategies: dict[str, Splits] | None = key(
-        "The strategy that the compiler applied, by layer; wildcards work.", {"y": [[2, 1], [1, 4]]}
-    )
-    slices: dict[str, list[Index] | None] | None = key(
-        "The shape that the rank holds, by parameter; null if it holds none.", {"w": [32, 16]}
-    )
-    collectives: CollectivesForm | None = key(
-        "As a map, exactly the collectives of one step; {} means none. As a list, patterns with"
-        " the number of collectives that match each.",
-        {"AllReduce": 1},
-    )
-    max_comm_bytes: Index | None = key("The most bytes that the rank sends in one step.", 4096)
-    max_param_bytes: Index | None = key("The most bytes of parameters that the rank holds.", 4096)
-
-
-class ToleranceModel(StrictModel):
-    """How far the numbers may differ."""
-
-    rtol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Relative.", 0.001)
-    atol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Absolute.", 0.001)
-
-
-NumericsForm: TypeAlias = Annotated[
-    Annotated[ToleranceModel, Tag(MAP)] | Annotated[bool, Tag(OTHER)], Discriminator(by_form)
-]
-Condition: TypeAlias = bool
-
-
-class BlockModel(PlanModel):
-    error: str | None = key(
-        "MindSpore refuses the case, and this regular expression is found in its exception or log.",
-        "cannot be divisible",
-    )
-    numerics: NumericsForm | None = key("All ranks together compute what one device does.", True)
-    ranks: dict[str, PlanModel] | None = key(
-        "Expectations for single ranks, which are then compiled too.", {4: {"slices": {"w": None}}}
-    )
-
-
-class WhenModel(BlockModel):
-    """Expectations for some cases of a matrix."""
-
-    if_: Condition = key("A condition over vars.", "$mp == 1", alias="if", default=...)
-
-
-class ExpectModel(BlockModel):
-    """All that is given must hold, on every compiled rank."""
-
-    when: list[WhenModel] = key(
-        "Expectations for some cases of a matrix.",
-        [{"if": "$mp == 1", "collectives": {}}],
-        default=[],
     )
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from shardcase.case.build.build_values import DTYPE_ALIASES, DTYPE_BYTES
 from shardcase.case.grammar.base import key
-from shardcase.case.grammar.case_keys import CaseModel, CellModel
+from shardcase.case.grammar.case_keys import CaseModel
+from shardcase.case.grammar.net_keys import CellModel
 from shardcase.case.grammar.parallel_keys import MINDFORMERS_MANUAL, MINDFORMERS_MODES
 from shardcase.protocol.plan import COLLECTIVES
 

@@ -14,7 +14,8 @@ from pydantic_core import ErrorDetails
 from shardcase.case import limits
 from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.grammar.base import OTHER, StrictModel
-from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel, LayerModel
+from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel
+from shardcase.case.grammar.net_keys import LayerModel
 from shardcase.case.grammar.parallel_keys import ParallelModel
 from shardcase.case.typos.lookalikes import plain, retype
 from shardcase.case.yaml.scalars import is_boolean_word

@@ -1,0 +1,91 @@
+"""The keys under `expect`."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Discriminator, Field, Tag
+
+from shardcase.case.grammar.base import (
+    MAP,
+    OTHER,
+    Index,
+    StrictModel,
+    by_form,
+    key,
+)
+from shardcase.case.grammar.net_keys import Splits
+
+
+class PatternModel(StrictModel):
+    """`count` collectives match the other keys."""
+
+    op: Annotated[str, Field(json_schema_extra={"x-definition": "Collective"})] | None = key(
+        "The kind of collective.", "AllReduce"
+    )
+    layer: str | None = key("The layer or parameter that caused it; wildcards work.", "blocks.*.w1")
+    direction: Literal["forward", "backward"] | None = key("The pass that it runs in.", "forward")
+    ranks: list[Index] | None = key("The ranks of its group.", [0, 1, 2, 3])
+    count: Index = key("How many match.", 2, default=1)
+
+
+CollectivesForm: TypeAlias = Annotated[
+    Annotated[dict[str, Index], Tag(MAP)] | Annotated[list[PatternModel], Tag(OTHER)],
+    Discriminator(by_form),
+]
+
+
+class PlanModel(StrictModel):
+    """What must hold of a rank's plan."""
+
+    strategies: dict[str, Splits] | None = key(
+        "The strategy that the compiler applied, by layer; wildcards work.", {"y": [[2, 1], [1, 4]]}
+    )
+    slices: dict[str, list[Index] | None] | None = key(
+        "The shape that the rank holds, by parameter; null if it holds none.", {"w": [32, 16]}
+    )
+    collectives: CollectivesForm | None = key(
+        "As a map, exactly the collectives of one step; {} means none. As a list, patterns with"
+        " the number of collectives that match each.",
+        {"AllReduce": 1},
+    )
+    max_comm_bytes: Index | None = key("The most bytes that the rank sends in one step.", 4096)
+    max_param_bytes: Index | None = key("The most bytes of parameters that the rank holds.", 4096)
+
+
+class ToleranceModel(StrictModel):
+    """How far the numbers may differ."""
+
+    rtol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Relative.", 0.001)
+    atol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Absolute.", 0.001)
+
+
+NumericsForm: TypeAlias = Annotated[
+    Annotated[ToleranceModel, Tag(MAP)] | Annotated[bool, Tag(OTHER)], Discriminator(by_form)
+]
+Condition: TypeAlias = bool
+
+
+class BlockModel(PlanModel):
+    error: str | None = key(
+        "MindSpore refuses the case, and this regular expression is found in its exception or log.",
+        "cannot be divisible",
+    )
+    numerics: NumericsForm | None = key("All ranks together compute what one device does.", True)
+    ranks: dict[str, PlanModel] | None = key(
+        "Expectations for single ranks, which are then compiled too.", {4: {"slices": {"w": None}}}
+    )
+
+
+class WhenModel(BlockModel):
+    """Expectations for some cases of a matrix."""
+
+    if_: Condition = key("A condition over vars.", "$mp == 1", alias="if", default=...)
+
+
+class ExpectModel(BlockModel):
+    """All that is given must hold, on every compiled rank."""
+
+    when: list[WhenModel] = key(
+        "Expectations for some cases of a matrix.",
+        [{"if": "$mp == 1", "collectives": {}}],
+        default=[],
+    )
