@@ -2,24 +2,10 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Program
-
-
-def is_wildcard(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern or "[" in pattern
-
-
-def matches(pattern: str, path: str) -> bool:
-    """As in a shell, but `*` also crosses dots. Any name matches itself."""
-    return pattern == path or (is_wildcard(pattern) and fnmatchcase(path, pattern))
-
-
-def lies_in(pattern: str, path: str) -> bool:
-    """Whether the pattern names the path, or a layer around it."""
-    return matches(pattern, path) or fnmatchcase(path, f"{pattern}.*")
+from shardcase.program.paths import is_wildcard, matches
 
 
 @dataclass

@@ -1,25 +1,94 @@
-"""The layers of a program, by the paths that plans use."""
+"""Paths name what is inside a net: `up`, `block.w1`, or `blocks.3.w1` under `repeat`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from shardcase.program.model import Cell, Layer, Program
 
+_COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")
 
-def layers_by_path(program: Program) -> dict[str, Layer]:
-    """Every copy of every layer, those inside cells too."""
 
-    def walk(cell: Cell, prefix: str) -> Iterator[tuple[str, Layer]]:
+class LayerCopy(NamedTuple):
+    """One use of a written layer. `repeat` and cells give a layer many of them."""
+
+    path: str
+    layer: Layer
+    cell: Cell
+    """The cell in which the layer is written."""
+    name: str
+    """The layer's key in that cell."""
+
+
+def layer_copies(program: Program) -> Iterator[LayerCopy]:
+    """Every copy of every layer in the order of evaluation, a `cell` layer before its content."""
+
+    def walk(cell: Cell, prefix: str) -> Iterator[LayerCopy]:
         for name, layer in cell.layers.items():
-            copies = [f".{copy}" for copy in range(layer.repeat)] if layer.repeat else [""]
-            for path in (prefix + name + copy for copy in copies):
-                yield path, layer
+            for path in copy_paths(prefix + name, layer.repeat):
+                yield LayerCopy(path, layer, cell, name)
                 if layer.kind == "cell":
                     yield from walk(program.cells[layer.target], f"{path}.")
 
-    return dict(walk(program.main, ""))
+    return walk(program.main, "")
+
+
+def layers_by_path(program: Program) -> dict[str, Layer]:
+    return {copy.path: copy.layer for copy in layer_copies(program)}
+
+
+def all_cells(program: Program) -> tuple[Cell, ...]:
+    """The main cell, then the others."""
+    return (program.main, *program.cells.values())
+
+
+def written_layers(program: Program) -> Iterator[Layer]:
+    """The layers of all cells, each once, however often it is repeated or its cell is used."""
+    return (layer for cell in all_cells(program) for layer in cell.layers.values())
 
 
 def cell_of(program: Program, layer: Layer) -> Cell:
-    """The cell in which that very layer is written."""
-    cells = (program.main, *program.cells.values())
+    """The cell in which this layer is written. An equal layer in another cell does not count."""
+    cells = all_cells(program)
     return next(cell for cell in cells if any(each is layer for each in cell.layers.values()))
+
+
+def copy_path(path: str, repeat: int | None, copy: int) -> str:
+    """The path of one copy of a layer. Copy -1 is the last one, which gives the layer's output."""
+    return f"{path}.{copy % repeat}" if repeat else path
+
+
+def copy_paths(path: str, repeat: int | None) -> Iterator[str]:
+    return (copy_path(path, repeat, copy) for copy in range(repeat or 1))
+
+
+def for_every_copy(path: str) -> str:
+    """The wildcard for this place in all copies: `blocks.*.w1` for `blocks.3.w1`."""
+    return _COPY_NUMBER.sub("*", path)
+
+
+def prefixes(path: str) -> Iterator[str]:
+    """The path and the paths around it, longest first: `a.b.c`, `a.b`, `a`."""
+    while path:
+        yield path
+        path = path.rpartition(".")[0]
+
+
+def longest_prefix(path: str, known: Container[str]) -> str | None:
+    """The innermost of the `known` paths that is this path or lies around it."""
+    return next((prefix for prefix in prefixes(path) if prefix in known), None)
+
+
+def is_wildcard(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern or "[" in pattern
+
+
+def matches(pattern: str, path: str) -> bool:
+    """Wildcards work as in a shell, but `*` also crosses dots. Any name matches itself."""
+    return pattern == path or (is_wildcard(pattern) and fnmatchcase(path, pattern))
+
+
+def lies_in(pattern: str, path: str) -> bool:
+    """Whether the pattern names the path, or a layer around it."""
+    return matches(pattern, path) or fnmatchcase(path, f"{pattern}.*")

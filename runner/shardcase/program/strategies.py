@@ -1,4 +1,4 @@
-"""How to read a layer's layouts: which mesh each is on, and which stand for a list of tensors."""
+"""Reading and comparing strategies, and the strategies that layouts amount to."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -57,13 +57,24 @@ def written_strategy(layer: Layer) -> Strategy | None:
     return tuple(strategy)
 
 
-def tensor_splits(strategy: Sequence[Any]) -> Strategy:
-    """One entry for each tensor that has a dimension, also for those inside a list.
+def is_list_operand(operand: Sequence[Any]) -> bool:
+    """Whether this entry of a strategy holds one entry for each tensor of a list."""
+    return any(isinstance(entry, tuple | list) for entry in operand)
 
-    This is the form to compare: the compiler adds and drops entries for scalars and for `null`.
-    """
-    splits: list[tuple[int, ...]] = []
+
+def flat_strategy(strategy: Sequence[Any]) -> Strategy:
+    """One entry for each tensor, also for the tensors inside a list."""
+    flat: list[tuple[int, ...]] = []
     for operand in strategy:
-        is_list = any(isinstance(entry, tuple) for entry in operand)
-        splits += tensor_splits(operand) if is_list else [operand]
-    return tuple(operand for operand in splits if operand)
+        flat += flat_strategy(operand) if is_list_operand(operand) else [tuple(operand)]
+    return tuple(flat)
+
+
+def tensor_splits(strategy: Sequence[Any]) -> Strategy:
+    """The flat strategy without the empty entries, which stand for scalars and for `null`."""
+    return tuple(operand for operand in flat_strategy(strategy) if operand)
+
+
+def same_splits(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether two strategies split alike. The compiler adds and drops their empty entries."""
+    return tensor_splits(one) == tensor_splits(other)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardcase.case.known_paths import lies_in
 from shardcase.program.model import Cell, Layer, Program, Shape, Strategy
+from shardcase.program.paths import lies_in
 from shardcase.protocol.plan import LayerPlan
 from shardcase.search.candidates import ANY_SIZE, Space
 from shardcase.words import did_you_mean, listed

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, PlanExpectation
-from shardcase.case.known_paths import lies_in, matches
 from shardcase.case.rewrite.measured import matching_collectives, may_name_a_part
 from shardcase.problem import Keys, Problem
-from shardcase.program.paths import layers_by_path
+from shardcase.program.paths import layers_by_path, lies_in, matches
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
 from shardcase.verdict.result import Outcome
 from shardcase.words import counted, did_you_mean, listed, written

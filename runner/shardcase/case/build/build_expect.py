@@ -18,11 +18,12 @@ from shardcase.case.grammar.expect_keys import (
     PlanModel,
     ToleranceModel,
 )
-from shardcase.case.known_paths import Paths, is_wildcard, matches, paths_of
+from shardcase.case.known_paths import Paths, paths_of
 from shardcase.case.typos.lookalikes import is_smart_quoted, retype
 from shardcase.case.yaml.scalars import reads_as_boolean
 from shardcase.problem import Keys
 from shardcase.program.model import Program
+from shardcase.program.paths import is_wildcard, matches
 from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.plan import COLLECTIVES
 from shardcase.words import quoted

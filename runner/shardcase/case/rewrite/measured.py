@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, PlanExpectation
-from shardcase.case.known_paths import Paths, lies_in, matches, paths_of
+from shardcase.case.known_paths import Paths, paths_of
 from shardcase.case.rewrite.budgets import BUDGETS, Budget, budgets_in, is_measured
 from shardcase.problem import Keys
+from shardcase.program.paths import lies_in, matches
 from shardcase.protocol.plan import ANY_PART, Collective, Plan
 
 _COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")
