@@ -1,6 +1,6 @@
 description: >-
-  AdaFactor scales its step by the root mean square of a parameter's slice, not of the parameter.
-  That of [1, 7] is 5, so one device subtracts [0.5, 0.5]. The ranks subtract [0.1, 0.7].
+  AdaFactor scales its step by the root mean square of a parameter's slice, not of the parameter. The
+  root mean square of [1, 7] is 5, so one device subtracts [0.5, 0.5]. The ranks subtract [0.1, 0.7].
 tags: [wrong-numbers]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:

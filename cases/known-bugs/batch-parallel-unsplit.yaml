@@ -1,6 +1,7 @@
 description: >-
-  Told not to split, each rank solves the whole batch, and the copies are joined as if they were
-  slices. `a` is the identity, so one device gives the two matrices of `b`. The ranks give four.
+  With a strategy that splits nothing, each rank solves the whole batch, and the copies are joined as
+  if they were slices. `a` is the identity, so one device gives the two matrices of `b`. The ranks
+  give four.
 tags: [wrong-numbers]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:

@@ -1,6 +1,7 @@
 description: >-
-  The gradient of a split, complex output compiles on rank 0 alone. The ones that seed it already
-  have a slice's shape and are sliced again, which leaves nothing for the other ranks.
+  The gradient of a split, complex output compiles only on rank 0. The backward pass starts from a
+  tensor of ones that already has a slice's shape. That tensor is sliced again, which leaves nothing
+  for the other ranks.
 tags: [wrongly-refused]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2, global_rank: all}
 inputs:

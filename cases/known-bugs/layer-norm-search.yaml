@@ -1,6 +1,6 @@
 description: >-
-  The default search of auto_parallel dies of SIGFPE on a LayerNorm over more than one axis, which
-  one device and the other searches take.
+  The default search of auto_parallel crashes with SIGFPE on a LayerNorm over more than one axis. One
+  device and the other searches accept this LayerNorm.
 tags: [crash]
 parallel: {parallel_mode: auto_parallel, device_num: 2}
 inputs:
@@ -14,6 +14,6 @@ layers:
 expect: {numerics: true}
 cases:
   bug:
-    xfail: The search gives gamma a strategy of one dimension, and then divides by what lies behind it.
+    xfail: The search gives gamma a strategy of one dimension, and divides by a value past its end.
   propagation:
     parallel: {search_mode: sharding_propagation}

@@ -1,4 +1,4 @@
-description: With its classes split, OneHot is refused for int64 indices, which one device takes.
+description: With its classes split, OneHot is refused for int64 indices. One device accepts them.
 tags: [wrongly-refused]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:

@@ -1,6 +1,6 @@
 description: >-
   Where two ranks hold the same largest value, each gets the whole gradient. For [1, 5, 5, 2] one
-  device gives the gradient [0, 0.5, 0.5, 0], and the ranks [0, 1, 1, 0].
+  device gives the gradient [0, 0.5, 0.5, 0], and the ranks give [0, 1, 1, 0].
 tags: [wrong-numbers]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:

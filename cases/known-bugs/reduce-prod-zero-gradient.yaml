@@ -1,6 +1,6 @@
 description: >-
   With the reduced axis split, a zero makes the gradient NaN. For [0, 2, 3, 4] one device gives the
-  gradient [24, 0, 0, 0], and the ranks [NaN, NaN, 0, 0].
+  gradient [24, 0, 0, 0], and the ranks give [NaN, NaN, 0, 0].
 tags: [wrong-numbers]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:

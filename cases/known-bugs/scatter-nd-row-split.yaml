@@ -1,6 +1,6 @@
 description: >-
-  With the addressed rows split, updates go to the wrong rows or are lost. For TensorScatterAdd, one
-  device gives [[11], [2], [3], [44]] and the ranks [[11], [12], [3], [4]].
+  When the rows that the indices point to are split, updates go to the wrong rows or are lost. For
+  TensorScatterAdd, one device gives [[11], [2], [3], [44]] and the ranks give [[11], [12], [3], [4]].
 tags: [wrong-numbers]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
 matrix:

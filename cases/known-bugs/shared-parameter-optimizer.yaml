@@ -1,6 +1,7 @@
 description: >-
-  Both stages use `w`, and the parallel optimizer splits it. MindSpore 2.7 compiles that to the
-  right numbers. Later releases refuse it, since AddN gets a scalar beside a tensor of the slice's shape.
+  Both stages use `w`, and the parallel optimizer splits it. MindSpore 2.7 compiles that to the right
+  numbers. Later releases refuse it, since AddN gets a scalar together with a tensor of the slice's
+  shape.
 tags: [wrongly-refused]
 parallel:
   parallel_mode: semi_auto_parallel

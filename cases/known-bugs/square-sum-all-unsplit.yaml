@@ -9,6 +9,6 @@ layers:
 expect: {numerics: true}
 cases:
   bug:
-    xfail: It reads the first of an empty list of groups.
+    xfail: The compiler reads the first group of a list that is empty.
   split:
     layers: {y: {strategy: [[2], [2]]}}

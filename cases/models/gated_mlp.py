@@ -1,4 +1,4 @@
-"""A Cell as it would stand in a model's own code, for imported-cell.yaml."""
+"""A Cell as it would be written in a model's own code, for imported-cell.yaml."""
 
 from mindspore import nn, ops
 

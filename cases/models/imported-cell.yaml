@@ -17,7 +17,8 @@ expect:
   strategies: {mlp.down.matmul: [[$dp, $mp], [1, $mp]]}
   slices: {mlp.gate.weight: [32 / $mp, 16], mlp.down.weight: [16, 32 / $mp]}
   when:
-    # The partial sums of `down`; with replicas, also the gradients of the three weights.
+    # One AllReduce adds the partial sums of `down`. With replicas, three more add the gradients
+    # of the three weights.
     - {if: $dp == 1, collectives: {AllReduce: 1}}
     - {if: $dp == 2, collectives: {AllReduce: 4}}
   numerics: true

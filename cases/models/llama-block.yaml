@@ -64,7 +64,7 @@ cells:
     layers:
       norm: {op: RmsNorm, args: [x, gain], strategy: [[$rows, 1], [1]]}
       up: {op: MatMul, args: [norm.0, w_up], strategy: [[$dp, 1], [1, $mp]]}
-      pairs: {op: Reshape, args: [up, [$tokens, $inner, 2]]}  # a gate lies beside its value
+      pairs: {op: Reshape, args: [up, [$tokens, $inner, 2]]}  # each gate is next to its value
       gated: {op: Swiglu, args: [pairs, -1], strategy: [[$dp, $mp, 1]]}
       flat: {op: Reshape, args: [gated, [$tokens, $inner]]}
       down:
@@ -107,7 +107,7 @@ cases:
     expect:
       slices: *slices
       collectives:
-        # Each AllReduce has become a ReduceScatter, and an AllGather in front of the next half.
+        # A ReduceScatter replaces each AllReduce, and an AllGather comes before the next half.
         - {op: AllReduce, direction: forward, count: 0}
         - {op: ReduceScatter, direction: forward, ranks: [0, 1, 2, 3], count: 2}
         - {op: AllGather, direction: forward, ranks: [0, 1, 2, 3], count: 2}

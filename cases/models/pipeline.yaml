@@ -1,5 +1,5 @@
 description: >-
-  Four MLP blocks in a pipeline of four stages, two data-parallel ranks each. The parallel
+  Four MLP blocks in a pipeline of four stages. Each stage has two data-parallel ranks. The parallel
   optimizer halves what each rank keeps.
 tags: [model, pipeline]
 parallel:
@@ -24,7 +24,8 @@ step: train
 micro_batches: 4
 expect:
   max_param_bytes: 2048  # half of one block
-  # A stage gathers its two weights once a step, and passes each micro-batch on and back.
+  # A stage gathers its two weights once in a step, and sends each micro-batch forward and its
+  # gradient back.
   ranks:
     0:
       slices: {blocks.0.w1: [8, 32], blocks.0.w2: [16, 16], "blocks.[123].*": null}

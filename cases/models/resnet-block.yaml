@@ -1,6 +1,6 @@
 description: >-
-  A ResNet block whose image is split in height and width. Each 3 x 3 convolution swaps a border of
-  one pixel with the neighbouring ranks.
+  A ResNet block whose image is split in height and width. Each 3 x 3 convolution exchanges a border
+  of one pixel with the neighbouring ranks.
 tags: [model, vision]
 vars:
   tiles: [1, 1, 2, 2]
@@ -12,7 +12,7 @@ cells:
     inputs: [x]
     params:
       kernel: [4, 4, 3, 3]
-      # BatchNorm would take each tile's own statistics; this is its form once they are frozen.
+      # BatchNorm would use each tile's own statistics. With frozen statistics, it is this scale.
       scale: {shape: [1, 4, 1, 1], init: {uniform: [0.5, 1.5]}}
     layers:
       convolve:

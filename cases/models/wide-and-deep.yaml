@@ -31,7 +31,7 @@ expect:
     # Each rank looks up the rows that it holds; the sum is scattered by batch.
     - {op: ReduceScatter, direction: forward, layer: "*_rows", count: 2}
     - {op: AllGather, direction: backward, layer: "*_rows", count: 2}
-    # The tables have no replicas. The dense layers' weights and biases have eight.
+    # The tables have no replicas. The dense layers' weights and biases have eight replicas.
     - {layer: "*_table", count: 0}
     - {op: AllReduce, direction: backward, layer: hidden, count: 2}
     - {op: AllReduce, direction: backward, layer: deep, count: 2}

@@ -1,6 +1,6 @@
 description: >-
-  Gradients of several nets in PyNative mode, after all have run forward. After the four
-  multi-grad tests in MindSpore 1.x. Every expected number is worked out by hand, beside it.
+  Gradients of several nets in PyNative mode, after all have run forward. Based on the four multi-grad
+  tests in MindSpore 1.x. Every expected number follows from the formula in the comment next to it.
 tags: [reference]
 mode: pynative
 inputs:
@@ -67,7 +67,7 @@ cases:
         inputs: [x, y]
         params:
           z2: {shape: [32], init: 1}
-          z3: {shape: [32], init: 1, name: z2}  # the original gives both one name
+          z3: {shape: [32], init: 1, name: z2}  # the original gives both parameters the same name
         layers:
           a: {expr: x + x * z3}
           b: {expr: y + y * z2}

@@ -1,6 +1,6 @@
 description: >-
-  A hand-written NeighborExchange in a training step. After test_NeighborExchange_single_input
-  and test_NeighborExchange_two_inputs in MindSpore 1.x.
+  A hand-written NeighborExchange in a training step. Based on test_NeighborExchange_single_input and
+  test_NeighborExchange_two_inputs in MindSpore 1.x.
 tags: [reference]
 parallel: {device_num: 8}
 inputs:
@@ -30,7 +30,7 @@ cases:
         - {op: NeighborExchange, direction: forward, ranks: [0, 1, 2], count: 1}
         - {op: NeighborExchange, direction: backward, ranks: [0, 1, 2], count: 1}
       max_comm_bytes: 16384  # [32, 32] out; gradients of [32, 32] and [32, 64] back
-  two-inputs:  # as the original has it: two tensors for one rank, which is now refused
+  two-inputs:  # as in the original test: two tensors for one rank, which the supported releases refuse
     layers:
       exchange:
         args: [[scaled, x1]]

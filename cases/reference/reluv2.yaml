@@ -1,4 +1,4 @@
-description: ReLUV2 behind a weighted input. After the four test_reluv2 tests in MindSpore 1.x.
+description: ReLUV2 after a weighted input. Based on the four test_reluv2 tests in MindSpore 1.x.
 tags: [reference]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
 inputs:

@@ -1,5 +1,5 @@
 description: >-
-  An embedding lookup of the distinct ids only, so its shapes are dynamic. After
+  An embedding lookup of the distinct ids only, so its shapes are dynamic. Based on
   test_unique_row_split and test_unique_column_split in MindSpore 1.x.
 tags: [reference]
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
@@ -24,10 +24,11 @@ cases:
     expect:
       strategies: {lookup: [[8, 1], [1]], spread: [[1, 1], [1]]}
       slices: {embedding_table: [250, 128], mul_weight: [4, 64, 1]}
-      # Each rank finds the rows that it holds, and they are summed; backward likewise.
+      # Each rank finds the rows that it holds, and an AllReduce sums them. The backward pass
+      # has an AllReduce too.
       collectives: {AllReduce: 2}
       numerics: true
-  column-split:  # as the original has it: today's default search overrides its strategies
+  column-split:  # as in the original test; the default search overrides its strategies
     parallel: {parallel_mode: auto_parallel}
     expect:
       strategies: {lookup: [[8, 1], [1]]}
