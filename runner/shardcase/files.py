@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from shardcase.words import closest
+
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def files_under(folder: str | Path, on_error: Callable[[OSError], None]) -> Iterator[str]:
-    """All files in a folder and below it. `on_error` is told of each folder that can't be read.
+    """All files in a folder and below it. `on_error` is called for each folder that can't be read.
 
     Hidden folders and virtual environments hold other tools' files, and are left out.
     """
@@ -31,6 +33,14 @@ def files_under(folder: str | Path, on_error: Callable[[OSError], None]) -> Iter
 def is_file(path: str | Path) -> bool:
     """Unlike `Path.is_file`, this does not raise for a locked folder or a very long name."""
     return os.path.isfile(path)  # noqa: PTH113
+
+
+def closest_file(missing: Path) -> str | None:
+    """The name in the same folder that a missing file is probably a misspelling of."""
+    try:
+        return closest(missing.name, [other.name for other in missing.parent.iterdir()])
+    except (OSError, ValueError):
+        return None
 
 
 def write_atomically(path: Path, data: str | bytes) -> None:
@@ -94,7 +104,7 @@ def _copy_permissions(old: Path, new: Path, must_keep_owner: bool) -> None:
 
 
 def _overwrite(path: Path, content: bytes) -> None:
-    """The file grows first, so a full disk shows before any of the old bytes are changed."""
+    """Writes in place. The file grows first, so a full disk is noticed before old bytes change."""
     old = path.read_bytes()
     with path.open("r+b", buffering=0) as file:
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from shardcase.codec import Message
 
 Keys: TypeAlias = tuple[str | int, ...]
-"""The way to a value in a case, such as `("layers", "up", "strategy", 0)`."""
+"""The keys that lead to a value in a case, such as `("layers", "up", "strategy", 0)`."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Problem:
     place: Place | None = None
     fix: str = ""
     details: tuple[str, ...] = ()
-    """Lines that stand below ours, such as MindSpore's own words."""
+    """Extra lines to show below the message, such as MindSpore's own words."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Finding(Message):
 
     message: str
     layer: str | None = None
-    """The path of the layer that it is about."""
+    """The path of the layer that has the problem."""
     keys: Keys = ()
-    """They start at that layer or, without one, at the top of the case."""
+    """The keys start at `layer`. If there is no layer, they start at the top of the case."""
     fix: str = ""
     at_key: bool = False
     """Whether to point at the last key, and not at its value."""

@@ -9,11 +9,11 @@ from shardcase.problem import Finding, Keys, Problem
 from shardcase.words import did_you_mean
 
 UNKNOWN: Any = object()
-"""Stands for a value that could not be worked out. Why not has been reported already."""
+"""Replaces a value that could not be worked out. The reason has been reported already."""
 
 
 class Unreadable(Exception):
-    """A mistake after which nothing more can be learned from a file."""
+    """A file has a mistake that makes it impossible to read the rest."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(problems[0].message)
@@ -21,13 +21,13 @@ class Unreadable(Exception):
 
 
 class Abandoned(Exception):
-    """The case is beyond a limit. Its findings say which."""
+    """Checking a case has stopped, such as at a limit. Its findings say why."""
 
 
 class Findings:
-    """Checking goes on after a mistake, so this also remembers which values were set aside.
+    """Collects errors and warnings, and remembers which wrong values were set aside.
 
-    What merely follows from such a gap is no mistake of its own, and is not reported.
+    Checking goes on without those values. Errors that only follow from that are not reported.
     """
 
     def __init__(self) -> None:
@@ -35,20 +35,18 @@ class Findings:
         self.warnings: dict[Finding, None] = {}
         self.steps = 0
         """The work that was done for this case. It counts towards the limit of its file."""
-        self._gaps: set[Keys] = set()
-        self._above_gaps: set[Keys] = set()
-        self._doubts: set[Keys] = set()
+        self._set_aside: set[Keys] = set()
+        self._above_set_aside: set[Keys] = set()
+        self._unsure: set[Keys] = set()
 
     @property
     def any(self) -> bool:
-        return bool(self.errors or self.warnings or self._doubts)
+        return bool(self.errors or self.warnings or self._unsure)
 
     def error(self, keys: Keys, message: str, fix: str = "", *, at_key: bool = False) -> None:
         if len(self.errors) >= limits.PROBLEMS:
-            raise self.abandon(
-                keys, f"stopped after {limits.PROBLEMS} mistakes", "mend those first"
-            )
-        if not self.in_gap(keys):
+            raise self.abandon(keys, f"stopped after {limits.PROBLEMS} mistakes", "fix those first")
+        if not self.is_set_aside(keys):
             self.errors[Finding(message, None, keys, fix, at_key)] = None
 
     def warn(self, keys: Keys, message: str, fix: str = "") -> None:
@@ -67,29 +65,32 @@ class Findings:
             raise self.abandon(keys, message, "use fewer or smaller vars, cells and wildcards")
 
     def set_aside(self, keys: Keys) -> None:
-        self._gaps.add(keys)
-        self._above_gaps.update(keys[:length] for length in range(len(keys)))
+        self._set_aside.add(keys)
+        self._above_set_aside.update(keys[:length] for length in range(len(keys)))
 
-    def expect_gap(self, keys: Keys) -> None:
-        """A misspelt key was probably meant to stand here, so nothing may be concluded from it."""
-        self._doubts.add(keys)
+    def mark_unsure(self, keys: Keys) -> None:
+        """Notes that a value may be absent only by mistake, such as when its key is misspelt."""
+        self._unsure.add(keys)
 
-    def lacks(self, keys: Keys) -> bool:
-        """Whether something may have been written here that is not in the model."""
-        return self.in_gap(keys) or any(keys[:n] in self._doubts for n in range(len(keys) + 1))
+    def is_unsure(self, keys: Keys) -> bool:
+        """Whether the user may have written a value at `keys` that the model does not have."""
+        return self.is_set_aside(keys) or any(
+            keys[:n] in self._unsure for n in range(len(keys) + 1)
+        )
 
-    def in_gap(self, keys: Keys) -> bool:
-        gaps = self._gaps
-        return bool(gaps) and any(keys[:length] in gaps for length in range(len(keys) + 1))
+    def is_set_aside(self, keys: Keys) -> bool:
+        aside = self._set_aside
+        return bool(aside) and any(keys[:length] in aside for length in range(len(keys) + 1))
 
     def intact(self, keys: Keys) -> bool:
-        """Nothing at, above or below `keys` was set aside."""
-        if not self._gaps and not self._doubts:
+        """Whether everything at, above and below `keys` is in the model as it was written."""
+        if not self._set_aside and not self._unsure:
             return True
-        return keys not in self._above_gaps and not self.lacks(keys)
+        return keys not in self._above_set_aside and not self.is_unsure(keys)
 
     def suggest(self, word: str, known: Collection[str], otherwise: str = "") -> str:
-        if len(known) * len(self.errors) >= 50_000:
+        """A fix that names the known word that was probably meant, or else `otherwise`."""
+        if len(known) * len(self.errors) >= 50_000:  # searching would be too slow
             return otherwise
         self.steps += len(known)
         for name in known:
@@ -99,7 +100,7 @@ class Findings:
 
 
 def described(value: object) -> str:
-    """A value as a message names it."""
+    """Words for a value in a message, such as "a list"."""
     match value:
         case None:
             return "null"

@@ -3,12 +3,12 @@
 FILE_BYTES = 4 * 2**20
 NESTING = 64
 VALUES = 2_000_000
-"""In one file once its aliases are expanded, and in one case once its vars are."""
+"""The values in one file after aliases are expanded, and in one case after vars are."""
 TEXT_LENGTH = 100_000
-"""Of a text that vars are put into."""
+"""The length of a text after vars are put into it."""
 CASES = 100_000
 COMBINATIONS = 1_000_000
-"""Of all matrices in a file, before `where`."""
+"""The combinations of all matrices in a file, before `where` is applied."""
 FILE_STEPS = 50_000_000
 CASE_STEPS = 5_000_000
 """The work of expanding a file and one of its cases, as work.py counts it."""
@@ -23,7 +23,7 @@ EXPR_LENGTH = 4_000
 EXPR_NESTING = 100
 PATTERN_LENGTH = 10_000
 PATTERN_PARTS = 100_000
-"""Of all `error` patterns of a case, with their repeats written out."""
+"""The size of all `error` patterns of a case, with their repeats written out."""
 VERSION_LENGTH = 200
 RANKS = 4_096
 DIMENSIONS = 32
@@ -31,4 +31,4 @@ INPUT_BYTES = 8 * 2**30
 PARAMETER_BYTES = 2**40
 INTEGER = 2**64 - 1
 PROBLEMS = 200
-"""Reported for one case."""
+"""The most problems that are reported for one case."""

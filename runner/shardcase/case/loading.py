@@ -9,10 +9,11 @@ from pathlib import Path
 from shardcase.case.build.build_case import build_case
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.expand.casefile import CaseFile, Includes, display_path
-from shardcase.case.expand.variants import Variant, variants
+from shardcase.case.expand.splitting import variants
+from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Unreadable
 from shardcase.case.yaml.decoding import Text, decode, read_text
-from shardcase.files import files_under
+from shardcase.files import closest_file, files_under, is_file
 from shardcase.problem import CaseNotFound, Place, Problem
 from shardcase.words import closest
 
@@ -53,7 +54,7 @@ def load_text(
 
 
 def included_files(file: str | os.PathLike[str]) -> set[Path]:
-    """All that a file includes, directly or not, also what is missing or can't be read."""
+    """The files that a file includes, directly or not, also missing and unreadable ones."""
     includes = Includes()
     with suppress(Unreadable):
         deque(variants(CaseFile(read_text(os.fspath(file))), includes), maxlen=0)
@@ -66,7 +67,7 @@ def files_of(paths: Iterable[str]) -> list[str]:
 
 
 def case_files(folder: str) -> list[str]:
-    """A folder that can't be read is listed too, so that it gets a result of its own."""
+    """The case files under a folder. An unreadable folder is listed too, so it gets a result."""
     errors: list[OSError] = []
     found = [
         file
@@ -88,7 +89,7 @@ def _read(file: str) -> Text:
         raise
 
 
-def _is_behind_a_locked_folder(path: str) -> bool:
+def _is_in_unreadable_folder(path: str) -> bool:
     try:
         os.lstat(path)
     except (OSError, ValueError) as error:
@@ -100,26 +101,23 @@ def _targets(path: str) -> list[tuple[str, str | None]]:
     # os.path, because Path raises on a name that is too long, as an id can be.
     if os.path.isdir(path):  # noqa: PTH112
         return [(file, None) for file in case_files(display_path(path))]
-    if os.path.lexists(path) or _is_behind_a_locked_folder(path):
+    if os.path.lexists(path) or _is_in_unreadable_folder(path):
         return [(display_path(path), None)]
     for end in range(len(path)):
-        if path.startswith(("::", "["), end) and os.path.isfile(path[:end]):  # noqa: PTH113
+        if path.startswith(("::", "["), end) and is_file(path[:end]):
             file = display_path(path[:end])
             return [(file, file + path[end:])]
     missing = Path(path.partition("::")[0])
-    try:
-        close = closest(missing.name, [other.name for other in missing.parent.iterdir()])
-    except (OSError, ValueError):
-        close = None
+    close = closest_file(missing)
     fix = f"; did you mean `{missing.parent / close}`?" if close else ""
     raise CaseNotFound(f"there is no file or folder `{missing}`{fix}")
 
 
 def _selects(wanted: set[str], variant: Variant, case_id: str) -> set[str]:
-    """An id without its `[...]` stands for the whole matrix, also one that can't be read."""
-    if variant.hopeless and variant.name is None and variant.id == variant.file.text.file:
+    """The wanted ids that name this case. An id without `[...]` names the whole matrix."""
+    if variant.abandoned and variant.name is None and variant.id == variant.file.text.file:
         return wanted
-    if variant.hopeless:
+    if variant.abandoned:
         return {name for name in wanted if name.partition(f"{variant.id}[")[0] in ("", variant.id)}
     return wanted & {variant.id, case_id}
 
@@ -167,8 +165,8 @@ def _expand(file: CaseFile, includes: Includes) -> Iterator[tuple[Variant, tuple
         raise Unreadable(Problem("the file is empty", file.text.place(0, 0), fix))
     for variant in variants(file, includes):
         seen: set[str] = set()
-        for choice in [()] if variant.hopeless else variant.choices():
-            # Values that use other vars can turn out equal, and then so are their cases.
+        for choice in [()] if variant.abandoned else variant.choices():
+            # Matrix values that use vars can be equal. Their cases are then the same.
             if (case_id := variant.case_id(choice)) not in seen:
                 seen.add(case_id)
                 yield variant, choice, case_id

@@ -18,7 +18,7 @@ class BadKeyword(ValueError):
 def select(
     cases: Iterable[Case | InvalidCase], keyword: str | None = None, tags: Iterable[str] = ()
 ) -> Iterator[Case | InvalidCase]:
-    """Those that match `keyword`, as for pytest's `-k`, and have one of the tags.
+    """The cases that match `keyword`, as for pytest's `-k`, and have one of the tags.
 
     An invalid case whose tags are unknown is kept: it may be the one that was asked for.
     """
@@ -30,7 +30,7 @@ def select(
                 f"no case can have the tag `{tag}`: {fix}; give each tag its own --tag"
             )
     if keyword and lookalikes(typed := "".join(keyword.lower().split())):
-        # Names may hold such characters too, so only the cases can tell whether they are meant.
+        # Names may hold such characters too, so they are a typo only if no case has them.
         cases = list(cases)
         if fix := retype(typed, {letter for case in cases for letter in _searched(case)}):
             raise BadKeyword(f"-k `{keyword}` has a character that no case has: {fix}")

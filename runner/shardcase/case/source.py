@@ -1,4 +1,4 @@
-"""From a case back to the text that it was written in."""
+"""Finds the place in the files where each value of a case was written."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class CaseSource:
     choice: tuple[int, ...]
     program: Program | None = None
     has_layer_vars: bool = False
-    idle_keys: tuple[str, ...] = ()
+    unused_keys: tuple[str, ...] = ()
     """Top-level keys that matter only to other cases of the file."""
 
     def text(self) -> str:
@@ -73,7 +73,7 @@ class CaseSource:
         return Problem(finding.message, place, fix)
 
     def mistake(self, finding: Finding) -> Problem:
-        """As `problem`, for an error. Its cause may be the indentation of a key."""
+        """Like `problem`, for an error: it also checks whether wrong indentation is the cause."""
         from shardcase.case.typos.indentation import indentation_fix  # only invalid cases need it
 
         problem, variant = self.problem(finding), self.variant
@@ -93,7 +93,7 @@ class CaseSource:
         return problem
 
     def _written(self, finding: Finding) -> str:
-        """The text that a finding is about. A key without a value may have swallowed its own."""
+        """The text that a finding is about. For an empty value it is the key, which may hold it."""
         found = self.locate(finding.keys)
         text = found.file.text
         is_empty = found.node.start == found.node.end
@@ -103,13 +103,16 @@ class CaseSource:
         return text.content[text.offset(*node.start) : text.offset(*node.end)]
 
     def expanded(self) -> dict[str, Any]:
-        """Cells keep their `$vars` only if layers give them `vars` of their own."""
+        """The data of this one case, with its vars, matrix, overrides and includes put in.
+
+        Cells keep their `$vars` only if layers give them `vars` of their own.
+        """
         written, scope = self.variant.data, self._scope()
         used = {cell.name for cell in self.program.cells.values()} if self.program else set()
         cells = {name: cell for name, cell in written["cells"].items() if name in used}
-        left_out = (*FILE_KEYS, *self.idle_keys)
+        left_out = (*FILE_KEYS, *self.unused_keys)
         own = scope.substitute({k: v for k, v in written.items() if k not in left_out}, ())
-        own = _escaped(_decided(own), ())
+        own = _escaped(_without_conditions(own), ())
         if not self.has_layer_vars:
             cells = _escaped(scope.substitute(cells, ("cells",)), ("cells",))
         shared = {"vars": scope.definitions if self.has_layer_vars else {}, "cells": cells}
@@ -135,7 +138,7 @@ class CaseSource:
         return roots
 
     def _child(self, node: YamlNode, step: str | int) -> str | None:
-        """The key as it was written: it may hold a var."""
+        """The node's key for this step, as it was written: it may hold a var."""
         if str(step) in node.children:
             return str(step)
         for written in node.keys:
@@ -146,8 +149,8 @@ class CaseSource:
         return None
 
 
-def _decided(data: dict[str, Any]) -> dict[str, Any]:
-    """Without the conditions, which are all known by now."""
+def _without_conditions(data: dict[str, Any]) -> dict[str, Any]:
+    """Removes each `if`, together with what a false one belongs to."""
     for key in ("skip", "xfail"):
         if isinstance(mark := data.get(key), dict) and not mark.pop("if", True):
             del data[key]
@@ -162,7 +165,7 @@ def _decided(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _escaped(data: Any, keys: Keys) -> Any:
-    """A `$` that is left is plain text, and must stay so when the data is loaded again."""
+    """Doubles each `$`, so that it is still plain text when the data is loaded again."""
     if isinstance(data, str):
         verbatim = keys[-1] in VERBATIM_KEYS and is_format_key(keys)
         return data if verbatim else data.replace("$", "$$")
@@ -172,7 +175,7 @@ def _escaped(data: Any, keys: Keys) -> Any:
 
 
 def _unshared(data: Any) -> Any:
-    """A copy that the caller may change."""
+    """A deep copy in which no two places share a list or map, as YAML aliases do."""
     if isinstance(data, dict):
         return {key: _unshared(value) for key, value in data.items()}
     return [_unshared(item) for item in data] if isinstance(data, list) else data

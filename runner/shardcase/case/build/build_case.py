@@ -22,15 +22,15 @@ _STEPS_OF_A_PROBLEM = 30
 def build_case(
     variant: Variant, choice: tuple[int, ...], case_id: str, allow_import: bool
 ) -> Case | InvalidCase | None:
-    """None for a sound file that only holds cells and vars."""
+    """Builds one case. None for a valid document that only holds cells and vars."""
     source = CaseSource(variant, choice)
     findings = copy.deepcopy(variant.findings) if variant.findings.any else Findings()
     findings.steps = 0
     case = None
     try:
-        if variant.is_library and not variant.hopeless:
+        if variant.is_library and not variant.abandoned:
             _check_library(variant, findings)
-        elif not variant.hopeless:
+        elif not variant.abandoned:
             case = _build(source, case_id, findings, allow_import)
     except Abandoned:
         pass
@@ -51,14 +51,17 @@ def build_case(
 def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: bool) -> Case:
     variant = source.variant
     scope = variant.scope(source.choice, findings)
-    variant.admits(scope)  # for its mistakes
+    variant.admits(scope)  # reports the mistakes in `where`
     data = {key: value for key, value in variant.data.items() if key not in FILE_KEYS}
     if variant.file.has_vars:
         data = scope.substitute(data, ())
     model = validate(CaseModel, data, (), findings)
     builder = ProgramBuilder(model, data, variant, scope, findings)
     program = source.program = builder.build(allow_import)
-    source.has_layer_vars, source.idle_keys = builder.nets.has_layer_vars, tuple(builder.idle_keys)
+    source.has_layer_vars, source.unused_keys = (
+        builder.nets.has_layer_vars,
+        tuple(builder.idle_keys),
+    )
     expect = build_expectations(model.expect, builder.expected_results, program, findings)
     ranks = default_ranks(model.parallel, findings)
     ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
@@ -69,10 +72,10 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         scope.check_unused(
             _own(variant, "vars"), variant.name is not None or bool(variant.data["cells"])
         )
-        for index in variant.idle_whens:
+        for index in variant.unmet_whens:
             message = "this `when` has no effect: no case of the matrix meets its condition"
-            findings.warn(("expect", "when", index, "if"), message, "mend or remove it")
-    _warn_of_swallowed_keys(variant, findings)
+            findings.warn(("expect", "when", index, "if"), message, "fix or remove it")
+    _warn_of_keys_under_vars(variant, findings)
     return Case(
         case_id,
         variant.file.text.file,
@@ -89,8 +92,8 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     )
 
 
-def _warn_of_swallowed_keys(variant: Variant, findings: Findings) -> None:
-    """`vars` takes any name and value, so an `expect` that slipped into it would check nothing."""
+def _warn_of_keys_under_vars(variant: Variant, findings: Findings) -> None:
+    """`vars` takes any name and value, so an `expect` indented into it would check nothing."""
     for name in _own(variant, "vars") if variant.data["vars"] else ():
         if (name in FILE_KEYS or name in keys_of(CaseModel)) and not variant.data.get(name):
             files = [variant.file, *(file for file, _ in variant.included.documents)]
@@ -113,7 +116,7 @@ def _own(variant: Variant, key: str) -> list[str]:
 
 
 def _flaws(variant: Variant) -> list[Problem]:
-    """Those under another entry of `cases` are not this case's."""
+    """The mistakes in the document's YAML, except those under another entry of `cases`."""
     return [
         problem
         for keys, problem in variant.document.flaws

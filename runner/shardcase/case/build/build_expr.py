@@ -1,4 +1,4 @@
-"""An `expr` to a tree of operations. Python parses it; only what is listed here gets through."""
+"""An `expr` to a tree of operations. Python parses it; only what is listed here is allowed."""
 
 import ast
 import re

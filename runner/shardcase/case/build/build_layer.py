@@ -20,7 +20,7 @@ SECTIONS = ("inputs", "params", "consts", "layers")
 _KINDS: dict[str, Kind] = {kind.replace("import", "import_"): kind for kind in get_args(Kind)}
 _ALWAYS = {"stage", "segment", "recompute", "repeat", *_KINDS}
 _SHARDING = {"strategy", "out_strategy", "layout", "out_layout", "mesh"}
-_EFFECTIVE: dict[Kind, set[str]] = {
+_KEYS_OF_KIND: dict[Kind, set[str]] = {
     "op": {*_ALWAYS, *_SHARDING, "args", "attrs", "prim_attrs"},
     "expr": _ALWAYS,
     "nn": {*_ALWAYS, "args", "attrs", "strategy", "to_float"},
@@ -60,7 +60,7 @@ class Names:
             self.indexed.append((ref, keys))
             return ref
         findings = self._findings
-        if not any(findings.lacks((*self._keys, section, name)) for section in SECTIONS):
+        if not any(findings.is_unsure((*self._keys, section, name)) for section in SECTIONS):
             fix = f"the names here are {quoted(self.sections)}" if self.sections else "define it"
             if "args" in keys[len(self._keys) :]:
                 fix += f"; a string is written `{{text: {text}}}`"
@@ -75,7 +75,7 @@ class Names:
 def build_layer(
     model: LayerModel, keys: Keys, names: Names, mesh: dict[str, int], findings: Findings
 ) -> Layer:
-    """A `cell` layer's target is still the name that was written."""
+    """The target of a `cell` layer is the name as written. `NetBuilder` looks that up."""
     values = vars(model)
     given = [name for name in model.model_fields_set if values[name] is not None]
     kinds = [name for name in _KINDS if name in given]
@@ -85,8 +85,8 @@ def build_layer(
         _report_kinds([_KINDS[name] for name in kinds], keys, findings)
         return Layer("op", "", args)
     kind, target = _KINDS[kinds[0]], getattr(model, kinds[0])
-    if idle := sorted(set(given) - _EFFECTIVE[kind]):
-        _report_idle(idle, kind, keys, findings)
+    if useless := sorted(set(given) - _KEYS_OF_KIND[kind]):
+        _report_useless_keys(useless, kind, keys, findings)
     if kind == "cell" and model.strategy is None and model.layout is None and findings.intact(keys):
         for key in sorted({"out_strategy", "out_layout", "parameter_plan"}.intersection(given)):
             message = f"`{key}` has no effect on a `cell` layer without a `strategy` or `layout`"
@@ -126,8 +126,8 @@ def float_type(name: str, keys: Keys, findings: Findings) -> str:
     return found
 
 
-def _report_idle(idle: list[str], kind: Kind, keys: Keys, findings: Findings) -> None:
-    for key in idle:
+def _report_useless_keys(useless: list[str], kind: Kind, keys: Keys, findings: Findings) -> None:
+    for key in useless:
         fix = "remove it"
         if key in _SHARDING:
             fix = SHARD_INSIDE if kind in ("nn", "import") else "write the layer as an `op`"
@@ -140,7 +140,7 @@ def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
     if kinds:
         message = f"layer `{keys[-1]}` has both `{kinds[0]}` and `{kinds[1]}`"
         findings.error((*keys, kinds[1]), message, "keep one of them", at_key=True)
-    elif not any(findings.lacks((*keys, kind)) for kind in _KINDS.values()):
+    elif not any(findings.is_unsure((*keys, kind)) for kind in _KINDS.values()):
         message = f"layer `{keys[-1]}` does not say what it is"
         findings.error(keys, message, f"give it one of {quoted(_KINDS.values())}", at_key=True)
     findings.set_aside(keys)

@@ -80,7 +80,7 @@ class NetBuilder:
         """The key in `cells` of this cell with these vars. It is asked for at `keys`."""
         findings = self._findings
         if name not in self._written:
-            if not scope.lenient and not findings.lacks(("cells", name)):
+            if not scope.lenient and not findings.is_unsure(("cells", name)):
                 fix = findings.suggest(
                     name, self._written, "define it under `cells`, or `include` it"
                 )
@@ -112,17 +112,17 @@ class NetBuilder:
         return key
 
     def check_unused(self, names: Iterable[str], scope: Scope) -> None:
-        """A cell that this case does not use may still be misspelt inside."""
+        """Checks the cells that this case does not use, since they may have mistakes too."""
         used = {name for name, _ in self._built}
         if not (unused := [name for name in names if name not in used and name in self._written]):
             return
-        if not self._mesh:  # the case that uses them may bring one
-            self._findings.expect_gap(("mesh",))
-        spare = NetBuilder(self._written, self._mesh, self._findings)
+        if not self._mesh:  # the case that uses them may have a mesh
+            self._findings.mark_unsure(("mesh",))
+        checker = NetBuilder(self._written, self._mesh, self._findings)
         lenient = scope.within({})
         lenient.lenient = True
         for name in unused:
-            spare.cell(name, lenient, {}, ("cells", name))
+            checker.cell(name, lenient, {}, ("cells", name))
 
     def check_arguments(self, key: str, count: int, keys: Keys) -> None:
         cell = self.cells[key]
@@ -157,7 +157,7 @@ class NetBuilder:
         return replace(cell, shared=model.shared, name=name)
 
     def _register(self, cell: Cell, keys: Keys) -> str:
-        """Vars that change nothing in a cell give no new one."""
+        """Adds a cell to `cells`, unless an equal one is there already, and returns its key."""
         variants = self._variants.setdefault(cell.name, {})
         content = repr(cell) if self.has_layer_vars or variants else ""
         if "" in variants:
@@ -247,7 +247,7 @@ def _outputs(
 
 
 def _evaluation_order(needs: dict[str, list[str]], keys: Keys, findings: Findings) -> list[str]:
-    """As written, except that a layer comes after those that it needs."""
+    """The layers in their written order, except that each comes after those that it needs."""
     done: dict[str, None] = {}
     for start in needs:
         path = {} if start in done else {start: iter(needs[start])}

@@ -1,4 +1,4 @@
-"""Strategies and layouts. Whether they fit their operator is for the compiler to say."""
+"""Strategies and layouts. Only the compiler decides whether they fit their operator."""
 
 from collections.abc import Container
 from typing import Any
@@ -23,15 +23,15 @@ def sharding(
 ) -> dict[str, Any]:
     """The fields of a `Layer` that say how it is split."""
     fields: dict[str, Any] = {}
-    has_insides = kind in ("nn", "import")
+    has_inner_primitives = kind in ("nn", "import")
     if isinstance(model.strategy, dict):
         fields["inner_strategies"] = {path: strategy(s) for path, s in model.strategy.items()}
-        if not has_insides:
+        if not has_inner_primitives:
             message = "only the `strategy` of an `nn` or `import` layer is a map"
             findings.error((*keys, "strategy"), message, "write a list, such as `[[2, 1], [1, 4]]`")
     elif model.strategy is not None:
         fields["strategy"] = strategy(model.strategy)
-        if has_insides:
+        if has_inner_primitives:
             message = f"the `strategy` of an `{kind}` layer is a map, not a list"
             findings.error((*keys, "strategy"), message, SHARD_INSIDE)
     if model.out_strategy is not None:
@@ -90,13 +90,13 @@ def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> d
     else:
         fields["mesh"] = model.mesh or mesh
         meshes = [fields["mesh"]] * count
-    for name, rival in _LAYOUT_KEYS.items():
+    for name, strategy_key in _LAYOUT_KEYS.items():
         if (written := getattr(model, name)) is not None:
             lists = _list_operands(model, keys, findings) if name == "layout" else set()
             fields[name] = layout(written, meshes[: len(written)], (*keys, name), findings, lists)
             meshes = meshes[len(written) :]
-            if getattr(model, rival) is not None:
-                message = f"layer `{keys[-1]}` has both `{rival}` and `{name}`"
+            if getattr(model, strategy_key) is not None:
+                message = f"layer `{keys[-1]}` has both `{strategy_key}` and `{name}`"
                 findings.error((*keys, name), message, "keep one of them", at_key=True)
     return fields
 
@@ -105,7 +105,9 @@ def _list_operands(model: LayerModel, keys: Keys, findings: Findings) -> set[int
     args, operands = model.args or [], model.layout or []
     lists = list_operands(operands, [_is_list_of_names(arg) for arg in args])
     for index, (arg, operand) in enumerate(zip(args, operands, strict=False)):
-        if lists and arg is None and operand not in ([], [[]]):  # MindSpore would skip it unseen
+        if (
+            lists and arg is None and operand not in ([], [[]])
+        ):  # MindSpore would ignore it silently
             message = f"this layout belongs to argument {index + 1}, which is `null`"
             fix = "write `[[]]` for each `null` argument, so that the layouts line up with `args`"
             findings.error((*keys, "layout", index), message, fix)
@@ -133,7 +135,7 @@ def _parameter_layouts(
 
 
 def _mesh_is_known(keys: Keys, findings: Findings) -> bool:
-    """Neither the case's mesh nor the one beside `keys` has a mistake that is reported already."""
+    """Whether the case's mesh, and the mesh beside `keys`, were read without a mistake."""
     return findings.intact(("mesh",)) and findings.intact((*keys[:-1], "mesh"))
 
 

@@ -36,7 +36,7 @@ Role = Literal["inputs", "params", "consts"]
 
 
 def dtype(name: Any, keys: Keys, findings: Findings) -> str:
-    """Also as MindSpore prints it, `Float32`, and as Python code has it, `ms.float32`."""
+    """The standard name of a dtype. It may also be written as `Float32` or `ms.float32`."""
     if not isinstance(name, str):
         if name is not UNKNOWN:
             findings.error(
@@ -55,7 +55,7 @@ def dtype(name: Any, keys: Keys, findings: Findings) -> str:
 def literal(
     data: Any, keys: Keys, findings: Findings, name: Callable[[str, Keys], Value] | None = None
 ) -> Value:
-    """With `name` it is an argument, where a string names something."""
+    """Data as a `Value`. For a layer's arguments, `name` turns each string into a reference."""
     match data:
         case str():
             return name(data, keys) if name else _string(data, keys, findings)
@@ -84,7 +84,7 @@ def literal(
 
 
 def _string(text: str, keys: Keys, findings: Findings) -> str:
-    """Only MindSpore knows which type it wants here, and it may take any text for true."""
+    """Reports text that looks like another type: MindSpore may read any text as true."""
     if is_boolean_word(text):
         fix = f"write `true` or `false`, or `{{text: {text}}}` if you mean the text"
         if text.lower() in ("true", "false"):
@@ -98,7 +98,7 @@ def _string(text: str, keys: Keys, findings: Findings) -> str:
 
 
 def check_spelling(name: str, keys: Keys, findings: Findings, *, at_key: bool = False) -> None:
-    """For a name that only MindSpore can look up."""
+    """Reports lookalike characters in a name that only MindSpore can look up."""
     if is_mistyped(name):
         findings.error(
             keys, f"the name `{name}` must be written in ASCII", retype(name), at_key=at_key
@@ -127,8 +127,10 @@ def numbers(data: Any, keys: Keys, findings: Findings) -> tuple[Any, tuple[int, 
     shapes = [shape for _, shape in rows]
     if shapes[0] is None or None in shapes:
         return 0, None
-    if odd := next((index for index, shape in enumerate(shapes) if shape != shapes[0]), None):
-        findings.error((*keys, odd), "this row has another shape than the first", "make them equal")
+    if wrong := next((index for index, shape in enumerate(shapes) if shape != shapes[0]), None):
+        findings.error(
+            (*keys, wrong), "this row has another shape than the first", "make them equal"
+        )
         return 0, None
     return tuple(row for row, _ in rows), (len(rows), *shapes[0])
 
@@ -220,14 +222,16 @@ def _init(
         wanted = [size if isinstance(size, int) else "?" for size in shape]
         message = f"`init` has the shape {list(found)}, but `shape` is {wanted}"
         findings.error(keys, message, "make them equal, or give one number for all elements")
-    elif "int" in kind and (odd := _first_misfit(values, kind)) is not None:
-        findings.error(keys, f"{odd} does not fit into {kind}", "change `init` or `dtype`")
+    elif "int" in kind and (wrong := _first_out_of_range(values, kind)) is not None:
+        findings.error(keys, f"{wrong} does not fit into {kind}", "change `init` or `dtype`")
     return values
 
 
-def _first_misfit(values: Any, kind: str) -> float | None:
+def _first_out_of_range(values: Any, kind: str) -> float | None:
     if isinstance(values, tuple):
-        return next((odd for v in values if (odd := _first_misfit(v, kind)) is not None), None)
+        return next(
+            (wrong for v in values if (wrong := _first_out_of_range(v, kind)) is not None), None
+        )
     span = 256 ** DTYPE_BYTES[kind]
     low = 0 if kind.startswith("u") else -span // 2
     return None if low <= values < low + span and values == int(values) else values

@@ -1,4 +1,4 @@
-"""`skip` and `xfail`. A mark hides a failure, so none may come about by mistake."""
+"""`skip` and `xfail`. A mark hides a failure, so a typo must never make one."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ from shardcase.case.typos.lookalikes import retype
 from shardcase.case.yaml.scalars import reads_as_boolean
 from shardcase.problem import Keys
 
-_SWALLOWED_KEY = re.compile(r"""^｛?reason：|[，\s](mindspore：\s*["'“‘<>=＜＞!~\d]|if：\s*\$)""")
+_KEY_IN_REASON = re.compile(r"""^｛?reason：|[，\s](mindspore：\s*["'“‘<>=＜＞!~\d]|if：\s*\$)""")
 _COMPARISON = re.compile(r"[<>]|[=!]=|\b(in|not|and|or)\b")
 
 
@@ -25,9 +25,9 @@ def build_mark(
     reason = model if isinstance(model, str) else model.reason
     if not reason.strip():
         findings.error((key,), f"`{key}` needs a reason", "say why, in a few words")
-    elif swallowed := _SWALLOWED_KEY.search(reason):
+    elif found := _KEY_IN_REASON.search(reason):
         message = f"a key of `{key}` was read as a part of its reason"
-        findings.error((key,), message, retype(swallowed[0]))
+        findings.error((key,), message, retype(found[0]))
     if isinstance(model, str):
         _check_is_reason(reason, key, written, findings)
         return Mark(reason)

@@ -20,7 +20,7 @@ _READ_DIFFERENTLY = re.compile(r"\[:|\(\?[a-zA-Z]*x")
 
 @lru_cache(maxsize=256)
 def pattern_size(pattern: str) -> int:
-    """Its parts, with each repeat written out as `regex` does. Raises ValueError if it is wrong."""
+    """Counts a pattern's parts, with each repeat written out. Raises ValueError if it is wrong."""
     if len(pattern) > limits.PATTERN_LENGTH:
         raise ValueError(f"is longer than the limit of {limits.PATTERN_LENGTH:,} characters")
     try:

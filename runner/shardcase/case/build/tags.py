@@ -16,14 +16,14 @@ def tags_of(written: Any) -> tuple[str, ...]:
 
 
 def meant_tags(written: Any) -> tuple[str, ...]:
-    """For an invalid case, so that the tag that was meant selects it and shows the mistake."""
+    """The tags without their typos, so that `--tag` selects an invalid case and shows it."""
     return tuple(
         word for tag in tags_of(written) for word in (words(tag) if tag_fix(tag) else [tag])
     )
 
 
 def tag_fix(tag: str) -> str:
-    """What to retype. It is empty for a sound tag, which may be Chinese with its punctuation."""
+    """Advice on what to retype. It is empty for a valid tag, which may have Chinese punctuation."""
     if is_mistyped(tag) or is_smart_quoted(tag) or tag.startswith("【"):
         return retype(tag)
     return retype("".join(_WIDE_SEPARATOR.findall(tag)))

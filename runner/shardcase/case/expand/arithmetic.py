@@ -22,10 +22,11 @@ Formula: TypeAlias = Callable[[Lookup], Any]
 
 _QUOTED_OR_VAR = re.compile(rf"""'[^']*'|"[^"]*"|{VAR.pattern}""")
 _WORDS = {"true": True, "false": False, "null": None}
+_TOO_LARGE = "the result is beyond the limit of 64 bits"
 WRITE_BOOLEAN = "write `true` or `false`, without quotes"
 
 
-class Incalculable(Exception):
+class FormulaError(Exception):
     def __init__(self, message: str, fix: str = "") -> None:
         super().__init__(message)
         self.message, self.fix = message, fix
@@ -35,7 +36,7 @@ def _divide(left: Any, right: Any) -> Any:
     if not (isinstance(left, int) and isinstance(right, int)):
         return left / right
     if left % right:
-        raise Incalculable(
+        raise FormulaError(
             f"{left} / {right} is not a whole number",
             "use `//` to round down, or leave this combination out with `where`",
         )
@@ -63,8 +64,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def parse_python(source: str) -> ast.expr | None:
-    """None if it is no expression, or one beyond the limits."""
-    if len(source) > 4 * limits.EXPR_LENGTH:  # names have been replaced, by longer ones at worst
+    """The tree of a Python expression. None if it is not valid, too long or nested too deeply."""
+    if len(source) > 4 * limits.EXPR_LENGTH:  # placeholders may be longer than the names
         return None
     try:
         with warnings.catch_warnings():
@@ -82,7 +83,7 @@ def parse_python(source: str) -> ast.expr | None:
 
 @lru_cache(maxsize=4096)
 def formula(text: str, condition: bool = False) -> Formula | None:
-    """None if the text is no arithmetic, or no condition."""
+    """A function that works out the text. None if it is not arithmetic (or not a `condition`)."""
     names: dict[str, str] = {}
 
     def placeholder(found: re.Match[str]) -> str:
@@ -128,11 +129,11 @@ class _Translator:
             try:
                 result = apply(_number(left(lookup)), _number(right(lookup)))
             except ZeroDivisionError:
-                raise Incalculable("it divides by zero") from None
+                raise FormulaError("it divides by zero") from None
             except OverflowError:
-                raise Incalculable("the result is beyond the limit of 64 bits") from None
+                raise FormulaError(_TOO_LARGE) from None
             if isinstance(result, int) and abs(result) > limits.INTEGER:
-                raise Incalculable("the result is beyond the limit of 64 bits")
+                raise FormulaError(_TOO_LARGE)
             return result
 
         return calculate
@@ -140,11 +141,11 @@ class _Translator:
     def _logic(self, node: ast.expr) -> Formula:
         match node:
             case ast.List(items) | ast.Tuple(items):
-                parts = [self._comparand(item) for item in items]
+                parts = [self._compared_value(item) for item in items]
                 return lambda lookup: [part(lookup) for part in parts]
             case ast.Dict(keys, values) if None not in keys:
                 pairs = [
-                    (self._comparand(k), self._comparand(v))
+                    (self._compared_value(k), self._compared_value(v))
                     for k, v in zip(keys, values, strict=True)
                     if k
                 ]
@@ -157,12 +158,12 @@ class _Translator:
                 combine = all if isinstance(op, ast.And) else any
                 return lambda lookup: combine(_truth(part(lookup)) for part in parts)
             case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
-                parts = [self._comparand(part) for part in (left, *others)]
+                parts = [self._compared_value(part) for part in (left, *others)]
                 tests = [_COMPARISONS[type(op)] for op in ops]
                 return lambda lookup: _compare(tests, [part(lookup) for part in parts])
         raise NotImplementedError
 
-    def _comparand(self, node: ast.expr) -> Formula:
+    def _compared_value(self, node: ast.expr) -> Formula:
         """A bare word is text, as elsewhere in YAML: `$step == train`."""
         if isinstance(node, ast.Name) and node.id not in self._names:
             word = _WORDS.get(node.id, node.id)
@@ -172,18 +173,18 @@ class _Translator:
 
 def _number(value: Any) -> Any:
     if type(value) not in (int, float):
-        raise Incalculable(f"arithmetic needs numbers, not {described(value)}")
+        raise FormulaError(f"arithmetic needs numbers, not {described(value)}")
     return value
 
 
 def _truth(value: Any) -> bool:
     if is_boolean_word(value):
-        raise Incalculable(f"`{value}` is text, not true or false", WRITE_BOOLEAN)
+        raise FormulaError(f"`{value}` is text, not true or false", WRITE_BOOLEAN)
     return bool(value)
 
 
 def _check_comparable(left: Any, right: Any) -> None:
-    """`no` is never equal to `false`, though it is surely meant to be."""
+    """Refuses to compare a word such as `no` with `false`: they would never be equal."""
     for word, other in ((left, right), (right, left)):
         if isinstance(other, bool) and is_boolean_word(word):
             _truth(word)
@@ -213,11 +214,11 @@ def _contains(items: Any, item: Any) -> bool:
 def _item(items: Any, index: Any) -> Any:
     if isinstance(items, dict):
         if (key := _key(items, index)) is None:
-            raise Incalculable(f"the map has no key `{index}`", f"its keys are {quoted(items)}")
+            raise FormulaError(f"the map has no key `{index}`", f"its keys are {quoted(items)}")
         return items[key]
     if isinstance(items, list) and type(index) is int and -len(items) <= index < len(items):
         return items[index]
-    raise Incalculable(f"{described(items)} has no item {index}")
+    raise FormulaError(f"{described(items)} has no item {index}")
 
 
 def _compare(tests: list[Callable[[Any, Any], Any]], values: list[Any]) -> bool:
@@ -228,7 +229,7 @@ def _compare(tests: list[Callable[[Any, Any], Any]], values: list[Any]) -> bool:
             if not test(left, right):
                 return False
         except TypeError:
-            raise Incalculable(
+            raise FormulaError(
                 f"{described(left)} can't be compared with {described(right)}"
             ) from None
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,21 +18,22 @@ from shardcase.case.typos.lookalikes import is_mistyped, retype
 from shardcase.case.yaml.decoding import Text, read_text
 from shardcase.case.yaml.positions import YamlNode, outline
 from shardcase.case.yaml.reader import Document, read_documents
+from shardcase.files import closest_file
 from shardcase.problem import Keys, Problem
-from shardcase.words import closest
 
 SHARED_KEYS = ("cells", "vars")
 _STEPS_OF_A_PATH = 20
+_SIGN_OF_VARS = re.compile(r'\$|if:|"if"|\\u0024')
 
 
 class CaseFile:
     def __init__(self, text: Text) -> None:
         self.text = text
         self.documents = read_documents(text)
-        self.has_vars = any(sign in text.content for sign in ("$", "if:", '"if"', "\\u0024"))
+        self.has_vars = bool(_SIGN_OF_VARS.search(text.content))
         self.work = Work(text)
         self.case_count = 0
-        """Set by `variants`."""
+        """How many cases the file holds. `variants` sets it."""
         self.included_bytes: dict[str, int] = {}
         self._outlines: dict[str, list[YamlNode]] = {}
 
@@ -49,9 +51,9 @@ class CaseFile:
 class Included:
     shared: dict[str, dict[str, Any]] = field(default_factory=lambda: {k: {} for k in SHARED_KEYS})
     documents: list[tuple[CaseFile, Document]] = field(default_factory=list)
-    """Later ones win."""
+    """If two documents define the same name, the later one wins."""
     problems: list[Problem] = field(default_factory=list)
-    """Those that lie in the included files."""
+    """The problems inside the included files."""
 
 
 class Includes:
@@ -59,7 +61,7 @@ class Includes:
 
     def __init__(self) -> None:
         self.paths: set[Path] = set()
-        """All that were asked for."""
+        """Every file that an `include` names, also if it is missing."""
         self._files: dict[str, CaseFile | Unreadable] = {}
 
     def resolve(self, written: Any, file: CaseFile, findings: Findings) -> Included:
@@ -69,7 +71,7 @@ class Includes:
             findings.error(keys, message, fix)
         if findings.errors or included.problems:
             for key in SHARED_KEYS:
-                findings.expect_gap((key,))
+                findings.mark_unsure((key,))
         return included
 
     def _add(
@@ -99,7 +101,9 @@ class Includes:
                 message = f"includes are nested deeper than the limit of {limits.INCLUDE_NESTING}"
                 mistakes.append((keys, message, ""))
             elif not os.path.isfile(real):  # noqa: PTH113 (Path raises on a name that is too long)
-                mistakes.append((keys, f"there is no file `{entry}` to include", _advice(path)))
+                close = closest_file(path)
+                fix = f"did you mean `{close}`?" if close else "the path is relative to this file"
+                mistakes.append((keys, f"there is no file `{entry}` to include", fix))
             elif real not in seen:
                 seen.add(real)
                 _count_bytes(real, root)
@@ -154,18 +158,10 @@ def _count_bytes(path: str, root: CaseFile) -> None:
 
 
 def display_path(path: str | os.PathLike[str]) -> str:
-    """Relative to the working folder if it lies there, so that ids don't depend on the spelling."""
+    """One spelling for each file, for case ids: relative, if it is under the working folder."""
     name = os.path.normpath(path)
     if ".." in Path(path).parts and os.path.realpath(name) != os.path.realpath(path):
         name = os.path.realpath(path)  # `..` after a symbolic link
     if name.startswith(("/", "..")):
         return name if (short := os.path.relpath(name)).startswith("..") else short
     return name
-
-
-def _advice(path: Path) -> str:
-    try:
-        close = closest(path.name, [other.name for other in path.parent.iterdir()])
-    except OSError:
-        close = None
-    return f"did you mean `{close}`?" if close else "the path is relative to this file"

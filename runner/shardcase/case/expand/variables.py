@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.expand.arithmetic import VAR, WRITE_BOOLEAN, Incalculable, formula
+from shardcase.case.expand.arithmetic import VAR, WRITE_BOOLEAN, FormulaError, formula
 from shardcase.case.findings import UNKNOWN, Findings, described
 from shardcase.case.yaml.reader import is_format_key
 from shardcase.case.yaml.scalars import is_boolean_word
@@ -16,7 +16,7 @@ from shardcase.problem import Keys
 from shardcase.words import quoted
 
 VERBATIM_KEYS = ("description", "error")
-_VARLESS_WORD = re.compile(r"""'[^']*'|"[^"]*"|\$\{?\w+|(\w+)""")
+_WORD_WITHOUT_DOLLAR = re.compile(r"""'[^']*'|"[^"]*"|\$\{?\w+|(\w+)""")
 
 
 class _Unavailable(Exception):
@@ -38,7 +38,7 @@ class Scope:
         """Finished values, from the `vars` of `cell` layers."""
         self.used: set[str] = set()
         self.lenient = False
-        """Whether a var may be missing, as in a cell that no layer uses."""
+        """Whether unknown vars and cells are allowed, as in a cell that no layer uses."""
         self._findings = findings
         self._origins = origins or {}
         self._values = dict(self.given)
@@ -65,7 +65,7 @@ class Scope:
         return self._map(data, keys) if kind is dict else data
 
     def holds(self, condition: Any, keys: Keys) -> Any:
-        """True, False or UNKNOWN."""
+        """Whether the condition is true. UNKNOWN if it has a mistake."""
         if isinstance(condition, bool):
             return condition
         fix = "write a comparison such as `$dp * $mp == 8`"
@@ -75,7 +75,9 @@ class Scope:
         if calculate is None:
             return self._fail(keys, f"{described(condition)} is not a condition", fix)
         if "$" not in condition:
-            words = [word for word in _VARLESS_WORD.findall(condition) if word in self.definitions]
+            words = [
+                word for word in _WORD_WITHOUT_DOLLAR.findall(condition) if word in self.definitions
+            ]
             fix = f"write `${words[0]}`" if words else fix
             return self._fail(keys, f"the condition `{condition}` uses no `$var`", fix)
         self._findings.spend(1 + len(condition) // 8, keys)
@@ -83,7 +85,7 @@ class Scope:
             result = calculate(lambda name: self._lookup(name, keys))
         except _Unavailable:
             return UNKNOWN
-        except Incalculable as error:
+        except FormulaError as error:
             return self._fail(keys, f"`{condition}` can't be decided: {error.message}", error.fix)
         if not isinstance(result, bool):
             fix = WRITE_BOOLEAN if is_boolean_word(result) else fix
@@ -91,7 +93,7 @@ class Scope:
         return result
 
     def check_unused(self, names: Iterable[str], lenient: bool) -> None:
-        """For cycles and unknown vars. Arithmetic that nothing needs may well not work out."""
+        """Checks unused vars for cycles and unknown names. Their arithmetic is allowed to fail."""
         self.lenient, self._needs_results = lenient, False
         for name in names:
             if name in self.definitions and name not in self.used:
@@ -121,7 +123,7 @@ class Scope:
         return result
 
     def _conditional(self, data: dict[str, Any], keys: Keys) -> dict[str, Any]:
-        """Where the condition is false, arithmetic need not work out, so it is left out."""
+        """Decides a map's `if`. A false `when` loses its values with vars, since those may fail."""
         holds = self.holds(data["if"], (*keys, "if"))
         rest = {key: value for key, value in data.items() if key != "if"}
         if holds is not True and keys[0] == "expect":
@@ -141,13 +143,13 @@ class Scope:
             return self._interpolate(text, keys, in_expr)
         except _Unavailable:
             return UNKNOWN
-        except Incalculable as error:
+        except FormulaError as error:
             if not self._needs_results:
                 return UNKNOWN
             return self._fail(keys, f"`{text}` can't be worked out: {error.message}", error.fix)
 
     def _joins_text(self, text: str, keys: Keys) -> bool:
-        """`$folder/$name` looks like a division."""
+        """Whether all its vars are text, as in `$folder/$name`, which looks like a division."""
         names = [plain or braced for plain, braced in VAR.findall(text)]
         return all(isinstance(self._lookup(name, keys), str) for name in names)
 
@@ -194,7 +196,7 @@ class Scope:
 
     def _evaluate(self, name: str, keys: Keys) -> Any:
         if name not in self.definitions:
-            if not self.lenient and not self._findings.lacks(("vars",)):
+            if not self.lenient and not self._findings.is_unsure(("vars",)):
                 known = [f"${other}" for other in self.definitions | self.given]
                 fix = "define it under `vars` or `matrix`; `$$` is a plain `$`"
                 self._fail(
@@ -219,7 +221,7 @@ class Scope:
 
 
 def as_text(value: Any) -> str:
-    """As it stands in a case id, or inside other text."""
+    """A value as it is written in a case id, or inside other text."""
     match value:
         case str():
             return value

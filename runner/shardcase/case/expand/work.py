@@ -1,4 +1,4 @@
-"""The work of expanding one file. One count covers all that multiplies: cases, vars and copies.
+"""Counts the work of expanding one file: its cases, vars and copies together.
 
 Work is counted in steps and not in seconds, so that a file is valid on all machines or on none.
 A step is about the work of reading one value.
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _FEWEST_ITEMS = 3
 _FEWEST_STEPS = limits.FILE_STEPS // 250
-"""A rate is trusted only after this many items and steps."""
+"""The estimate in `paced` is trusted only after this many items and steps."""
 
 
 class Work:
@@ -30,9 +30,10 @@ class Work:
             raise self._exceeded("expanding this file takes")
 
     def paced(self, items: Iterable[T], count: Callable[[], int], noun: str) -> Iterator[T]:
-        """The items, unless making all `count` of them would go beyond the limit at their rate.
+        """Yields the items, but raises early if all `count` of them would go beyond the limit.
 
-        They are held back while the rate is too high, so that such a file is refused whole.
+        The estimate uses the steps per item so far. While it is too high, items are held back,
+        so that such a file is refused before any of its cases runs.
         """
         start = self._spent
         held: list[T] = []

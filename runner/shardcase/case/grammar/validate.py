@@ -195,8 +195,8 @@ def _unknown_key(owner: type[StrictModel], keys: Keys, value: Any, findings: Fin
     elif value is None and not meant:
         fix = "inside {...} a comma ends a value: quote text that holds one"
     findings.error(keys, f"unknown key `{name}`", hint(name) or fix, at_key=True)
-    if meant and not findings.in_gap(keys):
-        findings.expect_gap((*keys[:-1], meant))
+    if meant and not findings.is_set_aside(keys):
+        findings.mark_unsure((*keys[:-1], meant))
 
 
 def _subject(keys: Keys) -> str:

@@ -14,7 +14,7 @@ from shardcase.words import closest
 _MOST_KEYS = 2_000
 """A larger map was generated, and searching it for each mistake would be slow."""
 _NEIGHBOURS = 50
-"""How far to look for the key that a stray one belongs under."""
+"""How far to look for the key that a misplaced one belongs under."""
 
 
 class Level:
@@ -33,15 +33,15 @@ class Level:
             forms = [Any]
         return Level(self.data[key], node, forms, (*self.keys, key))
 
-    def has_word(self, name: str) -> bool:
+    def has_key(self, name: str) -> bool:
         """Whether the format has a key of this name here."""
         if self.keys[-1:] == ("matrix",):
             return name == "where"
-        return name in _words(self.forms)
+        return name in _format_keys(self.forms)
 
     def takes(self, name: str, value: Any) -> bool:
         return _fits(value, _inner_forms(self.forms, name)) or (
-            name == "where" and self.has_word(name)
+            name == "where" and self.has_key(name)
         )
 
     def __str__(self) -> str:
@@ -49,85 +49,85 @@ class Level:
 
 
 def indentation_fix(data: Any, root: YamlNode, keys: Keys) -> str:
-    """Advice for a mistake at these keys of a document. It is empty if no key is astray."""
+    """Advice for a mistake at these keys of a document. It is empty if no key is misplaced."""
     levels = [Level(data, root, [FileModel])]
     for step in keys:
         if (level := levels[-1].child(step)) is None:
-            return _swallowed(levels, step)
-        if isinstance(levels[-1].data, dict) and (fix := _astray(levels, str(step))):
+            return _missing_key_fix(levels, step)
+        if isinstance(levels[-1].data, dict) and (fix := _misplaced_key_fix(levels, str(step))):
             return fix
         levels.append(level)
     if len(levels) > 1 and levels[-1].data is None and isinstance(levels[-2].data, dict):
         later = dropwhile(str(keys[-1]).__ne__, islice(levels[-2].data, _MOST_KEYS))
         for name in islice(later, 1, 2):
-            return _astray(levels[:-1], name)  # it may be what should have filled this one
+            return _misplaced_key_fix(levels[:-1], name)  # it may belong in the empty key
     return ""
 
 
-def _astray(levels: list[Level], name: str) -> str:
+def _misplaced_key_fix(levels: list[Level], name: str) -> str:
     here = levels[-1]
     value = here.data[name]
     needs_value = value is None and here.keys[-1:] != ("cases",)
-    if here.has_word(name) or (here.takes(name, value) and not needs_value):
+    if here.has_key(name) or (here.takes(name, value) and not needs_value):
         return ""
     is_unknown = not _inner_forms(here.forms, name)
-    above = _open_above(here, name)
+    above = _blocks_above(here, name)
     verb = "move" if here.node.flow else "indent"
 
-    def is_home(level: Level) -> bool:
-        return level.has_word(name) and (
-            level.takes(name, value) or (is_unknown and level in above)
-        )
+    def belongs_in(level: Level) -> bool:
+        return level.has_key(name) and (level.takes(name, value) or (is_unknown and level in above))
 
     for level in above:
-        if is_home(level):
+        if belongs_in(level):
             return f"{verb} `{name}` under {level}"
     for level in reversed(levels[:-1]):
-        if is_home(level) and name not in level.data:
-            return _outdent(name, here, level)
-    words = _words(here.forms)
+        if belongs_in(level) and name not in level.data:
+            return _outdent_fix(name, here, level)
+    words = _format_keys(here.forms)
     for word in words:
         is_near = word in ("parallel", "expect") or word in here.data
-        if is_near and name in _words(_inner_forms(here.forms, word)):
+        if is_near and name in _format_keys(_inner_forms(here.forms, word)):
             return f"put it under `{word}`" + ("" if here.node.flow else ", indented")
     for level in above:
         is_likely = level.data is None or (is_unknown and not closest(name, words))
         is_named_map = any(typing.get_origin(form) is dict for form in level.forms)
-        awaits_it = is_unknown and level.data is None and is_named_map and not closest(name, words)
-        if value is not None and (awaits_it or (is_likely and level.takes(name, value))):
+        is_empty_map = (
+            is_unknown and level.data is None and is_named_map and not closest(name, words)
+        )
+        if value is not None and (is_empty_map or (is_likely and level.takes(name, value))):
             return f"{verb} `{name}` under {level}"
     if is_unknown and isinstance(value, dict) and value and not closest(name, words):
         for level in levels[-2:-1]:
             if level.takes(name, value):
-                return _outdent(name, here, level)
+                return _outdent_fix(name, here, level)
     return ""
 
 
-def _outdent(name: str, here: Level, home: Level) -> str:
-    where = f"directly under {home}" if home.keys else "at the top level"
+def _outdent_fix(name: str, here: Level, right: Level) -> str:
+    where = f"directly under {right}" if right.keys else "at the top level"
     action = "move it there" if here.node.flow else "indent it less"
     return f"`{name}` belongs {where}, not under {here}: {action}"
 
 
-def _open_above(here: Level, name: str) -> list[Level]:
+def _blocks_above(here: Level, name: str) -> list[Level]:
     """The blocks that end just above this key, from the outermost to the innermost."""
     names = list(here.data) if len(here.data) <= _MOST_KEYS else [name]
     found: list[Level] = []
     for earlier in islice(reversed(names[: names.index(name)]), _NEIGHBOURS):
         level = here.child(earlier)
-        if level and level.forms and _fits(level.data, level.forms):  # otherwise it is astray too
+        if level and level.forms and _fits(level.data, level.forms):  # or it is misplaced too
             while level and (level.data is None or level.node.is_block):
                 found.append(level)
                 level = level.child(next(reversed(level.node.children), ""))
-            if found or here.has_word(earlier):
+            if found or here.has_key(earlier):
                 break
     return found
 
 
-def _swallowed(levels: list[Level], missing: str | int) -> str:
-    """A key that is missing may have slipped into a map that takes any name, such as `vars`."""
+def _missing_key_fix(levels: list[Level], missing: str | int) -> str:
+    """Advice if a missing key is indented into a map that takes any name, such as `vars`."""
     here = levels[-1]
-    if not (isinstance(missing, str) and isinstance(here.data, dict) and here.has_word(missing)):
+    if not (isinstance(missing, str) and isinstance(here.data, dict) and here.has_key(missing)):
         return ""
     for name, value in here.data.items():
         if (
@@ -137,12 +137,14 @@ def _swallowed(levels: list[Level], missing: str | int) -> str:
         ):
             return f"`{missing}` stands under `{name}`: indent it less"
     for name in here.data:
-        if not here.has_word(name) and (fix := _astray(levels, name)).endswith(f"`{missing}`"):
+        if not here.has_key(name) and (fix := _misplaced_key_fix(levels, name)).endswith(
+            f"`{missing}`"
+        ):
             return fix
     return ""
 
 
-def _words(forms: list[Any]) -> list[str]:
+def _format_keys(forms: list[Any]) -> list[str]:
     return [word for form in forms if _is_model(form) for word in keys_of(form)]
 
 
@@ -162,7 +164,7 @@ def _inner_forms(forms: list[Any], key: str | int) -> list[Any]:
 
 
 def _fits(value: Any, forms: list[Any], depth: int = 3) -> bool:
-    """Whether the value has one of these forms in outline. Its details may still be wrong."""
+    """Whether the value roughly has one of these forms. Its details may still be wrong."""
     if not forms or isinstance(value, tuple):
         return False
     if value is None or Any in forms or not depth or (isinstance(value, str) and "$" in value):

@@ -47,11 +47,11 @@ def words(text: str) -> list[str]:
     return re.findall(r"""[^\s,;:"'\[\]]+""", plain(text))
 
 
-def retype(text: str, innocent: Container[str] = ()) -> str:
+def retype(text: str, intended: Container[str] = ()) -> str:
     """Advice that names the lookalikes of the text. It is empty if there are none."""
-    found = [letter for letter in lookalikes(text) if letter not in innocent]
+    found = [letter for letter in lookalikes(text) if letter not in intended]
     signs = [letter for letter in found if letter not in _QUOTES and not letter.isalnum()]
-    steps = [_step(sign) for sign in signs[:_MOST_NAMED]]
+    steps = [_letter_fix(sign) for sign in signs[:_MOST_NAMED]]
     if any(letter.isalnum() for letter in found) and (word := _WIDE_WORD.search(text)):
         steps.append(f"replace the full-width `{word[0]}` with `{plain(word[0])}`")
     if quotes := [letter for letter in found if letter in _QUOTES]:
@@ -61,7 +61,7 @@ def retype(text: str, innocent: Container[str] = ()) -> str:
     return ", and ".join(steps)
 
 
-def _step(letter: str) -> str:
+def _letter_fix(letter: str) -> str:
     code = f"U+{ord(letter):04X}"
     if letter in _INVISIBLE:
         return f"remove the invisible character {code}"

@@ -13,18 +13,18 @@ _QUOTED = re.compile("`([^`]+)`")
 
 
 def retyping_fix(finding: Finding, written: str, data: dict[str, Any]) -> str:
-    """Advice for a mistake in this written text of a case's data, or else its own advice."""
+    """Advice to retype the lookalikes in `written`. Without any, it is the finding's own fix."""
     suspects = " ".join([written, *_QUOTED.findall(finding.message)])
     keys, fix = finding.keys, finding.fix
     is_prose = bool(keys) and keys[-1] in _PROSE_KEYS and not is_mistyped(written)
     if not lookalikes(suspects) or is_prose or re.search("replace the|invisible", fix):
         return fix
-    innocent: set[str] = set()
+    intended: set[str] = set()
     for name in _chinese_names(data):
         suspects = suspects.replace(name, "")
-        innocent.update(set(name) - _SEPARATORS)
-    advice = retype(suspects, innocent)
-    # Among Chinese words it is less sure to be the cause.
+        intended.update(set(name) - _SEPARATORS)
+    advice = retype(suspects, intended)
+    # In Chinese text a lookalike may be intended, so the other fix is shown too.
     return advice if is_mistyped(suspects) and advice else "; ".join(filter(None, [advice, fix]))
 
 

@@ -30,7 +30,7 @@ class Text:
     encoding: str = "utf-8"
     byte_order_mark: bytes = b""
     warnings: tuple[Problem, ...] = ()
-    """About an encoding that had to be guessed."""
+    """A warning if the encoding had to be guessed."""
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -43,7 +43,7 @@ class Text:
 
     @cached_property
     def _lines(self) -> list[str]:
-        """Cut once: a generated file may have one huge line with many mistakes."""
+        """Split only once: a generated file may have one huge line with many mistakes."""
         return _LINE_BREAK.split(self.content)
 
     def line(self, line: int) -> str:
@@ -60,7 +60,7 @@ class Text:
         return self.place(*self.position(offset))
 
     def encode(self, content: str) -> bytes:
-        """Other content, saved the way this was."""
+        """New content for this file, in the same encoding and with the same byte order mark."""
         return self.byte_order_mark + content.encode(self.encoding)
 
 
@@ -98,15 +98,15 @@ def decode(data: bytes, file: str) -> Text:
             f"the file is not {encoding.upper()}: byte 0x{body[error.start]:02x} can't be read"
         )
         raise Unreadable(Problem(message, place, "save it as UTF-8")) from None
-    if may_be_gbk and (content := gbk.rival_of_utf8(body, text.content)):
-        return _likelier(text, Text(file, content, "gbk"))
+    if may_be_gbk and (content := gbk.also_as_gbk(body, text.content)):
+        return _more_likely(text, Text(file, content, "gbk"))
     return text
 
 
-def _likelier(utf8: Text, chinese: Text) -> Text:
-    """Of two valid readings. Each has one character for the same two bytes."""
+def _more_likely(utf8: Text, chinese: Text) -> Text:
+    """Chooses between two valid readings. Each has one character for the same two bytes."""
     text, other = (chinese, utf8) if gbk.is_garbled(utf8.content) else (utf8, chinese)
-    if not (found := gbk.doubtful_value(text.content)):
+    if not (found := gbk.ambiguous_value(text.content)):
         return text
     start, end = found.span(1)
     message = (
@@ -118,7 +118,7 @@ def _likelier(utf8: Text, chinese: Text) -> Text:
 
 
 def _unmarked_encoding(data: bytes) -> str:
-    """UTF-16 shows in the zero byte of each ASCII character."""
+    """Guesses the encoding: in UTF-16, each ASCII character has a zero byte."""
     head = data[:400]
     if b"\0" not in head:
         return "utf-8"

@@ -1,4 +1,4 @@
-"""Telling GBK, which Chinese Windows saves without a mark, from UTF-8 and from Latin-1."""
+"""Recognises GBK, which Chinese Windows saves without a mark. It may look like UTF-8 or Latin-1."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ _ACCENTS_IN_WORD = re.compile(rb"(?<=[A-Za-z])[\xd8-\xff][\xc0-\xff](?![\x80-\xf
 
 
 def as_gbk(data: bytes) -> str | None:
-    """Only its core, GB2312, counts. That has no ASCII bytes, so a wrong guess spares those."""
+    """The text, if it is GB2312. In this core of GBK, a wrong guess changes no ASCII character."""
     try:
         data.decode("gb2312")
     except UnicodeDecodeError:
@@ -22,7 +22,7 @@ def as_gbk(data: bytes) -> str | None:
     return None if _ACCENTS_IN_WORD.sub(b"", data).isascii() else data.decode("gbk")
 
 
-def rival_of_utf8(data: bytes, utf8: str) -> str | None:
+def also_as_gbk(data: bytes, utf8: str) -> str | None:
     """The GBK reading of valid UTF-8. Some Chinese characters have the bytes of other letters."""
     return None if utf8.isascii() or _BEYOND_TWO_BYTES.search(utf8) else as_gbk(data)
 
@@ -32,7 +32,7 @@ def is_garbled(utf8: str) -> bool:
     return not all(_is_word(utf8, run) for run in _RUN.finditer(utf8))
 
 
-def doubtful_value(content: str) -> re.Match[str] | None:
+def ambiguous_value(content: str) -> re.Match[str] | None:
     """A name or value that is too short to show its language."""
     return _WHOLE_VALUE.search(content)
 

@@ -22,7 +22,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def json_events(content: str) -> Iterator[Any] | None:
-    """None if the content is not JSON, or if the YAML parser, which is faster, reads it rightly."""
+    """The events of JSON content. None if it is not JSON, or the faster YAML parser can read it."""
     start = _START.match(content)
     if not start or not _NOT_YAML.search(content):
         return None

@@ -1,4 +1,4 @@
-"""Where each value of a file stands. Most runs never ask, so this is a second pass, on demand."""
+"""The position of each value in a file. Most runs need none, so a second pass finds them."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ class YamlNode:
     flow: bool = False
     anchor: str | None = None
     alias: bool = False
-    """It stands for an anchored value, whose `children` and `keys` it shares."""
+    """Whether it is an alias of an anchored value, whose `children` and `keys` it shares."""
     children: dict[str, YamlNode] = field(default_factory=dict)
-    """A list's items go by their index, as text."""
+    """For a list, the keys are the indices, as text."""
     keys: dict[str, YamlNode] = field(default_factory=dict)
     merged: tuple[str, ...] = ()
     """The children that came through `<<`."""

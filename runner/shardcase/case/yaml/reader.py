@@ -32,23 +32,13 @@ _HARMLESS_TAGS = frozenset(
 )
 
 
-def _is_simple(scalar: Any) -> bool:
-    """Most of a file is such numbers and names, so they take a short cut."""
-    return (
-        scalar.implicit[0]
-        and scalar.anchor is None
-        and len(scalar.value) < 19
-        and scalar.value.isalnum()
-    )
-
-
 def is_merge(key: Any) -> bool:
     """Whether the event of a key is a `<<` without quotes."""
     return key.value == "<<" and not key.style
 
 
 def is_format_key(keys: Keys) -> bool:
-    """Whether the last key is a word of the format, and no name that the user chose."""
+    """Whether the last key is a key of the format, and not a name that the user chose."""
     named = False
     for key in keys[:-1]:
         named = not named and key in _NAMED_BY_USER
@@ -60,32 +50,32 @@ class Document:
     part: str
     """The YAML that it was parsed from, in which it stands on the same lines as in the file."""
     index: int
-    """Among the documents of that part."""
+    """Its position among the documents of `part`."""
     data: Any = None
     flaws: list[tuple[Keys, Problem]] = field(default_factory=list)
-    """Mistakes that reading could get past, such as a duplicate key."""
+    """Mistakes that did not stop the reading, such as a duplicate key."""
     broken: bool = False
-    """It is no YAML. Its flaws say why."""
+    """Whether it is not valid YAML. Its `flaws` say why."""
 
 
 def read_documents(text: Text) -> list[Document]:
-    """Those that are not empty."""
+    """The documents of a text, without the empty ones."""
     try:
-        return _Reader(text, text.content).documents()
+        return _DocumentReader(text, text.content).documents()
     except yaml.YAMLError as error:
         starts = [found.start() for found in _DOCUMENT_START.finditer(text.content, 1)]
-        if len(starts) > _MOST_PARTS or len(documents := _read_apart(text, starts)) < 2:
+        if len(starts) > _MOST_PARTS or len(documents := _read_separately(text, starts)) < 2:
             raise Unreadable(*syntax_problems(error, text, text.content)) from None
         return documents
 
 
-def _read_apart(text: Text, starts: list[int]) -> list[Document]:
-    """A parser stops at the first syntax error, so each document gets its own."""
+def _read_separately(text: Text, starts: list[int]) -> list[Document]:
+    """Parses each document separately, since a parser stops at the first syntax error."""
     documents = []
     for start, end in pairwise([0, *starts, len(text.content)] if starts else []):
         part = "\n" * (text.place_of_offset(start).line - 1) + text.content[start:end]
         try:
-            documents += _Reader(text, part).documents()
+            documents += _DocumentReader(text, part).documents()
         except yaml.YAMLError as error:
             problems = syntax_problems(error, text, part)
             flaws: list[tuple[Keys, Problem]] = [((), problem) for problem in problems]
@@ -93,7 +83,7 @@ def _read_apart(text: Text, starts: list[int]) -> list[Document]:
     return documents
 
 
-class _Reader:
+class _DocumentReader:
     def __init__(self, text: Text, part: str) -> None:
         self._text = text
         self._events = events(part)
@@ -125,7 +115,7 @@ class _Reader:
         if kind is yaml.ScalarEvent:
             return self._scalar(event, in_flow)
         if len(self._keys) >= self._deepest:
-            self._reach(len(self._keys) + 1, event)
+            self._note_depth(len(self._keys) + 1, event)
         if kind is yaml.SequenceStartEvent:
             return self._sequence(bool(event.flow_style))
         return self._mapping(bool(event.flow_style))
@@ -144,14 +134,14 @@ class _Reader:
             if written[:1] != "(":
                 return resolve(written)
             if in_flow and written.count("(") > written.count(")"):
-                return self._torn_tuple(event)
+                return self._split_tuple(event)
             items = python_tuple(written)
             return written if items is None else items
         except NumberTooLarge:
             self._flaw(event, "this integer is beyond the limit of 64 bits", "use a smaller one")
             return 1
 
-    def _torn_tuple(self, first: Any) -> Any:
+    def _split_tuple(self, first: Any) -> Any:
         """Inside {...} and [...] each comma ends a value, so a tuple arrives in pieces."""
         written = first.value
         unclosed = written.count("(") - written.count(")")
@@ -181,7 +171,9 @@ class _Reader:
             kind = type(event)
             if kind is yaml.SequenceEndEvent:
                 break
-            if kind is yaml.ScalarEvent and _is_simple(event):
+            # Most of a file is short numbers and names, so they take a quicker way.
+            is_plain = kind is yaml.ScalarEvent and event.implicit[0] and event.anchor is None
+            if is_plain and len(event.value) < 19 and event.value.isalnum():
                 items.append(resolve(event.value))
                 self._values += 1
             else:
@@ -194,12 +186,12 @@ class _Reader:
         entries: dict[str, Any] = {}
         written: dict[str, Any] = {}
         keys = self._keys
-        most = _MOST_ENTRIES.get(keys[-1], limits.VALUES) if keys else limits.VALUES
+        most = _MOST_ENTRIES.get(keys[-1]) if keys else None
         keys.append("")
         for event in self._events:
             if type(event) is yaml.MappingEndEvent:
                 break
-            if len(written) >= most:  # at once: reading all of them would take seconds
+            if most and len(written) >= most:  # stop early: reading all would take seconds
                 message = f"there are more than the limit of {most:,} {keys[-2]} here"
                 raise self._unreadable(event, message, "split them over several files")
             keys[-1] = key = self._key(event)
@@ -258,10 +250,10 @@ class _Reader:
         if self._values > limits.VALUES:
             message = f"aliases expand this file beyond the limit of {limits.VALUES:,} values"
             raise self._unreadable(event, message, "use `repeat` or `matrix` in place of copies")
-        self._reach(len(self._keys) + depth, event)
+        self._note_depth(len(self._keys) + depth, event)
         return value
 
-    def _reach(self, depth: int, event: Any) -> None:
+    def _note_depth(self, depth: int, event: Any) -> None:
         if depth > limits.NESTING:
             raise self._unreadable(event, TOO_DEEP, "flatten it")
         self._deepest = max(self._deepest, depth)

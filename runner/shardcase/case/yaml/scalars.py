@@ -47,7 +47,7 @@ def is_boolean_word(value: Any) -> bool:
 
 
 def reads_as_boolean(text: str) -> bool:
-    """Whether the text, where a sentence is wanted, can only be meant to say on or off."""
+    """Whether the text only says on or off, such as `no` or `0`, and so can't be a reason."""
     return plain(text).strip().strip("\"'").lower() in _SWITCH_WORDS
 
 

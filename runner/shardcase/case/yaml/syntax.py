@@ -1,4 +1,4 @@
-"""The YAML parser's events, and its complaints in words that say what to change."""
+"""The YAML parser's events, and its errors in words that say what to change."""
 
 import re
 from collections.abc import Iterator
@@ -78,30 +78,30 @@ def syntax_problems(error: Exception, text: Text, part: str) -> list[Problem]:
             mark = opened
     elif opened is not None and "simple key" in context:
         mark, fix = opened, "write `key: value`, with a space after the colon"
-    elif "mapping values" in cause and mark.line and _lookalike(text.line(mark.line - 1)):
+    elif "mapping values" in cause and mark.line and _lookalike_fix(text.line(mark.line - 1)):
         # The line above has no real `: `, so it was read as the start of this line's key.
         place = text.place(mark.line - 1, 0)
-        return [Problem("this line is not `key: value`", place, _lookalike(place.text))]
+        return [Problem("this line is not `key: value`", place, _lookalike_fix(place.text))]
     fix = hint(text.line(mark.line)) or fix
     return [Problem(f"this is not valid YAML: {cause}", text.place(mark.line, mark.column), fix)]
 
 
 def hint(line: str) -> str:
-    """The usual reason why YAML reads such a line in another way than it was meant."""
+    """Advice for a line that has a common YAML mistake. It is empty for other lines."""
     code = line.split(" #")[0][:1000]
-    return _lookalike(line) or next((fix for sign, fix in _HINTS if re.search(sign, code)), "")
+    return _lookalike_fix(line) or next((fix for sign, fix in _HINTS if re.search(sign, code)), "")
 
 
-def _lookalike(line: str) -> str:
+def _lookalike_fix(line: str) -> str:
     code = _PROSE.sub("", _COMMENT_OR_QUOTED.sub("", line[:1000]))
     return retype(code) if is_mistyped(code) else ""
 
 
 def _cause_by_trial(error: yaml.MarkedYAMLError, text: Text, part: Text) -> Problem | None:
-    """Changes one line at a time. What gets the parser past the error was its cause."""
+    """Finds the cause of an error: changes one line at a time, until the parser gets past it."""
     assert error.problem_mark is not None
     last = error.problem_mark.line
-    trials = chain(_retypings(part, last), _indentings(part, last))
+    trials = chain(_retyped_lines(part, last), _reindented_lines(part, last))
     affordable = min(_MOST_TRIALS, limits.FILE_BYTES // 4 // (len(part.content) + 1))
     for number, changed, column, fix in islice(trials, affordable):
         start = part.offset(number, 0)
@@ -112,7 +112,7 @@ def _cause_by_trial(error: yaml.MarkedYAMLError, text: Text, part: Text) -> Prob
     return None
 
 
-def _retypings(part: Text, last: int) -> Iterator[_Trial]:
+def _retyped_lines(part: Text, last: int) -> Iterator[_Trial]:
     for number in range(last, max(last - _MOST_TRIALS, -1), -1):
         line = part.line(number)
         found = [c for c in lookalikes(line.split(" #")[0]) if plain(c) in " \"',:[]{}-#"]
@@ -127,8 +127,8 @@ def _retypings(part: Text, last: int) -> Iterator[_Trial]:
             yield number, line.translate(table), column, retype(letters)
 
 
-def _indentings(part: Text, last: int) -> Iterator[_Trial]:
-    """The parser may stumble only on the line below the one that is indented wrongly."""
+def _reindented_lines(part: Text, last: int) -> Iterator[_Trial]:
+    """Other indents for the last two lines: the parser may fail one line below the wrong one."""
     numbers = range(last, max(last - _MOST_TRIALS, -1), -1)
     indents = {
         number: len(line) - len(line.lstrip(" "))

@@ -1,0 +1,125 @@
+"""Splits a file into variants, and checks that it does not hold too many cases."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from shardcase.case import limits
+from shardcase.case.expand.casefile import CaseFile, Includes
+from shardcase.case.expand.merging import fill_variant
+from shardcase.case.expand.variants import KIND_KEYS, Variant, is_library, printable
+from shardcase.case.expand.work import size
+from shardcase.case.findings import UNKNOWN, Abandoned, Findings, Unreadable
+from shardcase.problem import Problem
+
+
+def variants(file: CaseFile, includes: Includes) -> Iterable[Variant]:
+    """The variants of a file. Cases are counted first, so a file beyond a limit runs none."""
+    file.case_count = sum(len(_case_names(document.data)) for document in file.documents)
+    _check_count(file, file.case_count, limits.CASES, "cases")
+    if not any(_has_matrix(document.data) for document in file.documents):
+        return _variants(file, includes)
+    found = []
+    combinations = cases = 0
+    for variant in file.work.paced(_variants(file, includes), lambda: file.case_count, "cases"):
+        found.append(variant)
+        combinations += variant.most_cases
+        cases += 0 if variant.where else variant.most_cases
+        _check_count(file, cases, limits.CASES, "cases")
+        _check_count(file, combinations, limits.COMBINATIONS, "combinations before `where`")
+    filtered = [variant for variant in found if variant.where and not variant.abandoned]
+    count = sum(variant.most_cases for variant in filtered)
+    for is_admitted in file.work.paced(_apply_where(filtered), lambda: count, "combinations"):
+        cases += is_admitted
+        _check_count(file, cases, limits.CASES, "cases")
+    file.case_count = sum(variant.case_count() for variant in found)
+    return found
+
+
+def _check_count(file: CaseFile, count: int, limit: int, noun: str) -> None:
+    if count > limit:
+        message = f"the file holds more than the limit of {limit:,} {noun}"
+        raise Unreadable(Problem(message, file.text.place(0, 0), "split it over several files"))
+
+
+def _has_matrix(data: Any) -> bool:
+    cases = data.get("cases") if isinstance(data, dict) else None
+    parts = [data, *(cases.values() if isinstance(cases, dict) else ())]
+    return any(isinstance(part, dict) and "matrix" in part for part in parts)
+
+
+def _apply_where(filtered: list[Variant]) -> Iterator[bool]:
+    """Yields for each combination whether it is a case. If `where` has a mistake, it is one."""
+    for variant in filtered:
+        admitted = []
+        for choice in variant.choices():
+            findings = Findings()
+            try:
+                is_admitted = variant.admits(variant.scope(choice, findings))
+            except Abandoned:
+                is_admitted = True
+            variant.file.work.spend(findings.steps + len(choice) // 4)
+            if is_admitted:
+                admitted.append(choice)
+            yield is_admitted
+        variant.admitted = admitted or None
+        if not admitted:
+            message = "no combination of the matrix meets `where`, so there is no case"
+            variant.findings.error(
+                ("matrix", "where"), message, "loosen a condition, or add values"
+            )
+            variant.abandoned, variant.axes = True, {}
+
+
+def _variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
+    holding_cases = [doc for doc in file.documents if not is_library(doc.data)]
+    numbers = {id(document): number for number, document in enumerate(holding_cases, 1)}
+    taken: set[str] = set()
+    for document in file.documents:
+        number = numbers.get(id(document), 0)
+        kinds_differ = _kinds_differ(document.data)
+        shared_size = _shared_size(document.data)
+        for name in _case_names(document.data):
+            label = (
+                name if name is not None else str(number) if len(numbers) > 1 and number else None
+            )
+            while label in taken:
+                label = f"{number}.{label}"
+            variant = Variant(file, document, file.text.file, name, kinds_differ)
+            variant.size = shared_size + size(variant.overrides)
+            if label is not None:
+                taken.add(label)
+                variant.id += f"::{printable(label)}"
+            try:
+                fill_variant(variant, includes)
+            except Abandoned:
+                variant.abandoned, variant.axes = True, {}
+            file.work.spend(variant.size + variant.findings.steps)
+            yield variant
+
+
+def _shared_size(data: Any) -> int:
+    if not isinstance(data, dict) or data.keys().isdisjoint(("cases", "matrix")):
+        return 0  # it is read only once
+    return size({key: value for key, value in data.items() if key not in ("cases", "matrix")})
+
+
+def _kinds_differ(data: Any) -> bool:
+    if not isinstance(data, dict):
+        return False
+    cases = data["cases"].values() if isinstance(data.get("cases"), dict) else ()
+    overridden = any(list(_kind_values(case)) for case in cases if case)
+    return overridden or any(isinstance(v, str) and "$" in v for v in _kind_values(data))
+
+
+def _kind_values(data: Any) -> Iterator[Any]:
+    for keys in KIND_KEYS:
+        value = data
+        for key in keys:
+            value = value.get(key, UNKNOWN) if isinstance(value, dict) else value
+        if value is not UNKNOWN:
+            yield value
+
+
+def _case_names(data: Any) -> list[str] | list[None]:
+    cases = data.get("cases") if isinstance(data, dict) else None
+    return list(cases) if cases and isinstance(cases, dict) else [None]
