@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -68,7 +69,7 @@ class _Interruption:
             return
         import threading
 
-        threading.Timer(0.01, signal.raise_signal, (self._numbers[0],)).start()
+        threading.Timer(0.01, os.kill, (os.getpid(), self._numbers[0])).start()
 
 
 class _Stream(io.FileIO):

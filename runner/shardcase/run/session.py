@@ -13,6 +13,7 @@ from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.problem import Problem
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
+from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import Job
 from shardcase.run.cache import Cache
 from shardcase.run.dask_cluster import DaskCluster
@@ -142,12 +143,20 @@ class Session:
         replies: dict[str, Reply] = {}
         alone = False
 
+        def time_for(job: Job) -> float:
+            assert isinstance(case, Case)
+            timeout = case.timeout or self.options.timeout
+            if not isinstance(job, PassLogJob):
+                return timeout
+            # It repeats a compile that crashed. If it runs far longer, it will not crash again.
+            return min(timeout, 10 + 10 * max(reply.seconds for reply in replies.values()))
+
         def ask(job: Job) -> Reply:
             assert isinstance(case, Case)
             text = encode(job)
             if text not in replies or (alone and not replies[text].alone):
                 purpose = repr((case.id, case.expect, case.xfail, self._rules))
-                replies[text] = self._ask(job, case.timeout, alone, purpose)
+                replies[text] = self._ask(job, time_for(job), alone, purpose)
             return replies[text]
 
         result = judge(case, ask, self._rules)

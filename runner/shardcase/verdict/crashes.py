@@ -20,6 +20,7 @@ _TRIALS = 6  # compiles to spend on a suggestion
 _SEARCH_MODES = ("sharding_propagation", "recursive_programming", "dynamic_programming")
 _EXPORT_OF_RING_ATTENTION = "value should be ValueTuple or ValueList"
 _SEND_AND_RECEIVE = "set `enable_ra_send_recv: true` beside each `enable_ring_attention`"
+_NOT_REPEATED = "run the case again: a second compile did not crash at that point"
 _HEADLINES: dict[Owner, str] = {
     "mindspore": "MindSpore crashed",
     "imported": "imported code crashed",
@@ -48,7 +49,9 @@ def explain_crash(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) 
     if isinstance(answer_to(CompileJob(case.program, case.ranks)), Compiled):
         # It crashed on a rank that only the evaluation compiles.
         case = replace(case, ranks=tuple(range(case.program.device_num)))
-    logged = _with_passes_logged(case, crash, answer_to)
+    logged = answer_to(PassLogJob(case.program, case.ranks)) if crash.signal else crash
+    if not isinstance(logged, Crash) or logged.signal != crash.signal:
+        return replace(crash_problem(case, crash), fix=_NOT_REPEATED)
     problem = crash_problem(case, replace(crash, compiler_pass=logged.compiler_pass))
     evidence = Evidence(case, logged, answer_to)
     known = with_known_bugs(replace(problem, fix=""), evidence)
@@ -85,14 +88,6 @@ def crash_problem(case: Case, crash: Crash) -> Problem:
 def _owner(case: Case, crash: Crash) -> Owner:
     """A worker takes any code that it does not know for imported code, even a library's."""
     return "unknown" if crash.owner == "imported" and not case.program.imports_code else crash.owner
-
-
-def _with_passes_logged(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) -> Crash:
-    """The same crash with a full log; or the first, if it does not happen again."""
-    if not crash.signal:
-        return crash
-    again = answer_to(PassLogJob(case.program, case.ranks))
-    return again if isinstance(again, Crash) and again.signal == crash.signal else crash
 
 
 def _variants(case: Case) -> Iterator[tuple[Program, Keys, str]]:
