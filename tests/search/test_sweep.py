@@ -151,7 +151,7 @@ expect: {ranks: {2: {max_param_bytes: 48}}}
 """
     findings = sweep(session, text, "last")
     assert findings.candidates == 9
-    assert {trial.cost.param_bytes for trial in findings.ranking} == {48}
+    assert {trial.cost.highest["param_bytes"] for trial in findings.ranking} == {48}
     assert [plan.rank for plan in saved(session, text, findings).plans] == [0, 2]
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from shardcase.problem import Finding, Keys, Place, Problem
 from shardcase.program.model import Program, Shape, Strategy
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.plan import Plan
 
 
 class Source(Protocol):
@@ -54,8 +55,19 @@ class PlanExpectation:
     strategies: dict[str, Strategy] = field(default_factory=dict)
     slices: dict[str, Shape | None] = field(default_factory=dict)
     collectives: dict[str, int] | tuple[CollectivePattern, ...] | None = None
-    max_comm_bytes: int | None = None
-    max_param_bytes: int | None = None
+    budgets: dict[str, int] = field(default_factory=dict)
+    """The limit of each budget that the block sets, by its key."""
+
+    @property
+    def max_comm_bytes(self) -> int | None:
+        return self.budgets.get("max_comm_bytes")
+
+    @property
+    def max_param_bytes(self) -> int | None:
+        return self.budgets.get("max_param_bytes")
+
+    def applies_to(self, plan: Plan) -> bool:
+        return self.rank in (None, plan.rank)
 
 
 @dataclass(frozen=True)

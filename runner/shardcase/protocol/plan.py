@@ -1,5 +1,7 @@
 """A plan: what the compiler made of a case, for one rank. Names are the user's paths."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -76,6 +78,11 @@ class Collective(Message):
 
     `layer` is then the layer around them all, if there is one.
     """
+
+
+def count_by_op(collectives: Iterable[Collective]) -> dict[str, int]:
+    """How many collectives there are of each kind, in alphabetical order."""
+    return dict(sorted(Counter(collective.op for collective in collectives).items()))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from shardcase.protocol.metrics import METRICS
 from shardcase.protocol.plan import Collective, Plan
 from shardcase.report import notation
 from shardcase.report.contents import Entry, Report
@@ -85,12 +86,10 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
     )
     yield from _map_changes("device matrix", before, after, nested)
     yield from _collective_changes(old, new)
-    for what, was, now in (
-        ("bytes sent", old.comm_bytes, new.comm_bytes),
-        ("parameter bytes", old.param_bytes, new.param_bytes),
-    ):
+    for metric in METRICS:
+        was, now = metric.measure(old).value, metric.measure(new).value
         if was != now:
-            yield f"{what} {_exact(was)} -> {_exact(now)}"
+            yield f"{metric.noun} {_exact(was)} -> {_exact(now)}"
 
 
 def _exact(number: int | None) -> str:

@@ -161,6 +161,7 @@ def _sharding(entry: Entry) -> dict[str, Any]:
     layers = explanation.layers if entry.plans else []
     return {
         **vars(explanation),
+        "totals": [[("Compiled", totals.ranks), *totals.cells] for totals in explanation.totals],
         "layers": layers[:_MOST_LAYERS],
         "moreLayers": max(len(layers) - _MOST_LAYERS, 0),
         "parameters": explanation.parameters[:_MOST_LAYERS],

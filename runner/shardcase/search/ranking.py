@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from shardcase.case.case import Case, PlanExpectation
+from shardcase.case.case import Case
+from shardcase.protocol.metrics import BUDGETS
 from shardcase.search.slots import Slot
 from shardcase.search.trials import Ending, Trial
 
 Coverage = Literal["enumerated", "combined", "searched"]
 """Every candidate; each layer's candidates and all combinations of those it took; or some."""
-
-LIMITS = ("max_comm_bytes", "max_param_bytes")
 
 _NUMBERS = re.compile(r"[\[({][-\d\s,\[\](){}]*[\])}]|(?<![A-Za-z\d])-?\d+")
 
@@ -98,13 +97,8 @@ class SweepResult:
 
 def limits(case: Case) -> dict[str, int]:
     """The tightest of the case's budgets that hold for every rank."""
-    return budgets_of([block for block in case.expect.plans if block.rank is None])
-
-
-def budgets_of(blocks: Sequence[PlanExpectation]) -> dict[str, int]:
-    given = {
-        key: [getattr(b, key) for b in blocks if getattr(b, key) is not None] for key in LIMITS
-    }
+    blocks = [block.budgets for block in case.expect.plans if block.rank is None]
+    given = {key: [block[key] for block in blocks if key in block] for key in BUDGETS}
     return {key: min(values) for key, values in given.items() if values}
 
 
@@ -126,7 +120,7 @@ def pareto_front(ranking: Sequence[Trial]) -> list[Trial]:
     last = math.inf, math.inf
     for trial in ranking:
         assert trial.cost is not None
-        if trial.cost.point == last or trial.cost.param_bytes < last[1]:
+        if trial.cost.point == last or trial.cost.point[1] < last[1]:
             front.append(trial)
             last = trial.cost.point
     return front

@@ -60,9 +60,7 @@ def _trial(trial: Trial, names: Sequence[str]) -> dict[str, Any]:
     data = {"status": trial.ending.value, "strategies": dict(zip(names, strategies, strict=True))}
     optional: dict[str, Any] = {}
     if cost := trial.cost:
-        optional |= {
-            key: getattr(cost, key) for key in ("comm_bytes", "param_bytes", "collectives")
-        }
+        optional |= {**cost.highest, "collectives": cost.collectives}
     if trial.reason:
         optional |= {"reason": trial.reason, "layer": trial.blamed}
     if trial.numerics:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from shardcase.protocol.metrics import METRICS
 from shardcase.report.escape import visible, width
 from shardcase.report.notation import nested
 from shardcase.report.wording import Style, shorten, wrapped
@@ -142,15 +143,16 @@ class _Page:
         self, rows: Sequence[tuple[str, Trial]], *, numeric_label: bool = False
     ) -> Iterator[str]:
         """Strategies stand in columns where they fit, and otherwise under each row."""
-        numeric = range(0 if numeric_label else 1, 3)
-        head = ["", "sent", "params"]
+        head = ["", *(metric.sweep_column for metric in METRICS)]
+        numeric = range(0 if numeric_label else 1, len(head))
         costs = [[label, *_cost(trial)] for label, trial in rows]
         wide = [[*head, *self._names]]
         wide += [
-            [*cost[:3], *self._strategies(t)] for cost, (_, t) in zip(costs, rows, strict=True)
+            [*cost[:-1], *self._strategies(t)] for cost, (_, t) in zip(costs, rows, strict=True)
         ]
-        sent = ["collectives", *(cost[3] for cost in costs)]
-        for table in ([[*row, last] for row, last in zip(wide, sent, strict=True)], wide):
+        collectives = ["collectives", *(cost[-1] for cost in costs)]
+        widest = [[*row, last] for row, last in zip(wide, collectives, strict=True)]
+        for table in (widest, wide):
             if rows and sum(_widths(table)) + 2 * len(table[0]) <= self._style.columns:
                 yield from self._table(table, numeric)
                 return
@@ -223,10 +225,12 @@ def _advice(findings: SweepResult) -> Iterator[str]:
     winner = findings.winner
     costs = [trial.cost for trial in findings.ended(Ending.OVER_BUDGET) if trial.cost]
     if winner is None and costs:
-        sent = [cost.comm_bytes for cost in costs if cost.comm_bytes is not None]
-        least = f"sent was {min(sent):,} bytes, and the least " if sent else ""
-        held = min(cost.param_bytes for cost in costs)
-        yield f"Nothing kept the case's budgets. The least {least}held was {held:,} bytes."
+        lowest = [
+            f"{metric.noun} {min(known):,}"
+            for metric in METRICS
+            if (known := [n for cost in costs if (n := cost.highest[metric.name]) is not None])
+        ]
+        yield f"Nothing kept the case's budgets. The lowest values were: {', '.join(lowest)}."
     if winner is None:
         return
     if findings.coverage == "searched":
@@ -236,7 +240,7 @@ def _advice(findings: SweepResult) -> Iterator[str]:
             "The first splits nothing, so every rank repeats all the work. "
             "`expect: {max_param_bytes: N}` rules that out."
         )
-    if any(trial.cost and trial.cost.comm_bytes is None for trial in findings.ranking):
+    if any(trial.cost and math.inf in trial.cost.point for trial in findings.ranking):
         yield "? can't be counted, as under a dynamic shape, and ranks last."
     yield "Bytes are counted, not timed: latency, overlap and compute are left out."
 
@@ -245,8 +249,8 @@ def _cost(trial: Trial) -> list[str]:
     cost = trial.cost
     assert cost is not None
     collectives = ", ".join(f"{count} {op}" for op, count in cost.collectives.items())
-    sent = "?" if cost.comm_bytes is None else f"{cost.comm_bytes:,}"
-    return [sent, f"{cost.param_bytes:,}", collectives or "none"]
+    values = ("?" if value is None else f"{value:,}" for value in cost.highest.values())
+    return [*values, collectives or "none"]
 
 
 def _number(count: int) -> str:

@@ -12,11 +12,11 @@ from shardcase.program.model import Strategy
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
+from shardcase.protocol.metrics import BUDGETS
 from shardcase.run import Session
 from shardcase.search.candidates import Cut
 from shardcase.search.combine import Estimates, Point
 from shardcase.search.ranking import (
-    LIMITS,
     Coverage,
     SweepResult,
     SweptLayer,
@@ -27,7 +27,7 @@ from shardcase.search.ranking import (
 from shardcase.search.slots import SweepError, with_strategies
 from shardcase.search.start import CannotStart, check_case, find_start, in_mode, verdict_on
 from shardcase.search.survey import Survey
-from shardcase.search.trials import Choice, Trial, Trials
+from shardcase.search.trials import RANKED_BY, Choice, Trial, Trials
 from shardcase.words import counted
 
 SEARCH_MODES = ("recursive_programming", "dynamic_programming", "sharding_propagation")
@@ -221,7 +221,8 @@ class Sweep:
         choices = dict.fromkeys(itertools.chain(estimates.promising(), *near))
         points = {choice: estimates.of(choice) for choice in choices if choice not in done}
         reached = [trial.cost.mean for trial in front if trial.cost]
-        caps = [limits(self._start.case).get(key, math.inf) for key in LIMITS]
+        limit_of = {BUDGETS[key].name: n for key, n in limits(self._start.case).items()}
+        caps = [limit_of.get(metric.name, math.inf) for metric in RANKED_BY]
 
         def excess(point: Point) -> float:
             return sum(max(0, n - cap) / max(n, 1) for n, cap in zip(point, caps, strict=True))

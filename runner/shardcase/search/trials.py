@@ -1,7 +1,6 @@
 """One trial for each choice of strategies: a real compile, and what it showed."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -13,13 +12,17 @@ from shardcase.program.model import Program, Strategy
 from shardcase.protocol.answers import Answer, Compiled, Crash, Invalid, Refusal, Timeout
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
-from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.protocol.metrics import BUDGETS, COMM_BYTES, METRICS, PARAM_BYTES, missed_budgets
+from shardcase.protocol.plan import LayerPlan, Plan, count_by_op
 from shardcase.protocol.reasons import reasons
 from shardcase.run import Session
 from shardcase.search.slots import Slot, same_splits, with_strategies
 
 Choice: TypeAlias = tuple[Strategy | None, ...]
 """For each swept layer a strategy, or None to leave the layer as the case has it."""
+
+RANKED_BY = (COMM_BYTES, PARAM_BYTES)
+"""The two metrics that a sweep makes small. Other metrics are shown, and their budgets kept."""
 
 
 class Ending(str, Enum):
@@ -33,20 +36,22 @@ class Ending(str, Enum):
 
 @dataclass(frozen=True)
 class Cost:
-    """Of the compiled rank that sends the most, and of the one that holds the most."""
+    """What a choice of strategies costs, on the ranks that were compiled."""
 
-    comm_bytes: int | None
-    """None if it can't be counted."""
-    param_bytes: int
+    highest: Mapping[str, int | None]
+    """The highest value among the ranks, by the metric's name. None if it can't be counted."""
     collectives: Mapping[str, int]
+    """The number of each kind, on the rank that sends the most."""
     moved: Mapping[tuple[str, str], float]
     """The bytes of each redistribution, by source and layer, as a mean over the ranks."""
     mean: tuple[float, float]
     """The bytes that can be counted and the parameter bytes, as means. These add up by layer."""
 
     @property
-    def point(self) -> tuple[float, int]:
-        return math.inf if self.comm_bytes is None else self.comm_bytes, self.param_bytes
+    def point(self) -> tuple[float, float]:
+        """The bytes sent and the parameter bytes, to rank by. An unknown value is infinite."""
+        sent, held = (self.highest[metric.name] for metric in RANKED_BY)
+        return math.inf if sent is None else sent, math.inf if held is None else held
 
 
 @dataclass(frozen=True)
@@ -118,8 +123,8 @@ class Trials:
                 if not same_splits(wanted or (), strategies.get(path, ())):
                     reason = "the compiler applied another strategy than the written one"
                     return replace(trial, ending=Ending.NOT_APPLIED, reason=reason, blamed=path)
-        excess = next(_excesses(self.case, plans), "")
-        return replace(trial, ending=Ending.OVER_BUDGET, reason=excess) if excess else trial
+        missed = _first_missed_budget(self.case, plans)
+        return replace(trial, ending=Ending.OVER_BUDGET, reason=missed) if missed else trial
 
     def _untried(self, choices: Iterable[Choice]) -> Iterator[Choice]:
         seen = set()
@@ -158,8 +163,7 @@ def _failure(answer: Answer) -> tuple[Ending, str]:
 
 
 def _cost(plans: Sequence[Plan]) -> Cost:
-    sent = [sum(item.bytes or 0 for item in plan.collectives) for plan in plans]
-    held = [plan.param_bytes for plan in plans]
+    sent, held = ([metric.measure(plan).counted for plan in plans] for metric in RANKED_BY)
     moved: dict[tuple[str, str], float] = {}
     for item in (item for plan in plans for item in plan.collectives):
         if item.role == "redistribution":
@@ -167,20 +171,19 @@ def _cost(plans: Sequence[Plan]) -> Cost:
             moved[edge] = moved.get(edge, 0) + (item.bytes or 0) / len(plans)
     busiest = plans[sent.index(max(sent))]
     return Cost(
-        None if any(plan.comm_bytes is None for plan in plans) else max(sent),
-        max(held),
-        dict(sorted(Counter(item.op for item in busiest.communication).items())),
+        {metric.name: metric.highest(plans) for metric in METRICS},
+        count_by_op(busiest.communication),
         moved,
         (sum(sent) / len(plans), sum(held) / len(plans)),
     )
 
 
-def _excesses(case: Case, plans: Sequence[Plan]) -> Iterator[str]:
+def _first_missed_budget(case: Case, plans: Sequence[Plan]) -> str:
+    """Why the plans do not keep the case's budgets. Empty if they do."""
     for block in case.expect.plans:
-        for plan in (plan for plan in plans if block.rank in (None, plan.rank)):
-            if block.max_param_bytes is not None and plan.param_bytes > block.max_param_bytes:
-                yield "over `max_param_bytes`"
-            if block.max_comm_bytes is not None and plan.comm_bytes is None:
-                yield "the bytes can't be counted, so `max_comm_bytes` can't be checked"
-            elif block.max_comm_bytes is not None and (plan.comm_bytes or 0) > block.max_comm_bytes:
-                yield "over `max_comm_bytes`"
+        for plan in filter(block.applies_to, plans):
+            for key, found in missed_budgets(block.budgets, plan):
+                if found.exceeds(block.budgets[key]):
+                    return f"over `{key}`"
+                return f"the {BUDGETS[key].unit} can't be counted, so `{key}` can't be checked"
+    return ""

@@ -9,9 +9,10 @@ from shardcase.case.rewrite.measured import expectations_of
 from shardcase.program.model import Program
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
+from shardcase.protocol.metrics import measured_budgets
 from shardcase.protocol.plan import Plan
 from shardcase.run import Session
-from shardcase.search.ranking import SweepResult, budgets_of
+from shardcase.search.ranking import SweepResult
 from shardcase.search.slots import with_strategies
 from shardcase.search.start import SEARCH_KEYS
 from shardcase.search.trials import Trial
@@ -59,16 +60,12 @@ def _write_strategies(data: dict[str, Any], old: Program, new: Program) -> None:
 
 def _expectations(findings: SweepResult, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
     """A budget that the case had stays as it was. One that it lacked is the measured value."""
-    case, cost = findings.case, trial.cost
-    assert cost is not None
+    case = findings.case
     expect = expectations_of(case, plans)
-    if cost.comm_bytes is not None:
-        expect["max_comm_bytes"] = cost.comm_bytes
-    if cost.param_bytes:
-        expect["max_param_bytes"] = cost.param_bytes
+    expect |= measured_budgets(plans)
     for block in case.expect.plans:
-        if block.rank is not None and (own := budgets_of([block])):
-            expect.setdefault("ranks", {}).setdefault(str(block.rank), {}).update(own)
+        if block.rank is not None and block.budgets:
+            expect.setdefault("ranks", {}).setdefault(str(block.rank), {}).update(block.budgets)
     expect |= findings.limits
     if tolerance := case.expect.numerics:
         expect["numerics"] = {k: v for k, v in vars(tolerance).items() if v is not None} or True

@@ -2,74 +2,63 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardcase.case.case import Case, CollectivePattern, PlanExpectation
-from shardcase.case.rewrite.measured import matching_collectives, may_name_a_part
-from shardcase.problem import Keys, Problem
+from shardcase.case.matching import matching_collectives, matching_paths, may_name_a_part
+from shardcase.problem import Finding, Keys, Problem
 from shardcase.program.paths import layers_by_path, lies_in, matches
-from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
+from shardcase.protocol.metrics import BUDGETS, missed_budgets
+from shardcase.protocol.plan import Collective, Plan, count_by_op
 from shardcase.verdict.result import Outcome
 from shardcase.words import counted, did_you_mean, listed, written
 
 _DETAILS = 8
-_TO_COUNT_BYTES: dict[Uncounted | None, str] = {
-    "dynamic_shape": "write static shapes in place of dynamic ones",
-    "computed_splits": "write the split sizes as constants",
-    "wrong_splits": "give a size of 0 or more for each rank, or for AlltoAllVC each pair of ranks",
-}
 
 
 @dataclass(frozen=True)
-class _Miss:
-    keys: Keys
-    message: str
+class _Miss(Finding):
+    """An expectation that does not hold. Its keys start at the block of expectations."""
+
     outcome: Outcome = Outcome.FAILED
-    fix: str = ""
     details: tuple[str, ...] = ()
 
 
-def misses(case: Case, plans: Sequence[Plan]) -> list[tuple[Outcome, Problem]]:
-    """What several ranks miss in the same way is one problem."""
-    found = []
+def misses(case: Case, plans: Sequence[Plan]) -> Iterator[tuple[Outcome, Problem]]:
+    """A problem for each expectation that does not hold, with the outcome that it leads to."""
     for block in case.expect.plans:
-        chosen = [plan for plan in plans if block.rank in (None, plan.rank)]
-        by_text: dict[tuple[Keys, str], list[tuple[int, _Miss]]] = defaultdict(list)
-        for plan in chosen:
-            for miss in _plan_misses(block, plan):
-                by_text[miss.keys, miss.message].append((plan.rank, miss))
-        for group in by_text.values():
-            ranks = [rank for rank, _ in group]
-            named = len(plans) > 1 and group[0][1].outcome != Outcome.INVALID
-            on = f"on rank{'s' * (len(ranks) > 1)} {listed(ranks)}, " if named else ""
-            found.append((on, block, group[0][1]))
-        found += [("", block, miss) for miss in _names_without_match(case, block, chosen)]
-    return [
-        (
-            miss.outcome,
-            Problem(
-                on + miss.message,
-                case.source.place((*block.keys, *miss.keys)),
-                miss.fix,
-                miss.details,
-            ),
-        )
-        for on, block, miss in found
-    ]
+        chosen = [plan for plan in plans if block.applies_to(plan)]
+        on_ranks = _rank_misses(block, chosen, name_ranks=len(plans) > 1)
+        for miss in (*on_ranks, *_names_without_match(case, block, chosen)):
+            place = case.source.place((*block.keys, *miss.keys))
+            yield miss.outcome, Problem(miss.message, place, miss.fix, miss.details)
+
+
+def _rank_misses(
+    block: PlanExpectation, plans: Sequence[Plan], *, name_ranks: bool
+) -> Iterator[_Miss]:
+    """If several ranks miss an expectation in the same way, that is one miss."""
+    alike: dict[tuple[Keys, str], tuple[_Miss, list[int]]] = {}
+    for plan in plans:
+        for miss in _plan_misses(block, plan):
+            alike.setdefault((miss.keys, miss.message), (miss, []))[1].append(plan.rank)
+    for miss, ranks in alike.values():
+        where = f"on rank{'s' * (len(ranks) > 1)} {listed(ranks)}, " if name_ranks else ""
+        yield replace(miss, message=where + miss.message)
 
 
 def _plan_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
     for pattern, strategy in block.strategies.items():
         for paths, found in _differing(plan.strategies, pattern, strategy):
             message = f"{paths} got the strategy {written(found)}, expected {written(strategy)}"
-            yield _Miss(("strategies", pattern), message)
+            yield _Miss(message, keys=("strategies", pattern))
     for pattern, shape in block.slices.items():
         for paths, found in _differing(plan.slices, pattern, shape):
             held = "is not held" if found is None else f"is held as {written(found)}"
             wanted = "it to be held elsewhere" if shape is None else written(shape)
             fix = "a stage holds only its own parameters: use `ranks`" if found is None else ""
-            yield _Miss(("slices", pattern), f"{paths} {held}, expected {wanted}", fix=fix)
+            yield _Miss(f"{paths} {held}, expected {wanted}", keys=("slices", pattern), fix=fix)
     if isinstance(block.collectives, dict):
         yield from _count_misses(block.collectives, plan)
     elif block.collectives:
@@ -79,15 +68,11 @@ def _plan_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
 
 def _differing(found: Mapping[str, Any], pattern: str, wanted: Any) -> Iterator[tuple[str, Any]]:
     paths: dict[Any, list[str]] = defaultdict(list)
-    for path in _matching(found, pattern):
+    for path in matching_paths(found, pattern):
         if found[path] != wanted:
             paths[found[path]].append(path)
     for value, (first, *others) in paths.items():
         yield f"`{first}`" + (f" (and {len(others)} more)" if others else ""), value
-
-
-def _matching(paths: Mapping[str, Any], pattern: str) -> list[str]:
-    return [pattern] if pattern in paths else [path for path in paths if matches(pattern, path)]
 
 
 def _names_without_match(
@@ -96,10 +81,10 @@ def _names_without_match(
     """An expectation that meets nothing must not pass. In a pipeline one stage has each layer."""
     parameters = {path: None for plan in plans for path in plan.slices}
     for pattern in block.slices:
-        if not _matching(parameters, pattern):
+        if not matching_paths(parameters, pattern):
             yield _unknown(("slices", pattern), "parameter", pattern, parameters)
     sharded = {path: None for plan in plans for path in plan.strategies}
-    unmatched = [pattern for pattern in block.strategies if not _matching(sharded, pattern)]
+    unmatched = [pattern for pattern in block.strategies if not matching_paths(sharded, pattern)]
     patterns = block.collectives if isinstance(block.collectives, tuple) else ()
     if not unmatched and not patterns:
         return
@@ -116,13 +101,13 @@ def _names_without_match(
                 "layer called some Tensor methods, such as `x.sum(axis=0)`"
             )
             fix = "call the function of `ops` or `mint` in place of the method"
-            yield _Miss(keys, message, Outcome.UNVERIFIED, fix)
-        elif not _matching(known, pattern):
+            yield _Miss(message, keys=keys, fix=fix, outcome=Outcome.UNVERIFIED)
+        elif not matching_paths(known, pattern):
             yield _unknown(keys, "layer", pattern, known)
         else:
             inside = [f"`{path}`" for path in sharded if lies_in(pattern, path)]
             fix = f"name what is inside: {listed(inside)}" if inside else _why_no_strategy(case)
-            yield _Miss(keys, f"the compiler applied no strategy to `{pattern}`", fix=fix)
+            yield _Miss(f"the compiler applied no strategy to `{pattern}`", keys=keys, fix=fix)
     causes = {
         path or "": None
         for plan in plans
@@ -145,47 +130,45 @@ def _why_no_strategy(case: Case) -> str:
 
 def _unknown(keys: Keys, kind: str, name: str, known: Iterable[str]) -> _Miss:
     fix = did_you_mean(name, known)
-    return _Miss(keys, f"no {kind} is called `{name}`", Outcome.INVALID, fix)
+    return _Miss(f"no {kind} is called `{name}`", keys=keys, fix=fix, outcome=Outcome.INVALID)
 
 
 def _count_misses(wanted: Mapping[str, int], plan: Plan) -> Iterator[_Miss]:
     """On a device an unknown node may become any collective, so only too many is a sure miss."""
-    found = Counter(collective.op for collective in plan.collectives)
+    found = Counter(count_by_op(plan.collectives))
     wrong = {op for op in (*found, *wanted) if found[op] != wanted.get(op, 0)}
     if plan.unknown_collectives and all(found[op] < wanted.get(op, 0) for op in wrong):
         yield _unknown_communication(plan)
     elif wrong:
-        counts = written(dict(sorted(found.items())))
-        message = f"the collectives are {counts}, expected {written(dict(wanted))}"
+        message = f"the collectives are {written(found)}, expected {written(dict(wanted))}"
         details = _described(item for item in plan.collectives if item.op in wrong)
-        yield _Miss(("collectives",), message, details=details)
+        yield _Miss(message, keys=("collectives",), details=details)
 
 
 def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterator[_Miss]:
     for index, pattern in enumerate(patterns):
         sure, unsure = matching_collectives(plan.collectives, pattern)
-        keys = written({k: v for k, v in vars(pattern).items() if v is not None and k != "count"})
+        keys = ("collectives", index)
+        given = written({k: v for k, v in vars(pattern).items() if v is not None and k != "count"})
         too_few = len(sure) + len(unsure) < pattern.count and not plan.unknown_collectives
         if too_few or len(sure) > pattern.count:
             found = sure + unsure if too_few else sure
             bound = ("at most " if too_few else "at least ") if unsure else ""
             verb = "matches" if len(found) == 1 else "match"
             message = (
-                f"{bound}{counted(len(found), 'collective')} {verb} {keys}, "
+                f"{bound}{counted(len(found), 'collective')} {verb} {given}, "
                 f"expected {pattern.count}"
             )
             near = found or [item for item in plan.collectives if item.op == pattern.op]
-            yield _Miss(
-                ("collectives", index), message, details=_described(near or plan.collectives)
-            )
+            yield _Miss(message, keys=keys, details=_described(near or plan.collectives))
         elif unsure:
             yield _Miss(
-                ("collectives", index),
-                f"can't tell how many collectives match {keys}: "
-                "the graph does not tell which layer caused some of them",
-                Outcome.UNVERIFIED,
-                "leave out `layer`, or name a layer around all that are listed",
-                _described(unsure),
+                f"can't tell how many collectives match {given}: "
+                "the graph does not show which layer caused some of them",
+                keys=keys,
+                fix="leave out `layer`, or name a layer around all that are listed",
+                outcome=Outcome.UNVERIFIED,
+                details=_described(unsure),
             )
     if plan.unknown_collectives:
         yield _unknown_communication(plan)
@@ -194,40 +177,30 @@ def _pattern_misses(patterns: Sequence[CollectivePattern], plan: Plan) -> Iterat
 def _unknown_communication(plan: Plan) -> _Miss:
     ops = list(dict.fromkeys(item.op for item in plan.unknown_collectives))
     return _Miss(
-        ("collectives",),
         f"the collectives can't be counted: {listed(ops)} communicate{'s' * (len(ops) == 1)} "
         "in a way that shardcase does not know",
-        Outcome.UNVERIFIED,
-        "check the collectives in a case without that operator",
-        _described(plan.unknown_collectives),
+        keys=("collectives",),
+        fix="check the collectives in a case without that operator",
+        outcome=Outcome.UNVERIFIED,
+        details=_described(plan.unknown_collectives),
     )
 
 
 def _budget_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
-    if block.max_param_bytes is not None and plan.param_bytes > block.max_param_bytes:
-        message = (
-            f"the parameters take {plan.param_bytes:,} bytes, "
-            f"over the budget of {block.max_param_bytes:,}"
-        )
-        yield _Miss(("max_param_bytes",), message)
-    if block.max_comm_bytes is None:
-        return
-    known = sum(collective.bytes or 0 for collective in plan.collectives)
-    if known > block.max_comm_bytes:
-        sent = f"{'at least ' if plan.comm_bytes is None else ''}{known:,} bytes"
-        message = f"one step sends {sent}, over the budget of {block.max_comm_bytes:,}"
-        largest = sorted(plan.collectives, key=lambda collective: -(collective.bytes or 0))
-        yield _Miss(("max_comm_bytes",), message, details=_described(largest))
-    elif plan.comm_bytes is None:
-        uncounted = [item for item in plan.communication if item.bytes is None]
-        causes = dict.fromkeys(item.uncounted for item in uncounted)
-        yield _Miss(
-            ("max_comm_bytes",),
-            f"the bytes sent can't be counted: {'; '.join(WHY_UNCOUNTED[c] for c in causes)}",
-            Outcome.UNVERIFIED,
-            "; ".join(_TO_COUNT_BYTES[cause] for cause in causes if cause in _TO_COUNT_BYTES),
-            _described(uncounted),
-        )
+    for key, found in missed_budgets(block.budgets, plan):
+        metric, limit = BUDGETS[key], block.budgets[key]
+        if found.exceeds(limit):
+            message = f"{metric.statement} {found} {metric.unit}, over the budget of {limit:,}"
+            largest = sorted(found.collectives, key=lambda item: -(item.bytes or 0))
+            yield _Miss(message, keys=(key,), details=_described(largest))
+        else:
+            yield _Miss(
+                f"the {metric.noun} can't be counted: {found.why_unknown}",
+                keys=(key,),
+                fix=found.fix,
+                outcome=Outcome.UNVERIFIED,
+                details=_described(item for item in found.collectives if item.bytes is None),
+            )
 
 
 def _description(item: Collective) -> str:

@@ -23,8 +23,9 @@ from shardcase.case.typos.lookalikes import is_smart_quoted, retype
 from shardcase.case.yaml.scalars import reads_as_boolean
 from shardcase.problem import Keys
 from shardcase.program.model import Program
-from shardcase.program.paths import is_wildcard, matches
+from shardcase.program.paths import for_every_copy, is_wildcard, matches
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.metrics import BUDGETS
 from shardcase.protocol.plan import COLLECTIVES
 from shardcase.words import quoted
 
@@ -154,8 +155,7 @@ class _Reader:
                 {path: strategy(splits) for path, splits in strategies.items()},
                 {path: None if shape is None else tuple(shape) for path, shape in slices.items()},
                 self._collectives(model.collectives, (*keys, "collectives")),
-                model.max_comm_bytes,
-                model.max_param_bytes,
+                {name: getattr(model, name) for name in given if name in BUDGETS},
             )
         )
 
@@ -216,5 +216,5 @@ class _Reader:
     def _advice(self, pattern: str, names: Collection[str]) -> str:
         for name in names:
             if name.startswith(f"{pattern}.") or name.endswith(f".{pattern}"):
-                return f"did you mean `{re.sub(r'[.][0-9]+(?=[.]|$)', '.*', name)}`?"
+                return f"did you mean `{for_every_copy(name)}`?"
         return self._findings.suggest(pattern, names, f"the net has {quoted(names) or 'none'}")

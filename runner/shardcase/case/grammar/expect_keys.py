@@ -1,8 +1,9 @@
 """The keys under `expect`."""
 
-from typing import Annotated, Literal, TypeAlias
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model
 
 from shardcase.case.grammar.base import (
     MAP,
@@ -13,6 +14,7 @@ from shardcase.case.grammar.base import (
     key,
 )
 from shardcase.case.grammar.net_keys import Splits
+from shardcase.protocol.metrics import BUDGETS, BudgetKey
 
 
 class PatternModel(StrictModel):
@@ -33,7 +35,7 @@ CollectivesForm: TypeAlias = Annotated[
 ]
 
 
-class PlanModel(StrictModel):
+class _PlanKeys(StrictModel):
     """What must hold of a rank's plan."""
 
     strategies: dict[str, Splits] | None = key(
@@ -47,8 +49,32 @@ class PlanModel(StrictModel):
         " the number of collectives that match each.",
         {"AllReduce": 1},
     )
-    max_comm_bytes: Index | None = key("The most bytes that the rank sends in one step.", 4096)
-    max_param_bytes: Index | None = key("The most bytes of parameters that the rank holds.", 4096)
+
+
+def _budget_field(budget: BudgetKey) -> tuple[Any, Any]:
+    """The type and the field of one budget, as `create_model` takes them."""
+    limit: Any = Index
+    if from_text := budget.from_text:
+
+        def to_number(value: object) -> object:
+            with suppress(ValueError):  # text that stays text is reported, with the example
+                return from_text(value) if isinstance(value, str) else value
+            return value
+
+        or_text = Field(json_schema_extra={"type": ["integer", "string"]})
+        limit = Annotated[Index, BeforeValidator(to_number), or_text]
+    return limit | None, key(budget.description, budget.example)
+
+
+if TYPE_CHECKING:  # a type checker can't follow a class that is made at run time
+    PlanModel = _PlanKeys
+else:
+    PlanModel = create_model(
+        "PlanModel",
+        __base__=_PlanKeys,
+        __doc__=_PlanKeys.__doc__,
+        **{name: _budget_field(metric.budget) for name, metric in BUDGETS.items()},
+    )
 
 
 class ToleranceModel(StrictModel):

@@ -236,11 +236,11 @@ class _FileUpdate:
         users: set[int] = set()
         for old, new in zip(before, self._load(content), strict=False):
             if isinstance(old, Case) and isinstance(new, Case):
-                measured = all(is_measured(old, budget) for budget in budgets_of(old))
+                measured = all(is_measured(old, budget.keys) for budget in budgets_of(old))
                 (ours if measured else users).update(
                     new.source.place(budget.keys).line - 1
                     for budget in budgets_of(new)
-                    if not is_measured(new, budget)
+                    if not is_measured(new, budget.keys)
                 )
         editor = Editor(replace(self._text, content=content))
         return editor.apply([editor.comment(line, MARK) for line in ours - users])

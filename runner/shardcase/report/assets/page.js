@@ -284,14 +284,11 @@
   }
 
   function planViews({ totals = [], layers = [], elsewhere = [], parameters = [], moreLayers }) {
-    const totalRows = totals.map((t) => [t.ranks, t.sent, t.forward, t.backward, t.collectives, t.parameters]);
+    const headings = totals[0]?.map(([heading]) => heading);
+    const totalRows = totals.map((cells) => cells.map(([, text]) => text));
     const parameterRows = parameters.map(([path, p]) => [make("code", path), p.shape, p.slice, p.ranks]);
     return [
-      totals.length &&
-        section(
-          "Totals for each rank, in one step",
-          table(["Compiled", "Sends", "Forward", "Backward", "Collectives", "Parameters"], totalRows),
-        ),
+      totals.length && section("Totals for each rank, in one step", table(headings, totalRows)),
       layers.length &&
         section(
           "Layers, and the ranks that hold each block",

@@ -45,10 +45,8 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
             yield from wrapped(f"{_pad(path, names)}  {text}", style, "  ", " " * (names + 4))
     for totals in explanation.totals:
         yield from ("", style.paint(f"Totals for {totals.ranks}, in one step", "bold"))
-        ways = f"{totals.forward} forward, {totals.backward} backward"
-        yield from _row("sends", f"{totals.sent}: {ways}", style)
-        yield from _row("runs", totals.collectives.replace("none", "no collective"), style)
-        yield from _row("holds", f"{totals.parameters} of parameters", style)
+        for label, text in totals.lines:
+            yield from _row(label, text, style)
 
 
 def _row(label: str, text: str, style: Style, look: str = "") -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.program.model import Shape
 from shardcase.program.strategies import tensor_splits
-from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan
+from shardcase.protocol.metrics import COMM_BYTES, METRICS, Metric
+from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan, count_by_op
 from shardcase.report import notation
 from shardcase.report.explanation.causes import cause
 from shardcase.report.explanation.grid import Devices, Grid, grid_of
@@ -64,11 +65,10 @@ class ParameterView:
 @dataclass(frozen=True)
 class Totals:
     ranks: str
-    sent: str
-    forward: str
-    backward: str
-    parameters: str
-    collectives: str
+    lines: tuple[tuple[str, str], ...]
+    """The label and the text of each line in a terminal."""
+    cells: tuple[tuple[str, str], ...]
+    """The same facts for the table of the page: the heading and the text of each cell."""
 
 
 @dataclass(frozen=True)
@@ -249,22 +249,30 @@ def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
 
 
 def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
+    """Ranks that have equal totals share one entry."""
     ranks: dict[Totals, list[int]] = {}
     for plan in plans:
-        kinds = sorted(Counter(collective.op for collective in plan.communication).items())
-        totals = Totals(
-            ranks="",
-            sent=_total(plan.communication, exact=True),
-            forward=_total(c for c in plan.communication if c.direction == "forward"),
-            backward=_total(c for c in plan.communication if c.direction == "backward"),
-            parameters=size(plan.param_bytes, exact=True),
-            collectives=", ".join(f"{times:,} {op}" for op, times in kinds) or "none",
-        )
-        ranks.setdefault(totals, []).append(plan.rank)
+        ranks.setdefault(_totals_of(plan), []).append(plan.rank)
     return [replace(totals, ranks=notation.ranks(which)) for totals, which in ranks.items()]
 
 
-def _total(collectives: Iterable[Collective], *, exact: bool = False) -> str:
-    """The line of each collective says why it can't be counted."""
-    sizes = [each.bytes for each in collectives]
-    return "? bytes" if None in sizes else size(sum(filter(None, sizes)), exact=exact)
+def _totals_of(plan: Plan) -> Totals:
+    lines, cells = [], []
+    for metric in METRICS:
+        found, (label, text) = metric.measure(plan), metric.total
+        amount = _amount(metric, found.value, exact=True)
+        parts = {name: _amount(metric, value) for name, value in found.parts.items()}
+        made_of = ", ".join(f"{part} {name}" for name, part in parts.items())
+        lines.append((label, text.format(amount) + (made_of and f": {made_of}")))
+        cells += [(metric.page_column, amount), *((k.capitalize(), v) for k, v in parts.items())]
+        if metric is COMM_BYTES:  # the collectives stand beside the bytes that they send
+            kinds = ", ".join(f"{n:,} {op}" for op, n in count_by_op(plan.communication).items())
+            lines.append(("runs", kinds or "no collective"))
+            cells.append(("Collectives", kinds or "none"))
+    return Totals("", tuple(lines), tuple(cells))
+
+
+def _amount(metric: Metric, value: int | None, *, exact: bool = False) -> str:
+    if metric.unit == "bytes":
+        return size(value, exact=exact)
+    return f"{'?' if value is None else f'{value:,}'} {metric.unit}"
