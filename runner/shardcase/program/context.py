@@ -1,11 +1,11 @@
-"""A program's `parallel` settings in the form that MindSpore takes, for workers and scripts."""
+"""A program's `parallel` settings and mesh axes in the form that MindSpore takes."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def plain_keywords(parallel: Mapping[str, Any]) -> dict[str, Any]:
-    """For `set_auto_parallel_context`. The caller makes the Layouts of a `dataset_strategy`."""
+    """Keywords of `set_auto_parallel_context`. The caller makes a `dataset_strategy`'s Layouts."""
     keywords = {name: _with_lists(value) for name, value in parallel.items()}
     for fusion in keywords.get("comm_fusion", {}).values():
         if isinstance(fusion, dict):  # MindSpore wants the key in every mode
@@ -15,8 +15,17 @@ def plain_keywords(parallel: Mapping[str, Any]) -> dict[str, Any]:
     return keywords
 
 
+def axis_names(mesh: Mapping[str, int], axes: Any) -> Any:
+    """Axes as `Layout` takes them. `None` means "not split" there, so such an axis is renamed."""
+    if isinstance(axes, tuple):
+        return tuple(axis_names(mesh, axis) for axis in axes)
+    if axes is None:
+        return "None"
+    return "None_" if axes == "None" and axes in mesh else axes
+
+
 def _with_lists(value: Any) -> Any:
-    """MindSpore checks the sequences inside its settings for `list`."""
+    """MindSpore accepts only lists as the sequences inside its settings."""
     if isinstance(value, dict):
         return {key: _with_lists(item) for key, item in value.items()}
     return [_with_lists(item) for item in value] if isinstance(value, tuple) else value

@@ -1,6 +1,8 @@
 """A program: all that a worker needs to build one case's net. Vars and defaults are resolved.
 
 Things inside a net are named by path: `up`, `block.w1`, or `blocks.3.w1` under `repeat`.
+Every optional field of a Program, Cell, Layer or Parameter says whether it decides the values
+(`VALUES`) or only the plan (`PLAN_ONLY`).
 """
 
 from __future__ import annotations
@@ -10,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from shardcase.codec import Message
+from shardcase.program.fields import PLAN_ONLY, VALUES, step_key
 
 AUTO_PARALLEL_MODES = ("semi_auto_parallel", "auto_parallel")
 
@@ -87,7 +90,7 @@ class Dynamic(Message):
 class Random(Message):
     distribution: Literal["normal", "uniform", "randint"]
     arguments: tuple[float, ...]
-    """Sigma, or low and high."""
+    """Sigma for `normal`; low and high for the others."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Tensor(Message):
 
 @dataclass(frozen=True)
 class Plain(Message):
-    """An input or constant that is no tensor."""
+    """An input or constant that is not a tensor."""
 
     value: Value
 
@@ -109,11 +112,11 @@ class Plain(Message):
 @dataclass(frozen=True)
 class Parameter(Message):
     tensor: Tensor
-    name: str | None = None
-    """What MindSpore calls it, if not its key. Plans always use the key."""
-    requires_grad: bool = True
-    parallel_optimizer: bool = True
-    comm_fusion: int | None = None
+    name: str | None = field(default=None, metadata=VALUES)
+    """The name that MindSpore gets, if it differs from the key. Plans always use the key."""
+    requires_grad: bool = field(default=True, metadata=VALUES)
+    parallel_optimizer: bool = field(default=True, metadata=PLAN_ONLY)
+    comm_fusion: int | None = field(default=None, metadata=PLAN_ONLY)
 
 
 @dataclass(frozen=True)
@@ -122,51 +125,54 @@ class Layer(Message):
     target: str
     """The operator, the class, the key in `Program.cells`, `module:Class`, the expr's text, or
     a function such as `ops.softmax` or `Tensor.astype`."""
-    args: tuple[Value, ...] = ()
+    args: tuple[Value, ...] = field(default=(), metadata=VALUES)
     """For an `expr`, one value: its tree."""
-    attrs: dict[str, Value] = field(default_factory=dict)
-    prim_attrs: dict[str, Value] = field(default_factory=dict)
-    strategy: Strategy | None = None
-    out_strategy: Strategy | None = None
-    inner_strategies: dict[str, Strategy] = field(default_factory=dict)
+    attrs: dict[str, Value] = field(default_factory=dict, metadata=VALUES)
+    prim_attrs: dict[str, Value] = field(default_factory=dict, metadata=VALUES)
+    strategy: Strategy | None = field(default=None, metadata=PLAN_ONLY)
+    out_strategy: Strategy | None = field(default=None, metadata=PLAN_ONLY)
+    inner_strategies: dict[str, Strategy] = field(default_factory=dict, metadata=PLAN_ONLY)
     """The `strategy` of an `nn` or `import` layer, by the path of an inner primitive."""
-    layout: Layout | None = None
-    out_layout: Layout | None = None
-    mesh: dict[str, int] = field(default_factory=dict)
-    """The layer's own or else the case's; only where there is a layout."""
-    stage: int | tuple[int, ...] | None = None
-    """As written. A tuple has one stage for each copy of `repeat`."""
-    recompute: bool = False
-    repeat: int | None = None
-    to_float: str | None = None
+    layout: Layout | None = field(default=None, metadata=PLAN_ONLY)
+    out_layout: Layout | None = field(default=None, metadata=PLAN_ONLY)
+    mesh: dict[str, int] = field(default_factory=dict, metadata=PLAN_ONLY)
+    """The layer's own mesh, or else the case's. Empty if the layer has no layout."""
+    stage: int | tuple[int, ...] | None = field(default=None, metadata=PLAN_ONLY)
+    """The stage as the case writes it. A tuple has one stage for each copy of `repeat`."""
+    recompute: bool = field(default=False, metadata=PLAN_ONLY)
+    repeat: int | None = field(default=None, metadata=VALUES)
+    to_float: str | None = field(default=None, metadata=VALUES)
     """The float type that an `nn`, `cell` or `import` layer computes in."""
-    meshes: tuple[dict[str, int], ...] = ()
-    """In place of `mesh`: one for each entry of `layout`, then for each of `out_layout`."""
-    parameter_plan: dict[str, Shape] = field(default_factory=dict)
+    meshes: tuple[dict[str, int], ...] = field(default=(), metadata=PLAN_ONLY)
+    """Used in place of `mesh`: a mesh for each entry of `layout`, then of `out_layout`."""
+    parameter_plan: dict[str, Shape] = field(default_factory=dict, metadata=PLAN_ONLY)
     """For `Cell.shard` on a `cell` layer: how its parameters are split, by path inside it."""
-    parameter_layouts: dict[str, tuple[Axes, ...]] = field(default_factory=dict)
-    """The entries of that plan that name axes of `mesh`."""
-    segment: int | None = None
+    parameter_layouts: dict[str, tuple[Axes, ...]] = field(default_factory=dict, metadata=PLAN_ONLY)
+    """The entries of the written `parameter_plan` that name axes of `mesh`."""
+    segment: int | None = field(default=None, metadata=PLAN_ONLY)
 
 
 @dataclass(frozen=True)
 class Cell(Message):
     inputs: tuple[str, ...]
     layers: dict[str, Layer]
-    """In an order of evaluation."""
+    """Each layer comes after the layers that it uses."""
     outputs: tuple[Ref, ...]
-    params: dict[str, Parameter] = field(default_factory=dict)
-    consts: dict[str, Tensor | Plain] = field(default_factory=dict)
-    shared: bool = False
-    lazy_inline: bool = False
-    name: str = ""
-    """Its key under `cells`."""
+    params: dict[str, Parameter] = field(default_factory=dict, metadata=VALUES)
+    consts: dict[str, Tensor | Plain] = field(default_factory=dict, metadata=VALUES)
+    shared: bool = field(default=False, metadata=VALUES)
+    lazy_inline: bool = field(default=False, metadata=PLAN_ONLY)
+    name: str = field(default="", metadata=VALUES)
+    """The cell's key under `cells` in the case file."""
 
 
 @dataclass(frozen=True)
 class Optimizer(Message):
     name: str = "Momentum"
     attrs: dict[str, Value] = field(default_factory=dict)
+
+
+DEFAULT_OPTIMIZER = Optimizer(attrs={"learning_rate": 0.1, "momentum": 0.9})
 
 
 @dataclass(frozen=True)
@@ -186,7 +192,7 @@ class LossScale(Message):
 @dataclass(frozen=True)
 class Call(Message):
     cell: str
-    """A key in `Program.cells`. Calls to one key reach one instance."""
+    """A key in `Program.cells`. Calls with the same key use the same instance."""
     args: tuple[Value, ...]
     """Refs name the inputs and constants of the main cell."""
     grad: Literal["inputs", "first", "params"] | None = None
@@ -198,35 +204,41 @@ class Call(Message):
 class Program(Message):
     inputs: dict[str, Tensor | Plain]
     main: Cell
-    cells: dict[str, Cell] = field(default_factory=dict)
-    """The cells in use. One that is used with different `vars` has a key for each."""
-    mode: Literal["graph", "pynative"] = "graph"
-    parallel: dict[str, Any] = field(default_factory=dict)
+    cells: dict[str, Cell] = field(default_factory=dict, metadata=VALUES)
+    """The cells in use. A cell that is used with different `vars` has a key for each variant."""
+    mode: Literal["graph", "pynative"] = field(default="graph", metadata=VALUES)
+    parallel: dict[str, Any] = field(default_factory=dict, metadata=PLAN_ONLY)
     """Keywords of `set_auto_parallel_context`, without `global_rank`."""
-    soc: str = "ascend910b"
-    step: Literal["forward", "grad", "train"] = "forward"
-    training: bool = False
+    soc: str = field(default="ascend910b", metadata=VALUES)
+    training: bool = field(default=False, metadata=VALUES)
     """Whether the net is in training mode; by default it is for `grad` and `train`."""
-    optimizer: Optimizer | None = None
-    micro_batches: int | None = None
-    amp: MixedPrecision | None = None
-    loss_scale: LossScale | None = None
-    calls: tuple[Call, ...] = ()
-    import_paths: tuple[str, ...] = ()
+    calls: tuple[Call, ...] = field(default=(), metadata=VALUES)
+    import_paths: tuple[str, ...] = field(default=(), metadata=VALUES)
     """Absolute folders where `import` layers are looked for. Empty unless there is one."""
-    grad: Literal["inputs", "first", "params", "all"] = "inputs"
+    step: Literal["forward", "grad", "train"] = field(
+        default="forward", metadata=VALUES | step_key()
+    )
+    grad: Literal["inputs", "first", "params", "all"] = field(
+        default="inputs", metadata=VALUES | step_key("grad")
+    )
     """What the step `grad` differentiates by. `all` is the inputs and the parameters."""
-    sens: float | Literal["input"] | None = None
+    sens: float | Literal["input"] | None = field(default=None, metadata=VALUES | step_key("train"))
     """The output's gradient: a number for `train`; for `grad`, the last input."""
-    search: dict[str, Value] = field(default_factory=dict)
-    """Keywords of `set_algo_parameters` and `set_cost_model_context`."""
-    interleave: int | None = None
+    optimizer: Optimizer | None = field(default=None, metadata=VALUES | step_key("train"))
+    loss_scale: LossScale | None = field(default=None, metadata=VALUES | step_key("train"))
+    micro_batches: int | None = field(default=None, metadata=VALUES | step_key("train"))
+    amp: MixedPrecision | None = field(default=None, metadata=VALUES | step_key())
+    interleave: int | None = field(default=None, metadata=VALUES | step_key())
     """Into how many parts `MicroBatchInterleaved` cuts a batch."""
-    dataset_sink: bool = False
-    speed_up: dict[str, Value] = field(default_factory=dict)
-    """The switches of MindSpore's `parallel_speed_up.json`."""
-    repeat_dim_direct: Literal["left", "right"] | None = None
+    repeat_dim_direct: Literal["left", "right"] | None = field(
+        default=None, metadata=PLAN_ONLY | step_key()
+    )
     """On which side of the dataset's device matrix the devices with equal slices lie."""
+    dataset_sink: bool = field(default=False, metadata=VALUES)
+    speed_up: dict[str, Value] = field(default_factory=dict, metadata=PLAN_ONLY)
+    """The switches of MindSpore's `parallel_speed_up.json`."""
+    search: dict[str, Value] = field(default_factory=dict, metadata=PLAN_ONLY)
+    """Keywords of `set_algo_parameters` and `set_cost_model_context`."""
 
     @property
     def device_num(self) -> int:

@@ -18,10 +18,7 @@ class Lookup(Answer):
     """For each operator, the module that has it, and its name there."""
     cell_attributes: tuple[str, ...]
     """The names that every Cell has, and that a layer therefore can't take."""
-    splits: dict[str, tuple[int, ...]]
-    """For each tensor input, into how many slices the dataset cuts each dimension."""
-    micro_batches: int | None
     algorithm_keys: tuple[str, ...]
-    """Of `search`, the keywords of `set_algo_parameters`."""
+    """The keys of `search` that are keywords of `set_algo_parameters`."""
     last_stages: dict[str, int]
-    """For each encoded `import` layer whose Cell sets stages itself, the last of them."""
+    """The last stage inside each `import` layer that sets stages itself, by the encoded layer."""

@@ -24,7 +24,7 @@ _PIPELINE_KEYS = ("pipeline_config", "pipeline_result_broadcast")
 def build_parallel(
     model: ParallelModel | None, written: Any, mesh: dict[str, int], findings: Findings
 ) -> dict[str, Any]:
-    """Only what was written, and the default `dataset_strategy`."""
+    """The settings that the case writes, and the default `dataset_strategy`."""
     if model is None:
         return {}
     settings: dict[str, Any] = _plain(model)
@@ -47,10 +47,10 @@ def build_parallel(
         if model.full_batch is None:
             settings.setdefault("dataset_strategy", "full_batch")
     elif model.full_batch and written.get("parallel_mode") not in (None, model.parallel_mode):
-        del settings["full_batch"]  # the mode is spelt as in MindFormers, whose files set it anyway
+        del settings["full_batch"]  # MindFormers' files, which spell modes so, always set it
         message = f"`full_batch` has no effect in `{model.parallel_mode}` mode"
         findings.warn(("parallel", "full_batch"), message, "remove it")
-    _warn_of_idle_settings(model, findings)
+    _warn_of_settings_without_effect(model, findings)
     return settings
 
 
@@ -86,7 +86,7 @@ def check_rank(
 
 
 def _plain(value: Any) -> Any:
-    """In the models' order, so that the order of writing does not change a program."""
+    """Plain data in the models' order, so that the order in the file does not change a program."""
     if isinstance(value, StrictModel):
         return {name: _plain(item) for name, item in vars(value).items() if item is not None}
     return tuple(map(_plain, value)) if isinstance(value, list) else value
@@ -104,21 +104,21 @@ def _dataset_strategy(operands: list[list[Any]], mesh: dict[str, int], findings:
     }
 
 
-def _warn_of_idle_settings(model: ParallelModel, findings: Findings) -> None:
-    def idle(names: tuple[str, ...], reason: str) -> None:
+def _warn_of_settings_without_effect(model: ParallelModel, findings: Findings) -> None:
+    def warn(names: tuple[str, ...], reason: str) -> None:
         for name in names:
             if getattr(model, name):
                 findings.warn(("parallel", name), f"`{name}` has no effect {reason}", "remove it")
 
     mode = model.parallel_mode or "stand_alone"
     if mode != "auto_parallel":
-        idle(_SEARCH_KEYS, f"in `{mode}` mode, only in `auto_parallel`")
+        warn(_SEARCH_KEYS, f"in `{mode}` mode, only in `auto_parallel`")
     if mode not in AUTO_PARALLEL_MODES:
-        idle(("enable_alltoall",), f"in `{mode}` mode")
+        warn(("enable_alltoall",), f"in `{mode}` mode")
     if not model.enable_parallel_optimizer:
-        idle(("parallel_optimizer_config",), "without `enable_parallel_optimizer: true`")
+        warn(("parallel_optimizer_config",), "without `enable_parallel_optimizer: true`")
     if (model.pipeline_stages or 1) == 1:
-        idle(_PIPELINE_KEYS, "without `pipeline_stages`")
+        warn(_PIPELINE_KEYS, "without `pipeline_stages`")
     if model.device_num is None and mode != "stand_alone":
         message = f"`{mode}` mode has no effect on one device: `device_num` is not set"
         findings.warn(("parallel", "parallel_mode"), message, "add `device_num: 8`")

@@ -24,7 +24,9 @@ from shardcase.case.grammar.case_keys import (
     OptimizerModel,
 )
 from shardcase.problem import Keys
+from shardcase.program.fields import step_keys
 from shardcase.program.model import (
+    DEFAULT_OPTIMIZER,
     Call,
     Cell,
     Layer,
@@ -32,14 +34,19 @@ from shardcase.program.model import (
     MixedPrecision,
     Optimizer,
     Program,
-    Value,
 )
 from shardcase.words import quoted
 
-_MOMENTUM: dict[str, Value] = {"learning_rate": 0.1, "momentum": 0.9}
-_NET_KEYS = ("layers", "params", "outputs", "lazy_inline", "amp", "interleave", "dataset_sink")
-_STEP_KEYS = ("step", "grad", "sens", "optimizer", "loss_scale", "micro_batches")
-_COMPILER_KEYS = ("search", "speed_up", "repeat_dim_direct")
+_STEP_KEYS = step_keys(Program)
+_OTHER_GRAPH_KEYS = (
+    "layers",
+    "params",
+    "outputs",
+    "lazy_inline",
+    "dataset_sink",
+    "search",
+    "speed_up",
+)
 
 
 class ProgramBuilder:
@@ -99,32 +106,23 @@ class ProgramBuilder:
         """The fields of a `Program` that say what is compiled around the net."""
         model, findings = self._model, self._findings
         fields: dict[str, Any] = {
-            "step": model.step,
-            "amp": self._amp(),
-            "interleave": model.interleave,
             "dataset_sink": model.dataset_sink,
-            "repeat_dim_direct": model.repeat_dim_direct,
             "search": literals(model.search, ("search",), findings),
             "speed_up": literals(model.speed_up, ("speed_up",), findings),
         }
-        for key, value, step in (
-            ("optimizer", self._optimizer(), "train"),
-            ("loss_scale", self._loss_scale(), "train"),
-            ("grad", model.grad, "grad"),
-            ("sens", model.sens, "grad" if model.sens == "input" else "train"),
-        ):
-            if model.step == step:
-                fields[key] = value
+        values = {key: getattr(model, key) for key in _STEP_KEYS}
+        values.update(amp=self._amp(), optimizer=self._optimizer(), loss_scale=self._loss_scale())
+        needed_steps = _STEP_KEYS | ({"sens": "grad"} if model.sens == "input" else {})
+        for key, step in needed_steps.items():
+            if step in (None, model.step) or (key == "micro_batches" and pipelined):
+                fields[key] = values[key]
             else:
-                self._idle(key, f"without `step: {step}`")
-        if pipelined or model.step == "train":
-            fields["micro_batches"] = model.micro_batches
-        else:
-            self._idle("micro_batches", "without `pipeline_stages` or `step: train`")
+                other = "`pipeline_stages` or " if key == "micro_batches" else ""
+                self._has_no_effect(key, f"without {other}`step: {step}`")
         return fields
 
-    def _idle(self, key: str, reason: str) -> None:
-        """A key that cases of different kinds share need not matter to each of them."""
+    def _has_no_effect(self, key: str, reason: str) -> None:
+        """Reports the key if it is written, unless cases of different kinds share it."""
         variant, findings = self._variant, self._findings
         if self._data.get(key) in (None, [], {}):
             return
@@ -140,7 +138,7 @@ class ProgramBuilder:
         if model.calls and not main.layers:
             findings.error(("calls",), "`calls` needs `mode: pynative`", "add that", at_key=True)
             return
-        self._idle("calls", "without `mode: pynative`")
+        self._has_no_effect("calls", "without `mode: pynative`")
         if not findings.intact(("layers",)) or not findings.intact(("outputs",)):
             return
         if not main.layers and not main.outputs:
@@ -154,8 +152,8 @@ class ProgramBuilder:
             findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
 
     def _check_pynative(self) -> None:
-        for key in (*_NET_KEYS, *_STEP_KEYS, *_COMPILER_KEYS):
-            self._idle(key, "in `pynative` mode, which only executes `calls`")
+        for key in (*_STEP_KEYS, *_OTHER_GRAPH_KEYS):
+            self._has_no_effect(key, "in `pynative` mode, which only executes `calls`")
         if not self._model.calls and self._findings.intact(("calls",)):
             fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
             self._findings.error(("mode",), "a `pynative` case needs `calls`", fix)
@@ -188,7 +186,7 @@ class ProgramBuilder:
         return Call(key or model.cell, args, model.grad, sens), expected or None
 
     def _optimizer(self) -> Optimizer:
-        written = self._model.optimizer or "Momentum"
+        written = self._model.optimizer or DEFAULT_OPTIMIZER.name
         name, attrs = written, {}
         if isinstance(written, OptimizerModel):
             name, attrs = (
@@ -197,7 +195,8 @@ class ProgramBuilder:
             )
         assert isinstance(name, str)
         check_spelling(name, ("optimizer", "name"), self._findings)
-        return Optimizer(name, _MOMENTUM | attrs if name == "Momentum" else attrs)
+        defaults = DEFAULT_OPTIMIZER.attrs if name == DEFAULT_OPTIMIZER.name else {}
+        return Optimizer(name, defaults | attrs)
 
     def _amp(self) -> MixedPrecision | None:
         amp = self._model.amp
@@ -219,7 +218,7 @@ class ProgramBuilder:
         return LossScale(scale.value, scale.dynamic, scale.factor, scale.window)
 
     def _layers(self, main: Cell) -> dict[Keys, Layer]:
-        """Those with a `stage` or an `import`."""
+        """The layers that have a `stage` or an `import`, by their keys in the file."""
         return {
             (*(("cells", cell.name) if cell is not main else ()), "layers", name): layer
             for cell in (main, *self.nets.cells.values())

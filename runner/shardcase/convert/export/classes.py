@@ -25,15 +25,25 @@ from shardcase.convert.export.shard_calls import (
     reshard_arguments,
     shard_arguments,
 )
-from shardcase.convert.export.stages import CELL_KINDS, Placed, Stages, Use, continued
+from shardcase.convert.export.stages import Placed, Stages
 from shardcase.convert.export.tensors import parameter_source, value_source
+from shardcase.program.lowering import (
+    CELL_KINDS,
+    Use,
+    inlines_net_lazily,
+    main_use,
+    next_copy,
+    output_count,
+    tied_parameters,
+    used_cell,
+)
 from shardcase.program.model import Cell, Layer, Program, Ref, refs
 from shardcase.program.paths import layers_by_path
 from shardcase.program.strategies import Mesh
 from shardcase.protocol.lookup_job import Lookup
 
-_IN_REACH = ("mindspore.ops", "mindspore.ops.auto_generate")
-_GIVES_STATE_TOO = re.compile("LSTM|GRU|RNN")
+_ALWAYS_IMPORTED = ("mindspore.ops", "mindspore.ops.auto_generate")
+_ALSO_RETURNS_STATE = re.compile("LSTM|GRU|RNN")
 
 
 @dataclass
@@ -89,13 +99,13 @@ class Classes:
             if cell.shared
         }
 
-    def main(self, *, lazy: bool, unpacked: bool) -> str:
-        self._class(self._stages.main, "Net", lazy, unpacked)
+    def main(self, *, unpacked: bool) -> str:
+        self._class(main_use(self._program), "Net", inlines_net_lazily(self._program), unpacked)
         return "Net()"
 
     def instance(self, use: Use) -> str:
         """The source of a new copy of the cell, or of the one shared instance."""
-        cell, shared = self._stages.cell(use), self._shared.get(use.key or "")
+        cell, shared = used_cell(self._program, use), self._shared.get(use.key or "")
         slot = Use(use.key) if shared else use
         if slot not in self._made:
             words = re.findall("[A-Za-z0-9]+", cell.name)
@@ -106,7 +116,7 @@ class Classes:
         return shared or self._made[slot]
 
     def _class(self, use: Use, name: str, lazy: bool, unpacked: bool) -> None:
-        cell, layers = self._stages.cell(use), self._stages.layers(use)
+        cell, layers = used_cell(self._program, use), self._stages.layers(use)
         body = self._body(cell, [placed.name for placed in layers])
         copies = max(self._copies[use.key or ""], 1)
         for key, parameter in cell.params.items():
@@ -119,7 +129,7 @@ class Classes:
         for grouped, members in groupby(layers, _group_of):
             run = [*members]
             if grouped:
-                self._outline(body, run, [placed for placed in layers if placed not in run])
+                self._wrap_in_cell(body, run, [placed for placed in layers if placed not in run])
             else:
                 for placed in run:
                     self._layer(body, placed)
@@ -131,7 +141,7 @@ class Classes:
     def _body(self, cell: Cell, layers: Iterable[str]) -> _Body:
         names = Identifiers({*snippets.IN_CELLS, *self._lookup.cell_attributes})
         keys = [*cell.inputs, *cell.params, *cell.consts, *layers]
-        # Those that need no change come first, so that they keep their names.
+        # Names that are valid identifiers come first, so that no other name takes theirs.
         identifiers = {key: names.new(key) for key in sorted(keys, key=lambda k: not is_plain(k))}
         self._identifiers[id(cell)] = identifiers
         return _Body(cell, identifiers, names)
@@ -155,7 +165,7 @@ class Classes:
             lines = [*["@lazy_inline"] * lazy, *init, "", *lines]
         self.texts.append([f"class {name}(nn.Cell):", *indented(lines)])
 
-    def _outline(self, body: _Body, run: Sequence[Placed], others: Sequence[Placed]) -> None:
+    def _wrap_in_cell(self, body: _Body, run: Sequence[Placed], others: Sequence[Placed]) -> None:
         """Primitives get a Cell around them, for the settings that only a Cell can have."""
         own, first = [placed.name for placed in run], run[0]
         used = dict.fromkeys(ref for placed in run for ref in refs(placed.layer.args))
@@ -163,11 +173,10 @@ class Classes:
         wanted = elsewhere | {ref.name for ref in body.cell.outputs}
         if cut := next((n for n, name in enumerate(own[:-1], 1) if name in wanted), 0):
             # A Cell with two outputs would add nodes to the graph.
-            self._outline(body, run[:cut], [*run[cut:], *others])
-            self._outline(body, run[cut:], [*run[:cut], *others])
+            self._wrap_in_cell(body, run[:cut], [*run[cut:], *others])
+            self._wrap_in_cell(body, run[cut:], [*run[:cut], *others])
             return
-        # A pipeline can send a parameter to a second stage only if both get it as an argument.
-        tied = elsewhere & body.cell.params.keys()
+        tied = tied_parameters(body.cell, ([each.layer for each in part] for part in (run, others)))
         kept = [ref.name for ref in used if body.holds(ref.name) and ref.name not in tied]
         held = [body.identifiers[name] for name in dict.fromkeys(kept)]
         taken = [ref for ref in used if ref.name not in (*own, *kept)]
@@ -207,7 +216,7 @@ class Classes:
 
         body.construct.append(f"{name} = {applied(layer)}")
         if layer.repeat and layer.repeat > 1:
-            again = applied(continued(layer, Ref(placed.name)))
+            again = applied(next_copy(self._program, layer, placed.name))
             body.construct += [f"for _ in range({layer.repeat - 1}):", f"    {name} = {again}"]
 
     def _primitive(self, body: _Body, layer: Layer, member: str, mask: str) -> None:
@@ -230,14 +239,14 @@ class Classes:
         module, name = self._lookup.modules[target]
         if name == "VirtualLoss":
             return name
-        if module in _IN_REACH:
+        if module in _ALWAYS_IMPORTED:
             return attribute(module.removeprefix("mindspore."), name)
         return self._import(module, name)
 
     def _import(self, module: str, path: str) -> str:
         name, _, rest = path.partition(".")
         if not all(is_plain(part.lstrip("_")) for part in (*module.split("."), name)):
-            raise ExportError(f"`{module}:{path}` can't stand in an import statement")
+            raise ExportError(f"`{module}:{path}` can't be written in an import statement")
         if (module, name) not in self._imported:
             self._imported[module, name] = self._module.new(name)
             self.imports.add((module, name, self._imported[module, name]))
@@ -309,11 +318,11 @@ class Classes:
         if layer.repeat is None:
             return [f"{name} = {call(f'self.{name}', *arguments)}"]
         loop = f"for layer in self.{name}:"
-        plain = layer.kind == "nn" and not _GIVES_STATE_TOO.search(layer.target)
+        plain = layer.kind == "nn" and not _ALSO_RETURNS_STATE.search(layer.target)
         if layer.kind != "cell" and not (plain and len(arguments) == 1):
             again = [f"{name} = layer(*args)", f"args = carried({name}, args)"]
             return [f"{name} = args = {tuple_of(arguments)}", loop, *indented(again)]
-        count = len(self._program.cells[layer.target].outputs) if layer.kind == "cell" else 1
+        count = output_count(self._program, layer)
         first, rest = arguments[:count], arguments[count:]
         if count == 1 and first:
             start, carried = first[0], [name]
@@ -323,7 +332,7 @@ class Classes:
 
 
 def _group_of(placed: Placed) -> object:
-    """Equal for neighbours that can share a Cell; None for a layer that needs none."""
+    """A key that is equal for neighbours that can share a Cell, or None if no Cell is needed."""
     layer = placed.layer
     if layer.kind in CELL_KINDS:
         return None

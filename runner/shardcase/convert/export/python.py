@@ -22,11 +22,11 @@ _PREFIX, _POWER, _ATOM = 7, 8, 9
 
 
 class ExportError(Exception):
-    """The case has something that no script can say."""
+    """The case has something that a script can't express."""
 
 
 class Identifiers:
-    """Hands out identifiers, each once: the user's name, or else the nearest harmless one."""
+    """Hands out identifiers, each once: the user's name, or else a similar one that is safe."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)

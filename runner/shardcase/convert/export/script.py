@@ -4,7 +4,7 @@ import builtins
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case
@@ -12,16 +12,20 @@ from shardcase.convert.export import device_setup, script_body, snippets
 from shardcase.convert.export.classes import Classes
 from shardcase.convert.export.python import WIDTH, ExportError, Identifiers, folded, source
 from shardcase.convert.export.tensors import is_dynamic
+from shardcase.program.fields import changed_fields, step_keys
+from shardcase.program.lowering import gathers_outputs
 from shardcase.program.model import Call, Cell, Layer, Parameter, Program, Tensor
+from shardcase.program.paths import all_cells, copy_path
 from shardcase.protocol.lookup_job import Lookup
 from shardcase.protocol.plan import LayerPlan
 from shardcase.report.escape import defused, visible
 from shardcase.verdict.result import Result
 
-# A field that is not listed is new to the format. A case that uses it is refused, not cut down.
+# The optional fields that a script can express. A case that uses any other field is refused, so
+# that no script silently differs from its case.
 _EXPORTED = {
-    Program: "cells mode parallel soc step training optimizer micro_batches amp loss_scale calls "
-    "import_paths grad sens search interleave dataset_sink speed_up repeat_dim_direct",
+    Program: "cells mode parallel soc training calls import_paths search dataset_sink speed_up "
+    + " ".join(step_keys(Program)),
     Cell: "params consts shared lazy_inline name",
     Layer: "args attrs prim_attrs strategy out_strategy inner_strategies layout out_layout mesh "
     "stage recompute repeat to_float meshes parameter_plan parameter_layouts segment",
@@ -30,19 +34,8 @@ _EXPORTED = {
     Call: "grad sens",
 }
 _VARIABLES = {"Net", "Gradients", "net", "rank", "under_msrun", "devices", "optimizer", "inputs"}
-_VARIABLES |= {
-    "phase",
-    "compiler",
-    "model",
-    "weight",
-    "name",
-    "strategy",
-    "ranks",
-    "attrs",
-    "primitive",
-    "file",
-    "symbols",
-}
+_VARIABLES |= {"phase", "compiler", "model", "weight", "name", "strategy", "ranks", "attrs"}
+_VARIABLES |= {"primitive", "file", "symbols"}
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 600
 
 _SHOW = """\
@@ -68,7 +61,7 @@ class Observed:
     result: Result
     layers: Mapping[str, LayerPlan]
     rank: int
-    """The one that the script is by default."""
+    """The rank that the script compiles if RANK_ID is not set."""
 
 
 def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: bool) -> str:
@@ -78,16 +71,16 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     virtual = device_setup.virtual_devices() if standalone and compiles else ""
     taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *device_setup.defined_names(virtual)}
     names = Identifiers(taken)
-    classes = Classes(_without_sens(program), lookup, names)
+    classes = Classes(program, lookup, names)
     if compiles:
-        net = classes.main(lazy=_is_lazy(program), unpacked=_gives_tuples(program, observed.layers))
+        net = classes.main(unpacked=_gives_tuples(program, observed.layers))
         classes.texts += [script_body.gradient_class(program)] if program.step == "grad" else []
         start = [
             *device_setup.connection(program, observed.rank, standalone),
             *script_body.context(program, lookup),
         ]
-        rest = [f"net = {net}", *script_body.wrappers(program, lookup)]
-        rest += [*script_body.inputs(program, lookup, names), "", *_SHOW.split("\n")]
+        rest = [f"net = {net}", *script_body.step(program, classes)]
+        rest += [*script_body.inputs(program, names), "", *_SHOW.split("\n")]
         if not (program.dataset_sink or any(map(is_dynamic, program.inputs.values()))):
             rest += ["if under_msrun:", '    print("result", net(*inputs))']
     else:
@@ -105,35 +98,19 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
 
 
 def _check_fields(program: Program) -> None:
-    cells = (program.main, *program.cells.values())
+    cells = all_cells(program)
     parts: list[Any] = [program, *cells, *program.calls, *program.inputs.values()]
     for cell in cells:
         parts += [*cell.layers.values(), *cell.params.values(), *cell.consts.values()]
     for part in (part for part in parts if type(part) in _EXPORTED):
-        for each in fields(part):
-            default = each.default if each.default_factory is MISSING else each.default_factory()
-            known = default is MISSING or each.name in _EXPORTED[type(part)].split()
-            if not known and getattr(part, each.name) != default:
-                raise ExportError(f"a script can't say `{each.name}`; remove it from the case")
-
-
-def _without_sens(program: Program) -> Program:
-    """The output's gradient is an input of the step, and none of the net."""
-    if program.sens != "input":
-        return program
-    return replace(program, main=replace(program.main, inputs=program.main.inputs[:-1]))
-
-
-def _is_lazy(program: Program) -> bool:
-    """MindSpore interleaves a pipeline, or reuses cells in it, only if the whole net is reused."""
-    interleaved = program.parallel.get("pipeline_config", {}).get("pipeline_interleave")
-    reuses = interleaved or any(cell.lazy_inline for cell in program.cells.values())
-    return program.main.lazy_inline or bool(program.stages > 1 and reuses)
+        for name in changed_fields(part):
+            if name not in _EXPORTED[type(part)].split():
+                raise ExportError(f"a script can't say `{name}`; remove it from the case")
 
 
 def _gives_tuples(program: Program, layers: Mapping[str, LayerPlan]) -> bool:
     """Whether an output that gets gathered may be all the outputs of one operator."""
-    if not program.auto_parallel or program.step != "forward" or program.training:
+    if not gathers_outputs(program):
         return False
 
     def whole(cell: Cell, prefix: str) -> bool:
@@ -141,7 +118,7 @@ def _gives_tuples(program: Program, layers: Mapping[str, LayerPlan]) -> bool:
             layer = cell.layers.get(ref.name)
             if layer is None or (ref.index and layer.kind != "cell"):
                 continue
-            path = prefix + ref.name + (f".{layer.repeat - 1}" if layer.repeat else "")
+            path = copy_path(prefix + ref.name, layer.repeat, -1)
             inside = (p for name, p in layers.items() if f"{name}.".startswith(f"{path}."))
             if layer.kind == "cell" and whole(program.cells[layer.target], f"{path}."):
                 return True

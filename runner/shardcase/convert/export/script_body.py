@@ -5,18 +5,14 @@ from collections.abc import Iterator, Mapping
 from shardcase.convert.export.classes import Classes
 from shardcase.convert.export.python import Identifiers, attribute, call, dtype, keywords, source
 from shardcase.convert.export.shard_calls import layout_source, mesh_source
-from shardcase.convert.export.stages import Use
 from shardcase.convert.export.tensors import is_dynamic, sliced, value_source
 from shardcase.program.context import plain_keywords
+from shardcase.program.dataset import dataset_splits, queue_shapes, tensor_inputs
+from shardcase.program.lowering import Use
 from shardcase.program.model import Call, Optimizer, Program, Ref, Tensor
+from shardcase.program.wrapping import Construction, gradient_keywords, wrappers
 from shardcase.protocol.lookup_job import Lookup
 
-_GRADIENT_KEYS = {
-    "inputs": ("get_all",),
-    "first": (),
-    "params": ("get_by_list",),
-    "all": ("get_all", "get_by_list"),
-}
 # A case may write 400 for 400.0, but the public setters check types. All other keys are floats.
 _SEARCH_TYPES = {
     "fully_use_devices": bool,
@@ -36,8 +32,8 @@ def context(program: Program, lookup: Lookup) -> Iterator[str]:
     arguments = []
     if isinstance(dataset, Mapping):
         yield f"mesh = {mesh_source(dataset['mesh'])}"
-        layouts = "".join(f"{layout_source('mesh', operand)}, " for operand in dataset["layout"])
-        arguments = [f"dataset_strategy=({layouts.rstrip()})"]
+        layouts = [layout_source("mesh", dataset["mesh"], axes) for axes in dataset["layout"]]
+        arguments = [f"dataset_strategy=({', '.join(layouts)},)"]
         del settings["dataset_strategy"]
     if settings:
         yield call(
@@ -65,7 +61,7 @@ def _search_settings(program: Program, lookup: Lookup) -> Iterator[str]:
 
 
 def gradient_class(program: Program) -> list[str]:
-    by_list = "get_by_list" in _GRADIENT_KEYS[program.grad]
+    by_list = "get_by_list" in gradient_keywords(program.grad, has_sens=False)
     weights = ["        self.weights = ms.ParameterTuple(net.trainable_params())"] * by_list
     return [
         "class Gradients(nn.Cell):",
@@ -81,48 +77,56 @@ def gradient_class(program: Program) -> list[str]:
     ]
 
 
-def wrappers(program: Program, lookup: Lookup) -> Iterator[str]:
-    count = lookup.micro_batches
-    if amp := program.amp:
-        yield f"net = ms.amp.auto_mixed_precision(net, {source(amp.level)}, {dtype(amp.dtype)})"
-    if program.interleave:
-        yield f"net = nn.MicroBatchInterleaved(net, {program.interleave:d})"
-    if count:
-        wrapper = "PipelineCell" if program.stages > 1 else "GradAccumulationCell"
-        yield f"net = nn.{wrapper}(net, {count:d})"
-    if program.repeat_dim_direct or (program.loss_scale and count and program.stages == 1):
-        yield "net = _VirtualDatasetCell(net)"
-    if direction := program.repeat_dim_direct:
-        yield f'net._virtual_dataset.add_prim_attr("repeat_dim_direct", {source(direction)})'
+def step(program: Program, classes: Classes) -> Iterator[str]:
+    """The statements that wrap the variable `net` until it is the step."""
+    for wrapper in wrappers(program):
+        for optimizer in (value for value in wrapper.args if isinstance(value, Optimizer)):
+            factory, attrs = attribute("nn", optimizer.name), keywords(optimizer.attrs)
+            yield f"optimizer = {call(factory, 'net.trainable_params()', *attrs)}"
+        yield f"net = {_construction(wrapper, classes, 'net')}"
+        for (primitive, name), value in wrapper.prim_attrs.items():
+            yield call(f"net.{primitive}.add_prim_attr", source(name), source(value))
     if program.step == "grad":
         yield "net = Gradients(net)"
-    if program.step == "train":
-        yield from _training(program, accumulates=bool(count))
     if program.training and not program.dataset_sink:
         yield "net.set_train()"
 
 
-def inputs(program: Program, lookup: Lookup, names: Identifiers) -> Iterator[str]:
-    variables = []
+def _construction(construction: Construction, classes: Classes, *net: str) -> str:
+    def argument(value: object) -> str:
+        if isinstance(value, Construction):
+            return _construction(value, classes)
+        return "optimizer" if isinstance(value, Optimizer) else source(value)
+
+    module, _, name = construction.path.rpartition(".")
+    function = construction.path if module == "nn" else f"ms.{construction.path}"
+    if name.startswith("_"):
+        classes.imports.add((f"mindspore.{module}", name, name))
+        function = name
+    return call(function, *net, *map(argument, construction.args))
+
+
+def inputs(program: Program, names: Identifiers) -> Iterator[str]:
+    variables, splits = [], dataset_splits(program)
     for name, value in program.inputs.items():
-        own = sliced(value, lookup.splits[name]) if isinstance(value, Tensor) else value
+        own = sliced(value, splits[name]) if isinstance(value, Tensor) else value
         variables.append(names.new(name, "input"))
         if own != value and isinstance(value, Tensor):
             lost = "; its listed values are left out" if isinstance(value.init, tuple) else ""
-            yield f"# This rank's slice: the dataset splits {source(lookup.splits[name])}{lost}."
+            yield f"# This rank's slice: the dataset splits {source(splits[name])}{lost}."
         yield f"{variables[-1]} = {value_source(own)}"
     if not program.dataset_sink:
         yield f"inputs = [{', '.join(variables)}]"
         return
-    tensors = [value for value in program.inputs.values() if isinstance(value, Tensor)]
+    tensors = tensor_inputs(program).values()
     types = f"[{', '.join(dtype(tensor.dtype) for tensor in tensors)}]"
-    shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
+    shapes = queue_shapes(program, dynamic=-1)
     if any(map(is_dynamic, tensors)):
         yield call("net.set_inputs", *variables)
     yield "# What Model.train makes of a step in sink mode."
     yield f'net = _DataWrapper(net, {types}, {source(shapes)}, "queue").add_flags(sink_mode=True)'
     if any(map(is_dynamic, tensors)) and len(tensors) > 1:
-        plain = [[size if size >= 0 else {"divisor": 1} for size in shape] for shape in shapes]
+        plain = queue_shapes(program, dynamic={"divisor": 1})
         yield "# The final graph can't be read while an input without a divisor has None here."
         yield 'if symbols := net.get_next.attrs.get("symbols"):'
         yield f"    symbols = [given or plain for given, plain in zip(symbols, {source(plain)})]"
@@ -132,7 +136,7 @@ def inputs(program: Program, lookup: Lookup, names: Identifiers) -> Iterator[str
 
 
 def calls(program: Program, classes: Classes, names: Identifiers) -> list[str]:
-    """Of a PyNative program."""
+    """The statements that make a PyNative program's cells and call them."""
     values = {**program.main.consts, **program.inputs}
     variables = {name: names.new(name, "input") for name in values}
     lines = [f"{variables[name]} = {value_source(value)}" for name, value in values.items()]
@@ -166,20 +170,4 @@ def _call(written: Call, cell: str) -> Iterator[str]:
 
 
 def _differentiation(by: str, sens: bool) -> str:
-    keys = [*_GRADIENT_KEYS[by], *["sens_param"] * sens]
-    return call("ops.GradOperation", *keywords(dict.fromkeys(keys, True)))
-
-
-def _training(program: Program, accumulates: bool) -> Iterator[str]:
-    written = program.optimizer or Optimizer(attrs={"learning_rate": 0.1, "momentum": 0.9})
-    made = call(attribute("nn", written.name), "net.trainable_params()", *keywords(written.attrs))
-    yield f"optimizer = {made}"
-    wrapper = "_TrainGradAccuStepCell" if accumulates else "nn.TrainOneStepCell"
-    last = [] if program.sens is None else [source(program.sens)]
-    if scale := program.loss_scale:
-        wrapper = "nn.TrainOneStepWithLossScaleCell"
-        wrapper = "_TrainGradAccuWithLossScaleCell" if accumulates else wrapper
-        rule = (scale.factor, scale.window) if scale.dynamic else ()
-        kind = "Dynamic" if scale.dynamic else "Fixed"
-        last = [call(f"nn.{kind}LossScaleUpdateCell", *map(source, (float(scale.value), *rule)))]
-    yield f"net = {call(wrapper, 'net', 'optimizer', *last)}"
+    return call("ops.GradOperation", *keywords(gradient_keywords(by, sens)))

@@ -4,23 +4,24 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from shardcase.convert.export.python import call, source, tuple_of
+from shardcase.program.context import axis_names
 from shardcase.program.model import Layer, Strategy
 from shardcase.program.strategies import Mesh, map_layouts, written_strategy
 
 
 def mesh_source(mesh: Mesh) -> str:
-    return call("Layout", source((*mesh.values(),)), source(tuple(map(_spelled, mesh))))
+    return call("Layout", source((*mesh.values(),)), source(axis_names(mesh, tuple(mesh))))
 
 
-def layout_source(mesh: str, operand: tuple[Any, ...]) -> str:
-    return call(mesh, *(source(_spelled(axes)) for axes in operand))
+def layout_source(variable: str, mesh: Mesh, operand: tuple[Any, ...]) -> str:
+    return call(variable, *map(source, axis_names(mesh, operand)))
 
 
 def shard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
-    """Empty for a layer that is not sharded."""
+    """The arguments of `shard`; there are none for a layer that is not sharded."""
 
     def one(mesh: Mesh, axes: tuple[Any, ...]) -> str:
-        return layout_source(name_of(mesh), axes)
+        return layout_source(name_of(mesh), mesh, axes)
 
     def written(key: Literal["layout", "out_layout"], strategy: Strategy | None) -> str:
         if getattr(layer, key) is None:
@@ -35,9 +36,9 @@ def shard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]:
 
 
 def parameter_plan(layer: Layer, name_of: Callable[[Mesh], str]) -> dict[str, str]:
-    """By the path of each parameter."""
+    """The source of each parameter's splits or layout, by the parameter's path."""
     return {path: source(splits) for path, splits in layer.parameter_plan.items()} | {
-        path: layout_source(name_of(layer.mesh), axes)
+        path: layout_source(name_of(layer.mesh), layer.mesh, axes)
         for path, axes in layer.parameter_layouts.items()
     }
 
@@ -47,10 +48,3 @@ def reshard_arguments(layer: Layer, name_of: Callable[[Mesh], str]) -> list[str]
     layout, *_ = shard_arguments(layer, name_of)
     strategy = source(written_strategy(layer))
     return [f"in_layout={layout}", f"out_layout={layout}", f"in_strategy={strategy}"]
-
-
-def _spelled(axes: Any) -> Any:
-    """MindSpore spells "not split" as the axis `None`."""
-    if isinstance(axes, tuple):
-        return tuple("None" if axis == "None" else _spelled(axis) for axis in axes)
-    return "None" if axes is None else "None_" if axes == "None" else axes

@@ -63,8 +63,6 @@ _FROM = {
     "mindspore.common.initializer": ("Normal", "initializer"),
     "mindspore.communication": ("get_rank", "init"),
     "mindspore.nn.cell": ("_cell_graph_executor",),
-    "mindspore.nn.wrap.cell_wrapper": ("_TrainGradAccuStepCell", "_VirtualDatasetCell"),
-    "mindspore.nn.wrap.loss_scale": ("_TrainGradAccuWithLossScaleCell",),
     "mindspore.parallel": ("set_algo_parameters",),
     "mindspore.parallel._cost_model_context": ("_set_rp_matmul_mem_coef", "set_cost_model_context"),
     "mindspore.train.dataset_helper": ("_DataWrapper",),
@@ -76,7 +74,7 @@ IN_CELLS = frozenset(
     | {"VirtualLossGrad", "ms", "np", "rng", "self", "super", "range", "zip", "float", "getattr"}
     | {"layer", "stage", "args", "mesh"}
 )
-"""What the source of a Cell may use, so that no layer can be called so."""
+"""The names that the source of a Cell may use. No layer may take one of them."""
 
 
 def used_names(text: str) -> set[str]:
@@ -84,7 +82,7 @@ def used_names(text: str) -> set[str]:
 
 
 def imports(used: set[str], own: set[tuple[str, str, str]]) -> Iterator[str]:
-    """`own` has a module, a name in it and our name for that."""
+    """The import lines. Each entry of `own` is a module, a name in it, and that name's alias."""
     if standard := [f"import {name}" for name in _STANDARD if name in used]:
         yield from (*standard, "")
     yield "import mindspore as ms"

@@ -5,26 +5,27 @@ from dataclasses import replace
 from typing import Any
 
 from shardcase.convert.export.python import call, dtype, is_plain, keywords, source, tuple_of
+from shardcase.program.dataset import Role, default_init, input_slice
 from shardcase.program.model import Dynamic, Parameter, Plain, Random, Shape, Tensor
 
 LARGEST_FILLED = 1 << 22
-"""Elements. Larger parameters are left to an initializer, which a compile never runs."""
+"""A parameter with more elements gets an initializer, which a compile never runs."""
 
 
-def value_source(value: Tensor | Plain, *, parameter: bool = False) -> str:
+def value_source(value: Tensor | Plain, role: Role = "input") -> str:
     if isinstance(value, Plain):
         return source(value.value)
     kind = dtype(value.dtype)
     if is_dynamic(value):
         return f"Tensor(shape=[{', '.join(map(_dimension, value.shape))}], dtype={kind})"
-    return f"Tensor({_array(value, parameter)}, {kind})"
+    return f"Tensor({_array(value, role)}, {kind})"
 
 
 def parameter_source(parameter: Parameter, name: str, copies: int) -> str:
     tensor = parameter.tensor
-    data = value_source(tensor, parameter=True)
+    data = value_source(tensor, "parameter")
     if math.prod(_static(tensor)) * copies > LARGEST_FILLED and not isinstance(tensor.init, tuple):
-        init = _init(tensor, parameter=True)
+        init = _init(tensor, "parameter")
         how = source(init) if not isinstance(init, Random) else '"zeros"'
         if isinstance(init, Random) and init.distribution == "normal":
             how = f"Normal({source(init.arguments[0])})"
@@ -38,18 +39,11 @@ def parameter_source(parameter: Parameter, name: str, copies: int) -> str:
 
 
 def sliced(tensor: Tensor, splits: Shape) -> Tensor:
-    """What the dataset hands to one rank. Listed values are for the whole, and give way."""
+    """What the dataset hands to one rank. Listed values fit only the whole, so they go."""
     if math.prod(splits) == 1:
         return tensor
-    shape = tuple(
-        Dynamic(size.divisor // math.gcd(size.divisor, n))
-        if isinstance(size, Dynamic)
-        else size // n
-        for size, n in zip(tensor.shape, splits, strict=True)
-    )
-    return replace(
-        tensor, shape=shape, init=None if isinstance(tensor.init, tuple) else tensor.init
-    )
+    init = None if isinstance(tensor.init, tuple) else tensor.init
+    return replace(tensor, shape=input_slice(tensor, splits), init=init)
 
 
 def is_dynamic(value: Tensor | Plain) -> bool:
@@ -66,20 +60,15 @@ def _dimension(size: int | Dynamic) -> str:
     return f"Symbol(divisor={size.divisor:d})" if size.divisor > 1 else "None"
 
 
-def _init(tensor: Tensor, parameter: bool) -> Any:
+def _init(tensor: Tensor, role: Role) -> Any:
     if tensor.init is not None:
         return tensor.init
-    if "int" in tensor.dtype or tensor.dtype == "bool":
-        return Random("randint", (0, 2))
-    shape = _static(tensor)
-    fan_in = (
-        1 if not (parameter and shape) else shape[0] if len(shape) <= 2 else math.prod(shape[1:])
-    )
-    return Random("normal", (float(f"{1 / math.sqrt(max(fan_in, 1)):.3g}"),))
+    default = default_init(tensor.dtype, _static(tensor), role)
+    return replace(default, arguments=tuple(float(f"{x:.3g}") for x in default.arguments))
 
 
-def _array(tensor: Tensor, parameter: bool) -> str:
-    shape, init = tuple_of(map(source, _static(tensor))), _init(tensor, parameter)
+def _array(tensor: Tensor, role: Role) -> str:
+    shape, init = tuple_of(map(source, _static(tensor))), _init(tensor, role)
     match init:
         case Random("normal", (1,)):
             return f"rng.normal(size={shape})"

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from shardcase.program.fields import changed_fields, step_keys
 from shardcase.program.model import (
+    DEFAULT_OPTIMIZER,
     Cell,
     DType,
     Dynamic,
@@ -20,11 +22,11 @@ from shardcase.program.model import (
     Value,
     refs,
 )
+from shardcase.program.paths import written_layers
 from shardcase.protocol.plan import Plan
 
 Data = dict[str, Any]
 
-_DEFAULT_OPTIMIZER = Optimizer("Momentum", {"learning_rate": 0.1, "momentum": 0.9})
 _BINDING = (
     ("<", "<=", ">", ">=", "==", "!="),
     ("|",),
@@ -42,21 +44,12 @@ _PREFIXES = {"neg": "-", "invert": "~"}
 
 def case_data(program: Program, rank: int) -> Data:
     parallel, mesh = _parallel(program, rank), _common_mesh(program)
-    scale = program.loss_scale
     return _given(
         parallel=parallel,
         search=_literals(program.search),
         speed_up=_literals(program.speed_up),
         mesh=mesh,
-        step=program.step if program.step != "forward" else None,
-        grad=program.grad if program.grad != "inputs" else None,
-        sens=program.sens,
-        training=program.training if program.training == (program.step == "forward") else None,
-        optimizer=_optimizer(program.optimizer),
-        loss_scale=scale and (dict(vars(scale)) if scale.dynamic else scale.value),
-        micro_batches=program.micro_batches,
-        interleave=program.interleave,
-        repeat_dim_direct=program.repeat_dim_direct,
+        **_step(program),
         dataset_sink=program.dataset_sink or None,
         cells={
             key: {**_given(inputs=list(cell.inputs)), **_net(cell, mesh)}
@@ -64,6 +57,19 @@ def case_data(program: Program, rank: int) -> Data:
         },
         inputs={name: _tensor(item) for name, item in program.inputs.items()},
     ) | _net(program.main, mesh)
+
+
+def _step(program: Program) -> Data:
+    """The step keys that differ from their defaults, and `training`."""
+    changed, scale = set(changed_fields(program)), program.loss_scale
+    keys = dict.fromkeys(["step", "grad", "sens", "training", *step_keys(Program)])  # in this order
+    data = {key: getattr(program, key) if key in changed else None for key in keys}
+    return data | {
+        "optimizer": _optimizer(program.optimizer),
+        "loss_scale": scale and (dict(vars(scale)) if scale.dynamic else scale.value),
+        "amp": program.amp and dict(vars(program.amp)),
+        "training": program.training if program.training == (program.step == "forward") else None,
+    }
 
 
 def expectations(plan: Plan) -> Data:
@@ -94,14 +100,13 @@ def _common_mesh(program: Program) -> dict[str, int]:
     strategy = program.parallel.get("dataset_strategy")
     if isinstance(strategy, Mapping):
         return dict(strategy["mesh"])
-    cells = (program.main, *program.cells.values())
-    meshes = [tuple(layer.mesh.items()) for cell in cells for layer in cell.layers.values()]
+    meshes = [tuple(layer.mesh.items()) for layer in written_layers(program)]
     counts = Counter(filter(None, meshes))
     return dict(counts.most_common(1)[0][0]) if counts else {}
 
 
 def _optimizer(optimizer: Optimizer | None) -> Data | None:
-    if optimizer is None or optimizer == _DEFAULT_OPTIMIZER:
+    if optimizer is None or optimizer == DEFAULT_OPTIMIZER:
         return None
     return {"name": optimizer.name, **_literals(optimizer.attrs)}
 
@@ -185,12 +190,12 @@ def _literal(value: Value, in_args: bool = False) -> Any:
 
 
 def escaped(text: str) -> str:
-    """So that it names no var."""
+    """The text with `$` doubled, so that loading does not read a var in it."""
     return text.replace("$", "$$")
 
 
 def _expression(value: Value, least: int = 0) -> str:
-    """In brackets if its operator binds less tightly than `least`."""
+    """The text of an `expr`, in brackets if its operator binds less tightly than `least`."""
     match value:
         case Operation("...", ()):
             return "..."

@@ -4,10 +4,10 @@ import math
 
 from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.step import dynamic_sizes, own_batches
-from shardcase.engine.subjects.layers import micro_batches
 from shardcase.evaluate.values import Unverified, leaves
 from shardcase.graph.nodes import Model, Node, TensorType
 from shardcase.program.model import Program
+from shardcase.program.wrapping import micro_batches
 
 MOST_RANKS = 256
 MOST_NODES = 60_000

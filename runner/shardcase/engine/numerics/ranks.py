@@ -18,7 +18,6 @@ from shardcase.engine.numerics.step import (
     parameter_gradients,
 )
 from shardcase.engine.plan.compile import CompiledRank, compile_rank
-from shardcase.engine.subjects.layers import dataset_splits
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.compare import Key, Piece
 from shardcase.evaluate.interpreter import Rank
@@ -28,6 +27,7 @@ from shardcase.evaluate.pipeline_nodes import stale_parameters
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, fits
 from shardcase.graph.nodes import TensorType, Type
+from shardcase.program.dataset import dataset_splits
 from shardcase.program.model import Program, Ref, Shape
 
 

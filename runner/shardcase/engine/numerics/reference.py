@@ -19,8 +19,8 @@ from shardcase.engine.numerics.step import (
     layer_at,
     named_outputs,
     parameter_gradients,
-    roughened,
     unsharded,
+    with_noise,
 )
 from shardcase.engine.plan.compile import final_graph
 from shardcase.engine.plan.scopes import Scopes, prefixes
@@ -283,7 +283,7 @@ def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:
         values = to_numpy(parameter.init_data() if parameter.has_init else parameter)
         if path := paths.get(name):
             if path not in net.parts.tensors and not _initialised_by_case(net, path):
-                values = roughened(values, path, dtype)
+                values = with_noise(values, path, dtype)
             yield name, StartingWeight(path, name, values, dtype, name in trained, compared=True)
             continue
         # The state shows what a change can hide: Adam's first step ignores a gradient's size.

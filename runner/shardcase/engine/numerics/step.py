@@ -9,13 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shardcase.engine.plan.scopes import Scopes
-from shardcase.engine.subjects.layers import BuiltNet, data, micro_batches
+from shardcase.engine.subjects.layers import BuiltNet, data
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.graph.nodes import Node
-from shardcase.program.model import Cell, Dynamic, Layer, Program, Shape, Tensor
+from shardcase.program.dataset import Role, tensor_inputs
+from shardcase.program.model import Dynamic, Program, Shape, Tensor
+from shardcase.program.one_device import on_one_device
+from shardcase.program.paths import all_cells
+from shardcase.program.wrapping import micro_batches
 
 Inputs: TypeAlias = dict[str, Array]
 _DATA_PARALLEL_MODES = ("data_parallel", "hybrid_parallel")
@@ -27,9 +31,9 @@ class Step:
     inputs: Inputs
     """The whole batch. In the data-parallel modes, the ranks' batches one after the other."""
     loss_factor: float = 1
-    """What MindSpore documents that it multiplies every gradient by."""
+    """The factor that MindSpore applies to every gradient, by its documentation."""
     divisors: Mapping[str, int] = field(default_factory=dict)
-    """What it documents that it divides a parameter's gradient by."""
+    """What MindSpore divides each parameter's gradient by, by its documentation."""
 
     @property
     def micro_batches(self) -> int:
@@ -41,7 +45,7 @@ class Step:
         return own_batches(self.program)
 
     def turns(self) -> list[Inputs]:
-        """One device takes the ranks' own batches, and their micro-batches, one after the other."""
+        """The inputs of each call on one device: one call for each micro-batch of each rank."""
         count = self.own_batches * self.micro_batches
         turns: list[Inputs] = [{} for _ in range(count)]
         for name, tensor in tensor_inputs(self.program).items():
@@ -60,17 +64,13 @@ def own_batches(program: Program) -> int:
     )
 
 
-def tensor_inputs(program: Program) -> dict[str, Tensor]:
-    return {name: item for name, item in program.inputs.items() if isinstance(item, Tensor)}
-
-
 def dynamic_sizes(program: Program) -> list[int]:
     """Sizes to try for the dynamic dimensions; one of them may have to match a static one."""
     sizes = [size for tensor in tensor_inputs(program).values() for size in tensor.shape]
     divisors = [size.divisor for size in sizes if isinstance(size, Dynamic)]
     least = math.lcm(*divisors)
     free = math.lcm(least, 8, program.device_num) * (micro_batches(program) or 1)
-    for cell in (program.main, *program.cells.values()):
+    for cell in all_cells(program):
         tensors = [*(item.tensor for item in cell.params.values()), *cell.consts.values()]
         sizes += [size for item in tensors if isinstance(item, Tensor) for size in item.shape]
     static = {size for size in sizes if isinstance(size, int) and size > 1 and size % least == 0}
@@ -87,23 +87,23 @@ def input_values(program: Program, dynamic_size: int) -> Inputs:
     return inputs
 
 
-def seeded(tensor: Tensor, path: str, role: data.Role, shape: Shape | None = None) -> Array:
+def seeded(tensor: Tensor, path: str, role: Role, shape: Shape | None = None) -> Array:
     return as_typed(widened(data.array(tensor, path, role, shape)), tensor.dtype)
 
 
-def roughened(values: Array, path: str, dtype: str) -> Array:
-    """In place of a uniform default, such as a bias of zeros: it would hide a misplaced slice.
+def with_noise(values: Array, path: str, dtype: str) -> Array:
+    """Adds noise to a tensor of equal values, such as a zero bias, which would hide a wrong slice.
 
-    What is not zero keeps its sign, since it may be a variance.
+    A value that is not zero keeps its sign, since it may be a variance.
     """
     if values.dtype.kind != "f" or values.size < 2 or (values != values.flat[0]).any():
         return values
     generator = np.random.default_rng(zlib.crc32(path.encode(errors="replace")))
     if values.flat[0]:
-        rough = values * generator.uniform(0.5, 1.5, values.shape)
+        noisy = values * generator.uniform(0.5, 1.5, values.shape)
     else:
-        rough = generator.normal(0, 0.25, values.shape)
-    return as_typed(rough.astype(values.dtype), dtype)
+        noisy = generator.normal(0, 0.25, values.shape)
+    return as_typed(noisy.astype(values.dtype), dtype)
 
 
 def joined(batches: Sequence[Array]) -> Array:
@@ -111,7 +111,7 @@ def joined(batches: Sequence[Array]) -> Array:
 
 
 def unsharded(program: Program, inputs: Inputs) -> Program:
-    """The same net for one turn of one device. What is dynamic stays so."""
+    """The program for one call on one device with these inputs. Dynamic sizes stay dynamic."""
 
     def sized(name: str, tensor: Tensor) -> Tensor:
         sizes = zip(tensor.shape, inputs[name].shape, strict=True)
@@ -119,36 +119,9 @@ def unsharded(program: Program, inputs: Inputs) -> Program:
         return replace(tensor, shape=shape)
 
     tensors = {name: sized(name, tensor) for name, tensor in tensor_inputs(program).items()}
-    return replace(
-        program,
-        inputs={**program.inputs, **tensors},
-        main=_plain_cell(program.main),
-        cells={key: _plain_cell(cell) for key, cell in program.cells.items()},
-        parallel={},
-        micro_batches=None,
-        loss_scale=None,
-        search={},
-        speed_up={},
-        repeat_dim_direct=None,
-    )
-
-
-def _plain_cell(cell: Cell) -> Cell:
-    layers = {name: _plain_layer(layer) for name, layer in cell.layers.items()}
-    return replace(cell, layers=layers, lazy_inline=False)
-
-
-def _plain_layer(layer: Layer) -> Layer:
-    """Only what decides the values."""
-    return Layer(
-        layer.kind,
-        layer.target,
-        layer.args,
-        layer.attrs,
-        layer.prim_attrs,
-        repeat=layer.repeat,
-        to_float=layer.to_float,
-    )
+    whole = {**program.inputs, **tensors}
+    # The reference applies micro-batches and the loss scale itself: see `Step`.
+    return replace(on_one_device(program), inputs=whole, micro_batches=None, loss_scale=None)
 
 
 def named_outputs(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
@@ -181,7 +154,7 @@ def input_gradients(program: Program, result: Any) -> Iterator[tuple[Key, Array]
 def parameter_gradients(
     program: Program, net: BuiltNet, result: Any
 ) -> Iterator[tuple[str, Array]]:
-    """By MindSpore's name."""
+    """The gradient of each parameter, by MindSpore's name for the parameter."""
     if program.grad in ("params", "all"):
         names = [weight.name for weight in net.step.weights]
         yield from zip(names, result if program.grad == "params" else result[1], strict=True)
@@ -194,7 +167,7 @@ def _gradients(names: Sequence[str], gradients: Sequence[Any]) -> Iterator[tuple
 
 
 def layer_at(scopes: Scopes, rank: Rank, node: Node) -> str | None:
-    """The copies of a `lazy_inline` cell share their nodes; the call tells them apart."""
+    """The path of a node's layer. Copies of a `lazy_inline` cell differ only in their call."""
     path = scopes.path(node.scope)
     for call in rank.calls if path else ():
         if (copy := scopes.path(call.scope)) in scopes.parts.inlined_lazily:

@@ -24,7 +24,8 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
     symbols,
 )
 from shardcase.engine.python_tests.trace.tracer import Tracer
-from shardcase.engine.subjects.layers import catalog, dataset_splits
+from shardcase.engine.subjects.layers import catalog
+from shardcase.program.dataset import dataset_splits
 from shardcase.program.model import (
     Cell,
     Dynamic,

@@ -3,10 +3,8 @@
 import inspect
 import re
 import zlib
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
 from typing import Any
 
 import mindspore as ms
@@ -17,18 +15,24 @@ from shardcase.engine.subjects.layers import catalog, data, primitives
 from shardcase.engine.subjects.layers.generated import FIRST_LINE, Body, indexed
 from shardcase.engine.virtual.patches.callers import parse_functions_for_each_caller
 from shardcase.problem import Finding
+from shardcase.program.lowering import (
+    StagePlanner,
+    Use,
+    chained_copies,
+    gathers_outputs,
+    main_use,
+    tied_parameters,
+    used_cell,
+)
 from shardcase.program.model import (
-    Cell,
     Layer,
-    Operation,
     Parameter,
     Plain,
     Program,
     Ref,
     Tensor,
-    Value,
-    refs,
 )
+from shardcase.program.paths import copy_paths
 from shardcase.words import did_you_mean
 
 OPERATOR = "op"
@@ -39,7 +43,7 @@ OPERATOR = "op"
 class BuiltLayer:
     layer: Layer
     cell: Any
-    """Whose scope the layer's nodes carry."""
+    """The layer's Cell. The layer's nodes in the graph have its scope."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,18 @@ class GeneratedFile:
 
 @dataclass
 class Parts:
-    """What has been built, by path. Of a shared cell, by the path of its first use."""
+    """What has been built, by path. The parts of a shared cell have the path of its first use."""
 
     layers: dict[str, BuiltLayer] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
     tensors: dict[str, Tensor] = field(default_factory=dict)
-    """How the parameters were written. Those inside `nn` and `import` layers were not."""
+    """The parameters as the case writes them. It has none from inside `nn` or `import` layers."""
     aliases: dict[str, str] = field(default_factory=dict)
-    """A later use of a shared cell, to the first."""
+    """For the path of each later use of a shared cell, the path of the first use."""
     inlined_lazily: dict[str, str] = field(default_factory=dict)
-    """The layers that use a `lazy_inline` cell, to its key. One graph serves all of a key."""
+    """For each layer that uses a `lazy_inline` cell, the cell's key. Equal keys share one graph."""
     sources: dict[str, GeneratedFile] = field(default_factory=dict)
-    """By the path of a cell; "" is the main one."""
+    """The file of each cell, by the cell's path. The main cell has the path ""."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,6 @@ class _Name:
 
     variable: str = ""
     held: Any = None
-    stage: int = 0
 
 
 class Builder:
@@ -82,44 +85,33 @@ class Builder:
         self.parts = Parts()
         self._program = program
         self._with_data = with_data
-        self._shared: dict[str, tuple[tuple[Any, int], str]] = {}
-        self._gathers_outputs = (
-            program.auto_parallel and program.step == "forward" and not program.training
-        )
-        self._stages_inside = cache(self._has_stages)
+        self._shared: dict[str | None, tuple[tuple[Any, int | None], str]] = {}
 
     def main(self) -> Any:
-        main = self._program.main
-        stages = [0] * len(main.inputs) if self._program.stages > 1 else None
-        return self._cell(main, "", stages)[0]
+        return self._cell(main_use(self._program), "")[0]
 
-    def instance(
-        self, key: str, path: str, stages: Sequence[int] | None = None, floor: int = 0
-    ) -> tuple[Any, int]:
-        """A fresh copy of a cell, or the one instance of a shared cell; and its output's stage."""
-        if key in self._shared:
-            built, self.parts.aliases[path] = self._shared[key]
+    def instance(self, use: Use, path: str) -> tuple[Any, int | None]:
+        """A new copy of a cell, or the one instance of a shared cell; and its output's stage."""
+        if use.key in self._shared:
+            built, self.parts.aliases[path] = self._shared[use.key]
             return built
-        cell = self._program.cells[key]
-        built = self._cell(cell, path, stages, floor)
+        cell = used_cell(self._program, use)
+        built = self._cell(use, path)
         if cell.shared:
-            self._shared[key] = built, path
-        if cell.lazy_inline:  # copies in different stages can't be one graph
-            owner = f"cell{list(self._program.cells).index(key)}"
-            inline_lazily(built[0], owner if stages is None else f"copy{len(self.parts.layers)}")
+            self._shared[use.key] = built, path
+        if cell.lazy_inline and use.has_stages:  # copies in different stages can't be one graph
+            inline_lazily(built[0], f"copy{len(self.parts.layers)}")
+        elif cell.lazy_inline:
+            inline_lazily(built[0], f"cell{[*self._program.cells].index(use.key or '')}")
         return built
 
-    def _cell(
-        self, cell: Cell, path: str, stages: Sequence[int] | None, floor: int = 0
-    ) -> tuple[Any, int]:
-        """`stages` are those of the inputs, or None where the layers get no stage of their own."""
+    def _cell(self, use: Use, path: str) -> tuple[Any, int | None]:
+        program = self._program
+        cell, stages = used_cell(program, use), StagePlanner(program, use)
         body, prefix = Body(), f"{path}." if path else ""
-        names = {
-            name: _Name(body.input(), stage=stages[index] if stages else 0)
-            for index, name in enumerate(cell.inputs)
-        }
-        # A pipeline can send a parameter to a second stage only if both get it as an argument.
-        tied = _used_twice(cell) if stages is not None else set()
+        names = {name: _Name(body.input()) for name in cell.inputs}
+        one_cell_each = ([each] for each in cell.layers.values() for _ in range(each.repeat or 1))
+        tied = tied_parameters(cell, one_cell_each) if use.has_stages else set()
         for name, parameter in cell.params.items():
             built = self._parameter(parameter, prefix, name)
             attribute = body.member(built)
@@ -128,46 +120,31 @@ class Builder:
             names[name] = _Name(held=value_of(constant, prefix + name))
         lines = {}
         for name, layer in cell.layers.items():
-            for copy in range(layer.repeat or 1):
-                here = prefix + (name if layer.repeat is None else f"{name}.{copy}")
+            paths = copy_paths(prefix + name, layer.repeat)
+            copies = zip(paths, chained_copies(program, name, layer), strict=True)
+            for number, (here, copy) in enumerate(copies):
                 lines[FIRST_LINE + len(body.statements)] = here
-                use = self._copy(layer, name, copy)
-                stage = None if stages is None else _stage(use, names, floor)
                 with refusals(layer=here):
-                    names[name] = self._layer(use, here, body, names, stage, carry=copy > 0)
+                    names[name] = self._layer(name, copy, here, body, names, stages, number > 0)
         outputs = cell.outputs[0] if len(cell.outputs) == 1 else cell.outputs
         result = body.expression(outputs, _resolver(body, names))
-        if not path and self._gathers_outputs:
+        if not path and gathers_outputs(program):
             result = f"unpacked({result})"
         instance = body.cell("Net", result)
         self.parts.sources[path] = GeneratedFile(inspect.getfile(type(instance)), lines)
-        return instance, max((names[ref.name].stage for ref in cell.outputs), default=0)
-
-    def _copy(self, layer: Layer, name: str, copy: int) -> Layer:
-        """Under `repeat`, the layer's own name stands for the copy before."""
-        if isinstance(layer.stage, tuple):
-            layer = replace(layer, stage=layer.stage[copy])
-        if copy == 0:
-            return layer
-        if layer.kind == "expr":
-            first = next(refs(layer.args))
-            return replace(layer, args=(_renamed(layer.args[0], first, Ref(name)),))
-        if layer.kind in ("nn", "import"):
-            return replace(layer, args=(Ref(name), *layer.args))
-        count = len(self._program.cells[layer.target].outputs) if layer.kind == "cell" else 1
-        outputs = [Ref(name, (index,) if count > 1 else ()) for index in range(count)]
-        return replace(layer, args=(*outputs, *layer.args[count:])[: len(layer.args)])
+        return instance, stages.output_stage()
 
     def _layer(
         self,
+        name: str,
         layer: Layer,
         path: str,
         parent: Body,
         names: dict[str, _Name],
-        stage: int | None,
-        carry: bool,
+        stages: StagePlanner,
+        is_later_copy: bool,
     ) -> _Name:
-        """The layer's Cell holds the parameters that it uses, so they live in its stage."""
+        """Builds the layer's Cell. It holds its parameters, so that they are in its stage."""
         body, passed = Body(), dict[Ref, str]()
 
         def resolve(ref: Ref) -> str:
@@ -189,39 +166,31 @@ class Builder:
             if layer.target == "ReLUV2":
                 result += f", {body.member(primitives.relu_mask(layer), 'mask')}({arguments}, 0)"
         else:
-            inner, inner_stage = self._inner_cell(layer, path, names, stage)
-            if carry and layer.kind != "cell":
+            inner, inner_stage = self._inner_cell(layer, path, stages)
+            if is_later_copy and layer.kind != "cell":
                 arguments = f"*carried({arguments})"
             result = f"{body.member(inner, 'inner')}({arguments})"
         cell = body.cell("Layer", result)
         if layer.recompute and layer.kind in ("expr", "fn"):
             cell.recompute(output_recompute=True)
-        if stage is not None and inner_stage is None:
+        if (stage := stages.place(name, layer, inner_stage)) is not None:
             cell.pipeline_stage = stage
         if layer.segment is not None:
             cell.pipeline_segment = layer.segment
         self.parts.layers[path] = BuiltLayer(layer, cell)
         given = ", ".join(map(_resolver(parent, names), passed))
-        variable = parent.assign(f"{parent.member(cell)}({given})")
-        return _Name(variable, stage=(stage or 0) if inner_stage is None else inner_stage)
+        return _Name(parent.assign(f"{parent.member(cell)}({given})"))
 
-    def _inner_cell(
-        self, layer: Layer, path: str, names: dict[str, _Name], stage: int | None
-    ) -> tuple[Any, int | None]:
-        """Also the stage of its output, if it has stages inside."""
-        last_stage = None
-        if layer.kind != "cell":
-            cell = self._foreign_cell(layer, path)
-            written = [getattr(part, "pipeline_stage", None) for _, part in cell.cells_and_names()]
-            last_stage = max((number for number in written if number is not None), default=None)
-        elif stage is not None and self._stages_inside(layer.target):
-            stages = [_latest(argument, names) for argument in layer.args]
-            floor = stage if layer.stage is not None else 0
-            cell, last_stage = self.instance(layer.target, path, stages, floor)
-        else:
-            cell, _ = self.instance(layer.target, path)
-            if self._program.cells[layer.target].lazy_inline:
+    def _inner_cell(self, layer: Layer, path: str, stages: StagePlanner) -> tuple[Any, int | None]:
+        """The Cell that the layer calls, and its output's stage if it has stages inside."""
+        if layer.kind == "cell":
+            use = stages.inner_use(layer)
+            cell, last_stage = self.instance(use, path)
+            if self._program.cells[layer.target].lazy_inline and not use.has_stages:
                 self.parts.inlined_lazily[path] = layer.target
+        else:
+            cell = self._foreign_cell(layer, path)
+            last_stage = primitives.last_stage_in(cell)
         if layer.to_float:
             cell.to_float(data.dtype(layer.to_float))
         if layer.recompute:
@@ -231,7 +200,7 @@ class Builder:
         return cell, last_stage
 
     def _parameter_plan(self, layer: Layer, path: str) -> dict[str, Any]:
-        """By MindSpore's names. It would pass over an unknown one with a line in its log."""
+        """The plan with MindSpore's parameter names. MindSpore would only log an unknown name."""
         inside = {
             name.removeprefix(f"{path}."): parameter.name
             for name, parameter in self.parts.parameters.items()
@@ -245,12 +214,6 @@ class Builder:
             fix = did_you_mean(name, inside)
             raise ProgramError(Finding(message, path, ("parameter_plan", name), fix))
         return {inside[name]: splits for name, splits in plan.items()}
-
-    def _has_stages(self, key: str) -> bool:
-        return any(
-            layer.stage is not None or (layer.kind == "cell" and self._stages_inside(layer.target))
-            for layer in self._program.cells[key].layers.values()
-        )
 
     def _foreign_cell(self, layer: Layer, path: str) -> Any:
         if self._with_data:  # a seed also reaches Dropout, whose sharding then differs
@@ -281,7 +244,7 @@ class Builder:
         return built
 
     def _parameter_name(self, wanted: str) -> str:
-        """The name reaches MindSpore's dumps, which have no quoting."""
+        """A name that is safe in MindSpore's graph dumps, which do not quote names."""
         plain = re.fullmatch(r"[\w.]{1,200}", wanted, re.ASCII) and wanted != "Parameter"
         return wanted if plain else f"parameter#{len(self.parts.parameters)}"
 
@@ -313,26 +276,3 @@ def _resolver(body: Body, names: dict[str, _Name]) -> Callable[[Ref], str]:
         return indexed(name.variable or body.member(name.held), ref.index)
 
     return resolve
-
-
-def _used_twice(cell: Cell) -> set[str]:
-    users = Counter[str]()
-    for layer in cell.layers.values():
-        users.update(dict.fromkeys((ref.name for ref in refs(layer.args)), layer.repeat or 1))
-    return {name for name, count in users.items() if count > 1}
-
-
-def _stage(layer: Layer, names: dict[str, _Name], floor: int) -> int:
-    return layer.stage if isinstance(layer.stage, int) else max(floor, _latest(layer.args, names))
-
-
-def _latest(value: Value, names: dict[str, _Name]) -> int:
-    return max((names[ref.name].stage for ref in refs(value)), default=0)
-
-
-def _renamed(value: Value, old: Ref, new: Ref) -> Value:
-    if isinstance(value, Operation):
-        return replace(value, operands=tuple(_renamed(item, old, new) for item in value.operands))
-    if isinstance(value, tuple):
-        return tuple(_renamed(item, old, new) for item in value)
-    return new if value == old else value

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from typing import Any, Literal
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from shardcase.engine.errors import ProgramError
 from shardcase.problem import Finding
+from shardcase.program.dataset import Role, default_init
 from shardcase.program.model import DType, Dynamic, ListOf, Random, Shape, Tensor, Value
 from shardcase.words import did_you_mean
-
-Role = Literal["input", "parameter"]
 
 
 def dtype(name: str) -> Any:
@@ -25,7 +24,7 @@ def dtype(name: str) -> Any:
 
 
 def literal(value: Value) -> Any:
-    """The Python value of an attribute, or of an input that is no tensor."""
+    """The Python value of an attribute, or of an input that is not a tensor."""
     match value:
         case tuple():
             return tuple(literal(item) for item in value)
@@ -47,13 +46,13 @@ def static_shape(tensor: Tensor, dynamic: int = 8) -> Shape:
 
 
 def array(tensor: Tensor, path: str, role: Role, shape: Shape | None = None) -> NDArray[Any]:
-    """Seeded by the path alone, so other tensors and their order change nothing.
+    """The tensor's values. The path is the only seed, so other tensors do not change them.
 
     numpy has no bfloat16; those values come as float32.
     """
     shape = static_shape(tensor) if shape is None else shape
     kind = _numpy_type(tensor.dtype)
-    init = _default_init(kind, shape, role) if tensor.init is None else tensor.init
+    init = default_init(tensor.dtype, shape, role) if tensor.init is None else tensor.init
     if not isinstance(init, Random):
         return np.broadcast_to(np.asarray(init), shape).astype(kind)
     generator = np.random.default_rng(zlib.crc32(path.encode(errors="replace")))
@@ -76,7 +75,9 @@ def placeholder(tensor: Tensor, shape: tuple[int | Dynamic, ...]) -> Any:
     sizes = [size for size in shape if isinstance(size, int)]
     if len(sizes) < len(shape):
         return ms.Tensor(shape=[_symbol(size) for size in shape], dtype=dtype(tensor.dtype))
-    zeros = np.zeros(sizes, _numpy_type(tensor.dtype))  # pages that nobody touches cost nothing
+    zeros = np.zeros(
+        sizes, _numpy_type(tensor.dtype)
+    )  # takes no memory until it is read or written
     if tensor.dtype == "bfloat16" or zeros.ndim == 0:
         return ms.Tensor(zeros, dtype(tensor.dtype))
     return ms.Tensor.from_numpy(zeros)
@@ -90,13 +91,3 @@ def _symbol(size: int | Dynamic) -> Any:
 
 def _numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype("float32" if name == "bfloat16" else name)
-
-
-def _default_init(kind: np.dtype[Any], shape: Shape, role: Role) -> Random:
-    if kind.kind in "biu":
-        return Random("randint", (0, 2))
-    if role == "input" or not shape:
-        return Random("normal", (1,))
-    # A matrix is [in, out], as MatMul takes it; a kernel is [out, in, ...].
-    fan_in = shape[0] if len(shape) <= 2 else math.prod(shape[1:])
-    return Random("normal", (1 / math.sqrt(max(fan_in, 1)),))

@@ -6,16 +6,11 @@ from collections.abc import Iterator
 from mindspore import nn, ops
 from mindspore.parallel import algo_parameter_config
 
-from shardcase.engine.subjects.layers import (
-    catalog,
-    context_keywords,
-    dataset_splits,
-    micro_batches,
-    primitives,
-)
+from shardcase.engine.subjects.layers import catalog, context_keywords, primitives
 from shardcase.engine.subjects.layers.names import check_names
 from shardcase.engine.virtual import devices
 from shardcase.program.model import Layer, Program
+from shardcase.program.paths import written_layers
 from shardcase.protocol import encode
 from shardcase.protocol.lookup_job import Lookup, LookupJob
 
@@ -23,19 +18,19 @@ from shardcase.protocol.lookup_job import Lookup, LookupJob
 def run(job: LookupJob) -> Lookup:
     program = job.program
     check_names(program)
-    written = [x for cell in (program.main, *program.cells.values()) for x in cell.layers.values()]
+    written = list(written_layers(program))
     algorithm_keys = algo_parameter_config.set_algo_parameters_config_func_map
     return Lookup(
-        modules={layer.target: _home(layer.target) for layer in written if layer.kind == "op"},
+        modules={
+            layer.target: _module_and_name(layer.target) for layer in written if layer.kind == "op"
+        },
         cell_attributes=tuple(dir(nn.Cell())),
-        splits=dataset_splits(program),
-        micro_batches=micro_batches(program),
         algorithm_keys=tuple(key for key in program.search if key in algorithm_keys),
         last_stages=dict(_last_stages(program, written)) if program.stages > 1 else {},
     )
 
 
-def _home(target: str) -> tuple[str, str]:
+def _module_and_name(target: str) -> tuple[str, str]:
     found, name = catalog.operator(target), catalog.OLD_NAMES.get(target, target)
     for module in (ops, ops.auto_generate):
         if getattr(module, name, None) is found:
@@ -47,7 +42,6 @@ def _last_stages(program: Program, written: list[Layer]) -> Iterator[tuple[str, 
     for layer in (layer for layer in written if layer.kind == "import"):
         with contextlib.suppress(Exception):  # the script will raise it too
             devices.become(0, context_keywords(program), program.soc)
-            parts = primitives.foreign_cell(layer, "", program).cells_and_names()
-            stages = [getattr(part, "pipeline_stage", None) for _, part in parts]
-            if known := [stage for stage in stages if stage is not None]:
-                yield encode(layer), max(known)
+            stage = primitives.last_stage_in(primitives.foreign_cell(layer, "", program))
+            if stage is not None:
+                yield encode(layer), stage

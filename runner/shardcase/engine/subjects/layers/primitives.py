@@ -1,6 +1,5 @@
 """The MindSpore objects of one layer: its primitive or its Cell, sharded as written."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,15 +9,18 @@ from mindspore import nn, ops
 from shardcase.engine.errors import ProgramError, out_of_memory, raised_by_mindspore, raised_in
 from shardcase.engine.subjects.layers import catalog, data, safety
 from shardcase.problem import Finding
+from shardcase.program.context import axis_names
 from shardcase.program.model import Layer, Layout, Program
-from shardcase.program.strategies import map_layouts
+from shardcase.program.strategies import map_layouts, written_strategy
 from shardcase.words import did_you_mean
 
 
 def primitive(layer: Layer, path: str) -> Any:
     inputs, outputs = strategies(layer)
     if layer.target == "Reshard":
-        return _reshard(inputs)
+        # The primitive behind `mindspore.reshard` also wants its layout as a strategy.
+        strategy = written_strategy(layer)
+        return ops.operations.Reshard(in_layout=inputs, out_layout=inputs, in_strategy=strategy)
     operator = catalog.operator(layer.target)(**data.literal(layer.attrs))
     safety.check_built(operator, layer.target, path, "op")
     for name, value in layer.prim_attrs.items():
@@ -43,35 +45,18 @@ def strategies(layer: Layer) -> tuple[Any, Any]:
     )
 
 
-def _reshard(layout: Any) -> Any:
-    """The primitive behind `mindspore.reshard`, which also wants the layout as a strategy."""
-    written = layout[0].to_dict()
-    sizes = (*written["device_matrix"][::-1], 1)  # -1 is "not split"
-    groups = [axes if isinstance(axes, tuple) else (axes,) for axes in written["tensor_map"]]
-    strategy = tuple(math.prod(sizes[axis] for axis in group) for group in groups)
-    return ops.operations.Reshard(in_layout=layout, out_layout=layout, in_strategy=(strategy,))
-
-
 def relu_mask(layer: Layer) -> Any:
     """The second output of ReLUV2, split like the first."""
     return ops.Greater().shard((*layer.strategy, ()) if layer.strategy else None)
 
 
 def layouts(mesh: Mapping[str, int], layout: Layout) -> tuple[Any, ...]:
-    """MindSpore spells "not split" as the axis `None`, so no axis of the user's is called that."""
-    alias = {name: "None_" if name == "None" else name for name in mesh}
-
-    def axes(entry: Any) -> Any:
-        if isinstance(entry, tuple):
-            return tuple(map(axes, entry))
-        return "None" if entry is None else alias.get(entry, entry)
-
-    devices = ms.Layout(tuple(mesh.values()), tuple(alias.values()))
-    return tuple(devices(*axes(operand)) for operand in layout)
+    devices = ms.Layout(tuple(mesh.values()), axis_names(mesh, tuple(mesh)))
+    return tuple(devices(*axis_names(mesh, operand)) for operand in layout)
 
 
 def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
-    """A layer of `mindspore.nn`, or the user's own."""
+    """The Cell of an `nn` or `import` layer, with its inner primitives sharded."""
     attrs = data.literal(layer.attrs)
     if layer.kind == "nn":
         cell = catalog.nn_layers()[layer.target](**attrs)
@@ -110,6 +95,12 @@ def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str
         where = raised_in(error).name
         message = f"`{layer.target}` raised {type(error).__name__} in {where}: {error}"
         raise ProgramError(Finding(message, path, ("import",))) from error
+
+
+def last_stage_in(cell: Any) -> int | None:
+    """The last pipeline stage that a Cell has set inside itself, or None if it has set none."""
+    stages = (getattr(part, "pipeline_stage", None) for _, part in cell.cells_and_names())
+    return max((stage for stage in stages if stage is not None), default=None)
 
 
 def inner_primitives(cell: Any) -> Iterator[tuple[str, Any]]:

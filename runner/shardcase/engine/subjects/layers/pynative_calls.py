@@ -12,7 +12,9 @@ from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.layers.cells import Builder, value_of
 from shardcase.engine.subjects.layers.names import check_names, stand_ins
 from shardcase.engine.virtual import devices
+from shardcase.program.lowering import Use
 from shardcase.program.model import Call, ListOf, Program, Ref, Value
+from shardcase.program.wrapping import gradient_keywords
 from shardcase.protocol.answers import Called, CallMiss
 from shardcase.protocol.jobs import CallJob
 
@@ -26,7 +28,7 @@ def run(job: CallJob) -> Called:
     devices.use_cpu()
     builder = Builder(program, with_data=True)
     cells = {
-        key: builder.instance(key, key)[0]
+        key: builder.instance(Use(key), key)[0]
         for key in dict.fromkeys(call.cell for call in program.calls)
     }
     for cell in cells.values():
@@ -47,13 +49,9 @@ def _call(cell: Any, call: Call, program: Program) -> Any:
     args = [_argument(value, program) for value in call.args]
     if call.grad is None:
         return cell(*args)
-    differentiate = ms.ops.GradOperation(
-        get_all=call.grad == "inputs",
-        get_by_list=call.grad == "params",
-        sens_param=call.sens is not None,
-    )
+    differentiate = ms.ops.GradOperation(**gradient_keywords(call.grad, call.sens is not None))
     if call.sens is not None:
-        args.append(_sensitivity(call.sens, cell, args))
+        args.append(_output_gradient(call.sens, cell, args))
     if call.grad == "params":
         return differentiate(cell, ms.ParameterTuple(cell.trainable_params()))(*args)
     return differentiate(cell)(*args)
@@ -74,8 +72,8 @@ def _argument(value: Value, program: Program) -> Any:
     return data.literal(value)
 
 
-def _sensitivity(sens: Any, cell: Any, args: Sequence[Any]) -> Any:
-    """Shaped like the outputs, which only a run can tell. That run must leave no trace."""
+def _output_gradient(sens: Any, cell: Any, args: Sequence[Any]) -> Any:
+    """`sens` in the outputs' shapes. Finding those takes a run, whose updates are undone."""
     before = [(parameter, parameter.asnumpy().copy()) for parameter in cell.get_parameters()]
     outputs = cell(*args)
     for parameter, value in before:
@@ -100,7 +98,7 @@ def _flat(result: Any) -> Iterator[Any]:
 
 
 def _array(result: Any) -> tuple[NDArray[Any], float]:
-    """Its values, and their tolerance."""
+    """The values of a result, and the tolerance for comparing them."""
     if not isinstance(result, ms.Tensor):
         return np.asarray(result), _TOLERANCE["float32"]
     values = (result.float() if result.dtype == ms.bfloat16 else result).asnumpy()

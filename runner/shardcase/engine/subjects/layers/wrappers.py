@@ -1,12 +1,11 @@
-"""The net of a program, inside the wrappers that its step calls for."""
+"""The net of a program, inside the wrappers that its step needs."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
-from mindspore.nn.wrap.cell_wrapper import _TrainGradAccuStepCell, _VirtualDatasetCell
-from mindspore.nn.wrap.loss_scale import _TrainGradAccuWithLossScaleCell
 from mindspore.train.dataset_helper import _DataWrapper
 
 from shardcase.engine.errors import ProgramError, refusals
@@ -14,7 +13,10 @@ from shardcase.engine.subjects.layers import catalog, data
 from shardcase.engine.subjects.layers.cells import Builder, Parts, inline_lazily
 from shardcase.engine.subjects.layers.rank_setup import apply_settings, arguments
 from shardcase.problem import Finding
-from shardcase.program.model import LossScale, Optimizer, Program, Tensor, refs
+from shardcase.program.dataset import queue_shapes, tensor_inputs
+from shardcase.program.lowering import inlines_net_lazily
+from shardcase.program.model import Cell, Optimizer, Program, refs
+from shardcase.program.wrapping import Construction, gradient_keywords, wrappers
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,9 @@ class Gradients(nn.Cell):
     def __init__(self, network: Any, by: str = "inputs", sens: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
-        self.by_parameters = by in ("params", "all")
+        self.grad = ops.GradOperation(**gradient_keywords(by, sens))
+        self.by_parameters = self.grad.get_by_list
         self.weights = ms.ParameterTuple(network.trainable_params() if self.by_parameters else ())
-        self.grad = ops.GradOperation(by in ("inputs", "all"), self.by_parameters, sens)
         self._get_attr_from_cell(network)
 
     def construct(self, *inputs: Any) -> Any:
@@ -42,13 +44,15 @@ class Gradients(nn.Cell):
 
 
 def build(program: Program, with_data: bool = False) -> BuiltNet:
-    """Call it once the names are checked and the parallel context is set.
+    """Builds the step. Call it after the names are checked and the parallel context is set.
 
-    Raises ProgramError or Refused. Only `with_data` do parameters take memory.
+    Raises ProgramError or Refused. Parameters take memory only if `with_data` is true.
     """
     with refusals():
         apply_settings(program)
-    builder = Builder(_without_sens(program), with_data)
+    if program.sens == "input":
+        _check_sens_input(program.main)
+    builder = Builder(program, with_data)
     main = builder.main()
     with refusals():
         step = _step(main, program)
@@ -58,76 +62,51 @@ def build(program: Program, with_data: bool = False) -> BuiltNet:
     return BuiltNet(step, main, builder.parts)
 
 
-def micro_batches(program: Program) -> int | None:
-    """A pipeline trains only in micro-batches; by default there is one for each stage."""
-    needed = program.stages > 1 and program.step != "forward"
-    return program.micro_batches or (program.stages if needed else None)
-
-
-def _without_sens(program: Program) -> Program:
-    """The output's gradient is an input of the step, and none of the net."""
-    if program.sens != "input":
-        return program
-    main = program.main
+def _check_sens_input(main: Cell) -> None:
+    """The output's gradient is an input of the step, so the net itself may not use it."""
     used = [*main.outputs, *(ref for layer in main.layers.values() for ref in refs(layer.args))]
     if not main.inputs or any(ref.name == main.inputs[-1] for ref in used):
         message = "`sens: input` needs a last input that the net does not use"
         raise ProgramError(Finding(message, keys=("sens",), fix="add one, shaped like the output"))
-    return replace(program, main=replace(main, inputs=main.inputs[:-1]))
 
 
 def _fed_from_a_queue(step: Any, program: Program) -> Any:
     """What Model.train makes of a step in sink mode. The queue has the global shapes."""
-    tensors = [item for item in program.inputs.values() if isinstance(item, Tensor)]
+    tensors = tensor_inputs(program).values()
     if not tensors or len(tensors) < len(program.inputs):
         message = "`dataset_sink` needs inputs, and all of them tensors"
         raise ProgramError(Finding(message, keys=("dataset_sink",)))
     types = [data.dtype(tensor.dtype) for tensor in tensors]
-    shapes = [[size if isinstance(size, int) else -1 for size in t.shape] for t in tensors]
+    shapes = queue_shapes(program, dynamic=-1)
     if any(-1 in shape for shape in shapes):
         step.set_inputs(*arguments(replace(program, dataset_sink=False)))
-    # Taken first, since the wrapper writes into `shapes`.
-    plain = [[size if size >= 0 else {"divisor": 1} for size in shape] for shape in shapes]
     sink = _DataWrapper(step, types, shapes, "queue").add_flags(sink_mode=True)
     if symbols := sink.get_next.attrs.get("symbols"):
         # An input without a divisor has None here, with which the final graph can't be exported.
+        plain = queue_shapes(program, dynamic={"divisor": 1})
         filled = [given or default for given, default in zip(symbols, plain, strict=True)]
         sink.get_next.add_prim_attr("symbols", filled)
     return sink
 
 
 def _step(net: Any, program: Program) -> Any:
-    has_lazy_cells = any(cell.lazy_inline for cell in program.cells.values())
-    interleaved = program.parallel.get("pipeline_config", {}).get("pipeline_interleave")
-    # MindSpore interleaves a pipeline, or reuses cells in it, only if the whole net is reused.
-    if program.main.lazy_inline or (program.stages > 1 and (interleaved or has_lazy_cells)):
+    if inlines_net_lazily(program):
         inline_lazily(net, "main")
-    if program.amp:
-        net = ms.amp.auto_mixed_precision(net, program.amp.level, data.dtype(program.amp.dtype))
-    if program.interleave:
-        net = nn.MicroBatchInterleaved(net, program.interleave)
-    if count := micro_batches(program):
-        net = (nn.PipelineCell if program.stages > 1 else nn.GradAccumulationCell)(net, count)
-    # Without this Cell, the compile of loss scaling with gradient accumulation never ends.
-    if program.repeat_dim_direct or (program.loss_scale and count and program.stages == 1):
-        net = _VirtualDatasetCell(net)
-    if program.repeat_dim_direct:
-        net._virtual_dataset.add_prim_attr("repeat_dim_direct", program.repeat_dim_direct)
-    if program.step == "grad":
-        return Gradients(net, program.grad, program.sens == "input")
-    if program.step == "forward":
-        return net
-    written = program.optimizer or Optimizer(attrs={"learning_rate": 0.1, "momentum": 0.9})
-    optimizer = catalog.optimizers()[written.name](
-        net.trainable_params(), **data.literal(written.attrs)
-    )
-    if program.loss_scale:
-        wrapper = _TrainGradAccuWithLossScaleCell if count else nn.TrainOneStepWithLossScaleCell
-        return wrapper(net, optimizer, _loss_scale(program.loss_scale))
-    return (_TrainGradAccuStepCell if count else nn.TrainOneStepCell)(net, optimizer, program.sens)
+    for wrapper in wrappers(program):
+        net = _construct(wrapper, net)
+    return Gradients(net, program.grad, program.sens == "input") if program.step == "grad" else net
 
 
-def _loss_scale(scale: LossScale) -> Any:
-    if scale.dynamic:
-        return nn.DynamicLossScaleUpdateCell(float(scale.value), scale.factor, scale.window)
-    return nn.FixedLossScaleUpdateCell(float(scale.value))
+def _construct(construction: Construction, *net: Any) -> Any:
+    """Makes the object. For a wrapper, `net` is the one Cell to wrap."""
+
+    def argument(value: Any) -> Any:
+        if isinstance(value, Optimizer):
+            weights = net[0].trainable_params()
+            return catalog.optimizers()[value.name](weights, **data.literal(value.attrs))
+        return _construct(value) if isinstance(value, Construction) else data.literal(value)
+
+    made = attrgetter(construction.path)(ms)(*net, *map(argument, construction.args))
+    for (primitive, name), value in construction.prim_attrs.items():
+        getattr(made, primitive).add_prim_attr(name, value)
+    return made
