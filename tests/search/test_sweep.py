@@ -9,8 +9,8 @@ from shardcase.case import load_text
 from shardcase.report.wording import Style
 from shardcase.run import Options, Session
 from shardcase.search import CannotStart, Sweep, SweepError
-from shardcase.search.sweep_json import findings_json
-from shardcase.search.sweep_text import findings_text
+from shardcase.search.sweep_json import sweep_as_json
+from shardcase.search.sweep_text import sweep_as_text
 from shardcase.search.trials import Ending
 from shardcase.search.winner import winner_case
 from shardcase.verdict.result import Outcome
@@ -63,7 +63,7 @@ def test_the_search_finds_the_column_then_row_split_with_no_hint_from_mindspore(
     assert findings.winner.choice == (((1, 1), (1, 8)), ((1, 8),), ((1, 8), (8, 1)))
     # A ring AllReduce of [16, 32] floats among 8 ranks.
     assert findings.winner.cost.point == (2 * 7 * 16 * 32 * 4 // 8, 4096)
-    assert "Searched, not enumerated: 130 of 100,000" in findings_text(findings, Style(), 3)
+    assert "Searched, not enumerated: 130 of 100,000" in sweep_as_text(findings, Style(), 3)
 
 
 def test_a_small_space_is_enumerated_and_ranked_though_the_case_is_refused(product):
@@ -90,11 +90,11 @@ def test_refusals_that_differ_in_their_numbers_are_one_group(product):
 
 def test_the_text_fits_its_columns_and_the_json_holds_every_trial(product):
     for columns in (60, 100):
-        text = findings_text(product, Style(columns), 1)
+        text = sweep_as_text(product, Style(columns), 1)
         assert max(map(len, text.splitlines())) <= columns
         assert "Bytes are counted, not timed" in text
         assert "2* " in text, "the Pareto front is shown beyond --top"
-    data = json.loads(findings_json(product))
+    data = json.loads(sweep_as_json(product))
     assert data["ranking"][0] == {
         "status": "legal",
         "strategies": {"y": [[1, 1], [1, 1]]},
@@ -181,5 +181,5 @@ def test_a_layer_that_takes_no_strategy_is_named(session):
 
 def test_the_findings_do_not_depend_on_the_number_of_workers(session):
     with Session(Options(jobs=3, cache=None)) as other:
-        found = [findings_json(sweep(each, MLP, budget=24)) for each in (session, other)]
+        found = [sweep_as_json(sweep(each, MLP, budget=24)) for each in (session, other)]
     assert found[0] == found[1]

@@ -11,31 +11,31 @@ from shardcase.protocol.plan import Plan
 
 class Source(Protocol):
     def place(self, keys: Keys, *, key: bool = False) -> Place:
-        """Where the value at `keys` stands (or its key), after `cases` and `include`.
+        """Where the value at `keys`, or its key, is written. It follows `cases` and `include`.
 
-        If nothing was written there, the place of the nearest enclosing value.
+        If nothing was written there, this is the place of the nearest enclosing value.
         """
 
     def problem(self, finding: Finding) -> Problem:
         """The finding, with the place where its keys lead."""
 
     def layer_keys(self, path: str) -> Keys:
-        """`blocks.3.up` gives `("cells", "block", "layers", "up")`.
+        """The keys of a layer: `blocks.3.up` gives `("cells", "block", "layers", "up")`.
 
         A path that goes on inside an `nn` or `import` layer gives that layer's keys. A parameter,
-        constant or input gives its own. An unknown path gives `()`.
+        constant or input gives its own keys. An unknown path gives `()`.
         """
 
     def text(self) -> str:
         """The YAML of the whole file."""
 
     def expanded(self) -> dict[str, Any]:
-        """The case as plain data of its own, which `dump` turns into a file with an equal case."""
+        """The case as plain data that needs no other case or file. `dump` can write it out."""
 
 
 @dataclass(frozen=True)
 class CollectivePattern:
-    """`count` collectives match the keys that are given."""
+    """The expectation that exactly `count` collectives match the other fields that are set."""
 
     op: str | None = None
     layer: str | None = None
@@ -51,7 +51,7 @@ class PlanExpectation:
     keys: Keys
     """Where the block stands, such as `("expect", "when", 1, "ranks", 4)`."""
     rank: int | None = None
-    """None: every compiled rank."""
+    """The rank that the block is about, or None for every compiled rank."""
     strategies: dict[str, Strategy] = field(default_factory=dict)
     slices: dict[str, Shape | None] = field(default_factory=dict)
     collectives: dict[str, int] | tuple[CollectivePattern, ...] | None = None
@@ -122,4 +122,4 @@ class InvalidCase:
     text: str = field(default="", repr=False)
     """The YAML of the whole file, if it could be decoded."""
     unreadable: bool = False
-    """Not even its tags are known."""
+    """The file could not be parsed, so the case has no tags."""

@@ -77,8 +77,8 @@ def command(
     """
     from shardcase.case.rewrite.budgets import without_measured_budgets
     from shardcase.search import CannotStart, Sweep, SweepError, check_case
-    from shardcase.search.sweep_json import findings_json
-    from shardcase.search.sweep_text import findings_text
+    from shardcase.search.sweep_json import sweep_as_json
+    from shardcase.search.sweep_text import sweep_as_text
 
     style = style_of(sys.stdout)
     style = style if sys.stdout.isatty() else replace(style, columns=_COLUMNS_IN_A_PIPE)
@@ -102,10 +102,10 @@ def command(
                 with _progress(min(budget, sweep.candidates)) as advance:
                     findings = sweep.run(advance)
             except (KeyboardInterrupt, UnsupportedError) as error:
-                findings, ending = sweep.findings, error
-            echo(findings_text(findings, style, top), painted=True)
+                findings, ending = sweep.result, error
+            echo(sweep_as_text(findings, style, top), painted=True)
             if json:
-                save(json, findings_json(findings))
+                save(json, sweep_as_json(findings))
             if ending:
                 raise ending
             saved = write is None or _write_winner(session, case, findings, write, style)

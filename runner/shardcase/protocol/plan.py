@@ -34,7 +34,7 @@ COLLECTIVES = (
 )
 
 ANY_PART = ".*"
-"""After the path of an `nn` or `import` layer: that layer, or any Cell inside it."""
+"""A suffix for the path of an `nn` or `import` layer. It means the layer or any Cell in it."""
 
 Uncounted = Literal[
     "dynamic_shape",
@@ -60,23 +60,23 @@ class Collective(Message):
     op: str
     ranks: tuple[int, ...]
     bytes: int | None
-    """What this rank sends in one execution. None if that can't be counted."""
+    """What this rank sends in one execution. It is None if it can't be counted."""
     direction: Literal["forward", "backward"]
     layer: str | None
     """The layer or parameter that caused it."""
     role: str = "other"
-    """Why it is there; docs/plans.md lists the roles."""
+    """Why the compiler added it; docs/plans.md lists the roles."""
     shape: Shape = ()
-    """Of what this rank contributes; -1 is a dynamic dimension."""
+    """The shape of the tensor that this rank contributes; -1 is a dynamic dimension."""
     dtype: str = ""
     source: str | None = None
     """For a redistribution, the layer, input or parameter whose value is moved."""
     uncounted: Uncounted | None = None
     """Why `bytes` is None."""
     possible_layers: tuple[str, ...] = ()
-    """If the graph does not tell which of several layers caused it, those layers. See ANY_PART.
+    """The layers that may have caused it, if the graph does not show which one did.
 
-    `layer` is then the layer around them all, if there is one.
+    `layer` is then the layer around them all, if there is one. A path may end in ANY_PART.
     """
 
 
@@ -90,12 +90,12 @@ class Operand(Message):
     """A tensor that enters or leaves a layer, and how it lies on the devices."""
 
     shape: Shape
-    """Global; -1 is a dynamic dimension."""
+    """The shape of the whole tensor; -1 is a dynamic dimension."""
     dtype: str
     axes: tuple[tuple[int, ...], ...] | None = None
     """For each dimension, the axes of the device matrix that split it, major first."""
     parameter: str | None = None
-    """The path of the parameter that it is."""
+    """If the tensor is a parameter, its path."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class LayerPlan(Message):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
     device_matrix: Shape | None = None
-    """A stage's ranks fill it in row-major order. None where the compiler does not show it."""
+    """A stage's ranks fill it in row-major order. It is None if the compiler hides it."""
 
 
 @dataclass(frozen=True)
@@ -112,18 +112,18 @@ class Plan(Message):
     rank: int
     strategies: dict[str, Strategy] = field(default_factory=dict)
     slices: dict[str, Shape | None] = field(default_factory=dict)
-    """None for a parameter that this rank does not hold."""
+    """The shape that this rank holds of each parameter, or None if it does not hold it."""
     collectives: tuple[Collective, ...] = ()
     """One entry for each execution in one step, in the graph's order."""
     comm_bytes: int | None = 0
     param_bytes: int = 0
     layers: dict[str, LayerPlan] = field(default_factory=dict)
     unknown_collectives: tuple[Collective, ...] = ()
-    """Nodes that communicate in a way that we don't know. With one, `comm_bytes` is None."""
+    """Nodes that communicate in a way that we don't know. They make `comm_bytes` None."""
     unscoped_layers: tuple[str, ...] = ()
-    """If an operator has lost its scope, the layers that may own it. Its strategy is missing."""
+    """Layers that may own an operator without a scope, whose strategy the plan therefore lacks."""
 
     @property
     def communication(self) -> tuple[Collective, ...]:
-        """All that communicates, known or not."""
+        """The known collectives, followed by the unknown ones."""
         return self.collectives + self.unknown_collectives

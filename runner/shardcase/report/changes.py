@@ -26,7 +26,7 @@ class Change:
 
 
 def changes(old: Report, new: Report, *, plans: bool = True) -> list[Change]:
-    """Times, cache marks, wording and the order of collectives are no changes."""
+    """The cases that differ, not counting times, caching, wording or the order of collectives."""
     before = {entry.id: entry for entry in old.cases}
     after = {entry.id: entry for entry in new.cases}
     found = []
@@ -72,7 +72,7 @@ def _ranks_changes(old: Entry, new: Entry) -> Iterator[str]:
 def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
     yield from _map_changes("strategy", old.strategies, new.strategies, nested)
     yield from _map_changes("slice", old.slices, new.slices, nested)
-    # The same strategy can lie on other ranks. Only what both versions show is compared.
+    # The same strategy may use other ranks, so compare device matrices where both plans have one.
     comparable = [
         path
         for path, layer in new.layers.items()

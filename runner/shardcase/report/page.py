@@ -79,7 +79,7 @@ class _Grids(dict[Grid, int]):
 
 
 class _Shardings:
-    """The larger part of a case's details. Cases with the same net and plans share it."""
+    """The explanations of the plans. They are large, so cases with equal plans share one."""
 
     def __init__(self, grids: _Grids) -> None:
         self._grids = grids
@@ -94,7 +94,7 @@ class _Shardings:
         return self._numbers[key]
 
     def chunks(self) -> list[str]:
-        """The first is JSON. The others are also deflated, to a small part of their size."""
+        """The explanations in groups, as JSON. All but the first are compressed to save space."""
         starts = range(0, len(self._texts), _CHUNK)
         chunks = [f"[{','.join(self._texts[start : start + _CHUNK])}]" for start in starts]
         deflated = (zlib.compress(x.encode("utf-8", "backslashreplace")) for x in chunks[1:])
@@ -108,7 +108,7 @@ def _embedded(data: object, grids: _Grids) -> str:
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    """What the list shows and searches."""
+    """What the page's list of cases shows of one case, and the words that find it."""
     messages = [problem.message for problem in (*entry.problems, *entry.warnings)]
     details = [line for problem in entry.problems for line in problem.details]
     layers = entry.net.main.layers.values() if entry.net else ()
@@ -191,7 +191,7 @@ def _source_lines(text: str) -> list[str]:
 
 
 def _line(text: str) -> str:
-    """One character for one, so that a problem's column still points at its place."""
+    """Replaces each invisible character by one sign, so that a problem's column stays right."""
     text = shorten(text, _LONGEST_TEXT)
     if text.isprintable():
         return text

@@ -47,14 +47,17 @@ class Estimates:
             for link in self._links if trial.compiles and trial.cost else ():
                 pair = trial.choice[link.producer], trial.choice[link.consumer]
                 link.sent[pair] = link.measured(trial.cost)  # type: ignore[arg-type]
-        self._start = self._unlinked(base)
+        self._start = self._cost_without_links(base)
         self._own = [
-            {strategy: _minus(self._unlinked(trial), self._start) for strategy, trial in o.items()}
+            {
+                strategy: _minus(self._cost_without_links(trial), self._start)
+                for strategy, trial in o.items()
+            }
             for o in options
         ]
-        self._closing: list[list[_Link]] = [[] for _ in options]
+        self._links_ending_at: list[list[_Link]] = [[] for _ in options]
         for link in self._links:
-            self._closing[max(link.producer, link.consumer)].append(link)
+            self._links_ending_at[max(link.producer, link.consumer)].append(link)
 
     def of(self, choice: Choice) -> Point:
         point = self._start
@@ -63,7 +66,11 @@ class Estimates:
         return point
 
     def promising(self) -> list[Choice]:
-        """A beam search that keeps the cheapest beginnings for each amount of parameters."""
+        """The choices with the lowest estimates.
+
+        A beam search adds one layer at a time, and keeps the cheapest partial choices for each
+        amount of parameter bytes.
+        """
         width = max(8, min(_BEAM, _MOST_STEPS // sum(map(len, self._own))))
         beam: list[tuple[Point, Choice]] = [(self._start, ())]
         for index, own in enumerate(self._own):
@@ -81,7 +88,10 @@ class Estimates:
     def _varied(
         self, scored: Iterable[tuple[Point, Choice]], index: int
     ) -> Iterator[tuple[Point, Choice]]:
-        """Of beginnings that later layers can't tell apart, the best two are enough."""
+        """Orders partial choices so that each amount of parameter bytes gets a turn.
+
+        If several are the same to the layers that follow, only the best two are kept.
+        """
         ends = (sorted((link.producer, link.consumer)) for link in self._links)
         visible = sorted({first for first, last in ends if first <= index < last})
         groups: dict[int, list[tuple[Point, Choice]]] = defaultdict(list)
@@ -96,7 +106,7 @@ class Estimates:
 
     def _extended(self, point: Point, choice: Choice, index: int) -> Point:
         sent, held = self._own[index][choice[index]]
-        for link in self._closing[index]:
+        for link in self._links_ending_at[index]:
             pair = choice[link.producer], choice[link.consumer]
             if pair not in link.sent:
                 gives = self._options[link.producer][pair[0]].layers[link.producer]
@@ -106,14 +116,17 @@ class Estimates:
             sent += link.sent[pair]
         return point[0] + sent, point[1] + held
 
-    def _unlinked(self, trial: Trial) -> Point:
+    def _cost_without_links(self, trial: Trial) -> Point:
         assert trial.cost is not None
         sent, held = trial.cost.mean
         return sent - sum(link.measured(trial.cost) for link in self._links), held
 
 
 def _links(trials: Trials, base: Cost, options: Sequence[Options]) -> list[_Link]:
-    """A Reshape hides the layer at one end. That is the one whose survey changed the bytes."""
+    """The pairs of swept layers that have a redistribution between them.
+
+    A Reshape may hide the layer at one end. It is then the layer whose survey changed the bytes.
+    """
     index_of = {path: index for index, slot in enumerate(trials.slots) for path in slot.paths}
     changed_by: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
     for index, surveyed in enumerate(options):
@@ -155,12 +168,15 @@ def _gathered(
     return min(shares, default=(True, 0))[1] * elements * bits / 8
 
 
-def _slices(operand: Operand, plan: LayerPlan, otherwise: Sequence[int]) -> dict[int, int]:
-    """By the number of elements in front of each split dimension, which a Reshape keeps."""
+def _slices(operand: Operand, plan: LayerPlan, splits: Sequence[int]) -> dict[int, int]:
+    """The number of slices of each split dimension.
+
+    Its key is the product of the dimensions before it, because a Reshape does not change that.
+    """
     if operand.axes is not None and plan.device_matrix:
         matrix = plan.device_matrix
-        otherwise = [math.prod(matrix[axis] for axis in axes) for axes in operand.axes]
-    return {math.prod(operand.shape[:d]): n for d, n in enumerate(otherwise) if n > 1}
+        splits = [math.prod(matrix[axis] for axis in axes) for axes in operand.axes]
+    return {math.prod(operand.shape[:d]): n for d, n in enumerate(splits) if n > 1}
 
 
 def _minus(one: Point, other: Point) -> Point:

@@ -14,7 +14,12 @@ from shardcase.search.slots import Slot
 from shardcase.search.trials import Ending, Trial
 
 Coverage = Literal["enumerated", "combined", "searched"]
-"""Every candidate; each layer's candidates and all combinations of those it took; or some."""
+"""How much a sweep tried.
+
+enumerated: every combination of candidates.
+combined: every candidate of each layer, then every combination of those that compiled.
+searched: only a part of them.
+"""
 
 _NUMBERS = re.compile(r"[\[({][-\d\s,\[\](){}]*[\])}]|(?<![A-Za-z\d])-?\d+")
 
@@ -31,7 +36,7 @@ class SweptLayer:
 @dataclass(frozen=True)
 class SweepResult:
     case: Case
-    """As it was swept: in `semi_auto_parallel` mode, with a rank of each stage."""
+    """The case as it was swept: in `semi_auto_parallel` mode, with a rank of each stage."""
     mindspore: str
     layers: tuple[SweptLayer, ...]
     trials: tuple[Trial, ...]
@@ -73,13 +78,13 @@ class SweepResult:
 
     @property
     def unverified(self) -> list[list[Trial]]:
-        """Grouped by obstacle."""
+        """The trials whose numerics could not be checked, grouped by the reason."""
         checked = (trial for trial in self.trials if trial.numerics and trial.numerics.obstacle)
         return _grouped(checked, lambda trial: trial.numerics.obstacle if trial.numerics else "")
 
     @property
     def rejected(self) -> list[list[Trial]]:
-        """What is not legal, grouped by reason, the largest group first."""
+        """The trials that are not legal, grouped by reason, the largest group first."""
         others = (trial for trial in self.trials if trial.ending is not Ending.LEGAL)
         return _grouped(others, lambda trial: trial.reason)
 
@@ -87,7 +92,7 @@ class SweepResult:
         return [trial for trial in self.trials if trial.ending is ending]
 
     def blamed(self, trial: Trial) -> int | None:
-        """The swept layer that a trial's reason is about."""
+        """The index of the swept layer that a trial's reason is about."""
         return self._index_of.get(trial.blamed or "")
 
     @cached_property
@@ -103,7 +108,10 @@ def limits(case: Case) -> dict[str, int]:
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
-    """By bytes sent, then parameter bytes; of equals, the one that splits the work further."""
+    """The legal trials, best first: by bytes sent, then by parameter bytes.
+
+    In a tie, fewer collectives win, and then the strategies that split the work further.
+    """
 
     def order(trial: Trial) -> tuple[float, ...]:
         assert trial.cost is not None
@@ -127,7 +135,7 @@ def pareto_front(ranking: Sequence[Trial]) -> list[Trial]:
 
 
 def _grouped(trials: Iterable[Trial], reason: Callable[[Trial], str]) -> list[list[Trial]]:
-    """Reasons that differ only in their numbers are one."""
+    """Groups trials by reason. Reasons that differ only in their numbers count as the same."""
     groups = defaultdict(list)
     for trial in trials:
         groups[_NUMBERS.sub("#", reason(trial))].append(trial)

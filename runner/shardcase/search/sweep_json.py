@@ -1,4 +1,4 @@
-"""A sweep's findings as JSON."""
+"""The result of a sweep as JSON."""
 
 import dataclasses
 import json
@@ -12,24 +12,24 @@ FORMAT = 1
 _LARGEST_EXACT = 2**53
 
 
-def findings_json(findings: SweepResult) -> str:
-    names = [layer.slot.name for layer in findings.layers]
-    front = {trial.choice for trial in findings.front}
-    counts = {ending.value: len(findings.ended(ending)) for ending in Ending}
-    if findings.numerics:
-        counts["verified"], counts["wrong"] = len(findings.verified), len(findings.wrong)
-        counts["unverified"] = sum(map(len, findings.unverified))
+def sweep_as_json(result: SweepResult) -> str:
+    names = [layer.slot.name for layer in result.layers]
+    front = {trial.choice for trial in result.front}
+    counts = {ending.value: len(result.ended(ending)) for ending in Ending}
+    if result.numerics:
+        counts["verified"], counts["wrong"] = len(result.verified), len(result.wrong)
+        counts["unverified"] = sum(map(len, result.unverified))
     data = {
         "format": FORMAT,
-        "mindspore": findings.mindspore,
-        "case": findings.case.id,
-        "ranks": findings.case.ranks,
-        "limits": findings.limits,
-        "budget": findings.budget,
-        "coverage": findings.coverage,
-        "interrupted": findings.interrupted,
-        "candidates": _exact(findings.candidates),
-        "counts": {"tried": len(findings.trials), **counts},
+        "mindspore": result.mindspore,
+        "case": result.case.id,
+        "ranks": result.case.ranks,
+        "limits": result.limits,
+        "budget": result.budget,
+        "coverage": result.coverage,
+        "interrupted": result.interrupted,
+        "candidates": _exact(result.candidates),
+        "counts": {"tried": len(result.trials), **counts},
         "layers": [
             {
                 "name": layer.slot.name,
@@ -38,20 +38,21 @@ def findings_json(findings: SweepResult) -> str:
                 "tried": layer.tried,
                 "compiled": layer.compiled,
             }
-            for layer in findings.layers
+            for layer in result.layers
         ],
-        "ranking": [_trial(t, names) | {"pareto": t.choice in front} for t in findings.ranking],
-        "references": {name: _trial(t, names) for name, t in findings.references.items()},
+        "ranking": [_trial(t, names) | {"pareto": t.choice in front} for t in result.ranking],
+        "references": {name: _trial(t, names) for name, t in result.references.items()},
         "rejected": [
             {"reason": group[0].reason, "trials": [_trial(trial, names) for trial in group]}
-            for group in findings.rejected
+            for group in result.rejected
         ],
-        "wrong": [_trial(trial, names) for trial in findings.wrong],
+        "wrong": [_trial(trial, names) for trial in result.wrong],
     }
     return json.dumps(data) + "\n"
 
 
 def _exact(count: int) -> int | None:
+    """The count, or None if it is too large for a JSON reader to hold exactly."""
     return count if count < _LARGEST_EXACT else None
 
 

@@ -1,4 +1,4 @@
-"""A sweep's findings for the terminal."""
+"""The result of a sweep as text for the terminal."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,124 +25,132 @@ _ENDINGS = {
 }
 
 
-def findings_text(findings: SweepResult, style: Style, top: int) -> str:
-    page = _Page(findings, style)
+def sweep_as_text(result: SweepResult, style: Style, top: int) -> str:
+    parts = _Sections(result, style)
     sections = (
-        page.heading(),
-        page.ranking(top),
-        page.references(),
-        page.rejected(),
-        page.numerics(),
-        page.summary(),
+        parts.heading(),
+        parts.ranking(top),
+        parts.references(),
+        parts.rejected(),
+        parts.numerics(),
+        parts.summary(),
     )
     return "\n\n".join(text for lines in sections if (text := "\n".join(lines)))
 
 
-class _Page:
-    def __init__(self, findings: SweepResult, style: Style) -> None:
-        self._findings, self._style = findings, style
-        self._names = [visible(layer.slot.name, style.encoding) for layer in findings.layers]
+class _Sections:
+    def __init__(self, result: SweepResult, style: Style) -> None:
+        self._result, self._style = result, style
+        self._names = [visible(layer.slot.name, style.encoding) for layer in result.layers]
 
     def heading(self) -> Iterator[str]:
-        findings, program = self._findings, self._findings.case.program
+        result, program = self._result, self._result.case.program
         stages = f" in {program.stages} stages" if program.stages > 1 else ""
-        limits = "".join(f", {key} {value:,}" for key, value in findings.limits.items())
-        yield from self._say(findings.case.id, "bold")
-        yield from self._say(
+        limits = "".join(f", {key} {value:,}" for key, value in result.limits.items())
+        yield from self._paragraph(result.case.id, "bold")
+        yield from self._paragraph(
             f"{program.device_num:,} devices{stages}, step {program.step}{limits}; "
-            f"MindSpore {findings.mindspore}"
+            f"MindSpore {result.mindspore}"
         )
         yield ""
         rows = [
             [name, layer.op, _number(layer.candidates), f"{layer.tried:,}", f"{layer.compiled:,}"]
-            for name, layer in zip(self._names, findings.layers, strict=True)
+            for name, layer in zip(self._names, result.layers, strict=True)
         ]
         head = ["layer", "operator", "candidates", "tried", "compile"]
         yield from self._table([head, *rows], numeric=range(2, 5))
 
     def ranking(self, top: int) -> Iterator[str]:
-        findings = self._findings
-        if not findings.ranking:
+        result = self._result
+        if not result.ranking:
             return
-        front = {trial.choice for trial in findings.front}
-        corners = {t.cost.point: t.choice for t in reversed(findings.front) if t.cost}.values()
+        front = {trial.choice for trial in result.front}
+        best_of_each_cost = {
+            t.cost.point: t.choice for t in reversed(result.front) if t.cost
+        }.values()
         rows = [
             (f"{place}{'*' if trial.choice in front else ' '}", trial)
-            for place, trial in enumerate(findings.ranking, 1)
-            if place <= top or trial.choice in corners
+            for place, trial in enumerate(result.ranking, 1)
+            if place <= top or trial.choice in best_of_each_cost
         ]
         title = "Legal, by the bytes that a rank sends and holds; * is on the Pareto front"
-        yield from self._say(title, "bold")
+        yield from self._paragraph(title, "bold")
         yield from self._trials(rows, numeric_label=True)
-        if more := len(findings.ranking) - len(rows):
-            yield from self._say(f"and {more:,} more; --top and --json show them", "dim", "  ")
+        if more := len(result.ranking) - len(rows):
+            yield from self._paragraph(
+                f"and {more:,} more; --top and --json show them", "dim", "  "
+            )
 
     def references(self) -> Iterator[str]:
-        references = self._findings.references
-        yield from self._say("For comparison: the case, and MindSpore's own searches", "bold")
+        references = self._result.references
+        yield from self._paragraph("For comparison: the case, and MindSpore's own searches", "bold")
         yield from self._trials([(name, t) for name, t in references.items() if t.cost])
         for name, trial in references.items():
             if trial.ending is not Ending.LEGAL:
                 how = "" if trial.cost else f"{_ENDINGS[trial.ending]}: "
                 reason = shorten(trial.reason, _LONGEST_REASON)
-                yield from self._say(f"{name}: {how}{reason}", "dim", "  ")
+                yield from self._paragraph(f"{name}: {how}{reason}", "dim", "  ")
 
     def rejected(self) -> Iterator[str]:
-        groups = self._findings.rejected
+        groups = self._result.rejected
         if groups:
-            yield from self._say("Not legal, by reason", "bold")
+            yield from self._paragraph("Not legal, by reason", "bold")
         for group in groups[:_MOST_GROUPS]:
             first = group[0]
             if first.ending is Ending.OVER_BUDGET:
-                yield from self._counted(group, first.reason)
+                yield from self._with_count(group, first.reason)
                 continue
             blamed = dict.fromkeys(map(self._blamed, group))
             layers = listed([f"`{name}`" for name in blamed if name])
             where = f" at {layers}" if layers else ""
-            example = self._spelled(first, self._findings.blamed(first))
-            yield from self._counted(group, f"{_ENDINGS[first.ending]}{where}, such as {example}")
+            example = self._strategy_list(first, self._result.blamed(first))
+            yield from self._with_count(
+                group, f"{_ENDINGS[first.ending]}{where}, such as {example}"
+            )
             speaker = "MindSpore: " if first.ending is Ending.REFUSED else ""
-            yield from self._say(speaker + shorten(first.reason, _LONGEST_REASON), "dim", " " * 9)
+            yield from self._paragraph(
+                speaker + shorten(first.reason, _LONGEST_REASON), "dim", " " * 9
+            )
         if rest := groups[_MOST_GROUPS:]:
             more = f"for {counted(len(rest), 'other reason')}; --json has them"
-            yield from self._counted([trial for group in rest for trial in group], more)
+            yield from self._with_count([trial for group in rest for trial in group], more)
 
     def numerics(self) -> Iterator[str]:
-        findings = self._findings
-        if findings.wrong:
-            yield from self._say("WRONG: these compile, and differ from one device", "red")
-        for position, trial in enumerate(findings.wrong):
-            yield from self._say(self._spelled(trial), "bold", "  ")
+        result = self._result
+        if result.wrong:
+            yield from self._paragraph("WRONG: these compile, and differ from one device", "red")
+        for position, trial in enumerate(result.wrong):
+            yield from self._paragraph(self._strategy_list(trial), "bold", "  ")
             if position < _MOST_WRONG and trial.numerics:
-                for problem in judge_numerics(findings.case, trial.numerics).problems:
+                for problem in judge_numerics(result.case, trial.numerics).problems:
                     lines = (problem.message, *problem.details)
-                    yield from (row for line in lines for row in self._say(line, "", "    "))
-        if findings.unverified:
-            yield from [""] if findings.wrong else []
-            yield from self._say("Unverified, by reason", "bold")
-        for group in findings.unverified[:_MOST_GROUPS]:
+                    yield from (row for line in lines for row in self._paragraph(line, "", "    "))
+        if result.unverified:
+            yield from [""] if result.wrong else []
+            yield from self._paragraph("Unverified, by reason", "bold")
+        for group in result.unverified[:_MOST_GROUPS]:
             assert group[0].numerics is not None
-            yield from self._counted(group, shorten(group[0].numerics.obstacle, _LONGEST_REASON))
+            yield from self._with_count(group, shorten(group[0].numerics.obstacle, _LONGEST_REASON))
 
     def summary(self) -> Iterator[str]:
-        findings = self._findings
-        counts = {text: len(findings.ended(ending)) for ending, text in _ENDINGS.items()}
+        result = self._result
+        counts = {text: len(result.ended(ending)) for ending, text in _ENDINGS.items()}
         ended = ", ".join(f"{n:,} {text}" for text, n in counts.items() if n or text == "legal")
-        yield from self._say(f"{_coverage(findings)}: {ended}.", "bold")
-        if findings.numerics:
-            unverified = sum(map(len, findings.unverified))
-            yield from self._say(
-                f"Against one device: {len(findings.verified):,} verified, "
-                f"{unverified:,} unverified, {len(findings.wrong):,} wrong.",
-                "red" if findings.wrong else "bold",
+        yield from self._paragraph(f"{_coverage(result)}: {ended}.", "bold")
+        if result.numerics:
+            unverified = sum(map(len, result.unverified))
+            yield from self._paragraph(
+                f"Against one device: {len(result.verified):,} verified, "
+                f"{unverified:,} unverified, {len(result.wrong):,} wrong.",
+                "red" if result.wrong else "bold",
             )
-        for note in (*findings.notes, *_advice(findings)):
-            yield from self._say(note)
+        for note in (*result.notes, *_advice(result)):
+            yield from self._paragraph(note)
 
     def _trials(
         self, rows: Sequence[tuple[str, Trial]], *, numeric_label: bool = False
     ) -> Iterator[str]:
-        """Strategies stand in columns where they fit, and otherwise under each row."""
+        """A table of trials. Strategies get columns if they fit, or else their own line."""
         head = ["", *(metric.sweep_column for metric in METRICS)]
         numeric = range(0 if numeric_label else 1, len(head))
         costs = [[label, *_cost(trial)] for label, trial in rows]
@@ -160,12 +168,14 @@ class _Page:
         for position, line in enumerate(lines if rows else ()):
             yield line
             if position:
-                yield from self._say(self._changes(rows[position - 1][1]), "", " " * 6)
+                yield from self._paragraph(
+                    self._difference_from_winner(rows[position - 1][1]), "", " " * 6
+                )
 
-    def _changes(self, trial: Trial) -> str:
-        best = self._findings.winner
+    def _difference_from_winner(self, trial: Trial) -> str:
+        best = self._result.winner
         if best is None or best is trial:
-            return self._spelled(trial)
+            return self._strategy_list(trial)
         pairs = zip(self._names, self._strategies(trial), self._strategies(best), strict=True)
         changes = [f"{name} {strategy}" for name, strategy, other in pairs if strategy != other]
         if len(changes) == len(self._names):
@@ -175,20 +185,20 @@ class _Page:
     def _strategies(self, trial: Trial) -> list[str]:
         chosen = trial.choice
         shown = trial.applied if trial.compiles else chosen
-        has_layout = [layer.slot.written.layout is not None for layer in self._findings.layers]
-        own = trial in self._findings.trials if None in chosen else False
+        has_layout = [layer.slot.written.layout is not None for layer in self._result.layers]
+        own = trial in self._result.trials if None in chosen else False
         return [
             ("-" if strategy is None else nested(strategy).replace(" ", ""))
             + (" (as written)" if own and wanted is None and layout else "")
             for strategy, wanted, layout in zip(shown, chosen, has_layout, strict=True)
         ]
 
-    def _spelled(self, trial: Trial, only: int | None = None) -> str:
+    def _strategy_list(self, trial: Trial, only: int | None = None) -> str:
         pairs = [f"{n} {s}" for n, s in zip(self._names, self._strategies(trial), strict=True)]
         return ", ".join(pairs if only is None else [pairs[only]])
 
     def _blamed(self, trial: Trial) -> str | None:
-        index = self._findings.blamed(trial)
+        index = self._result.blamed(trial)
         return trial.blamed if index is None else self._names[index]
 
     def _table(self, rows: Sequence[Sequence[str]], numeric: range) -> Iterator[str]:
@@ -200,30 +210,30 @@ class _Page:
                 cells.append(gap + cell if column in numeric else cell + gap)
             yield self._style.paint(f"  {'  '.join(cells)}".rstrip(), "" if position else "dim")
 
-    def _counted(self, group: Sequence[Trial], text: str) -> Iterator[str]:
+    def _with_count(self, group: Sequence[Trial], text: str) -> Iterator[str]:
         return wrapped(text, self._style, f"{len(group):7,}  ", " " * 9)
 
-    def _say(self, text: str, look: str = "", indent: str = "") -> Iterator[str]:
+    def _paragraph(self, text: str, look: str = "", indent: str = "") -> Iterator[str]:
         return wrapped(text, self._style, indent, indent, look)
 
 
-def _coverage(findings: SweepResult) -> str:
-    tried, space = f"{len(findings.trials):,}", _number(findings.candidates)
-    if findings.interrupted:
+def _coverage(result: SweepResult) -> str:
+    tried, space = f"{len(result.trials):,}", _number(result.candidates)
+    if result.interrupted:
         return f"Interrupted after {tried} of {space} candidates"
-    if findings.coverage == "enumerated":
+    if result.coverage == "enumerated":
         return f"Enumerated all {space} candidates"
-    if findings.coverage == "combined":
+    if result.coverage == "combined":
         return (
             "Compiled each layer's every candidate, then every combination of those that "
             f"compile, {tried} in all"
         )
-    return f"Searched, not enumerated: {tried} of {space} candidates (--budget {findings.budget})"
+    return f"Searched, not enumerated: {tried} of {space} candidates (--budget {result.budget})"
 
 
-def _advice(findings: SweepResult) -> Iterator[str]:
-    winner = findings.winner
-    costs = [trial.cost for trial in findings.ended(Ending.OVER_BUDGET) if trial.cost]
+def _advice(result: SweepResult) -> Iterator[str]:
+    winner = result.winner
+    costs = [trial.cost for trial in result.ended(Ending.OVER_BUDGET) if trial.cost]
     if winner is None and costs:
         lowest = [
             f"{metric.noun} {min(known):,}"
@@ -233,14 +243,14 @@ def _advice(findings: SweepResult) -> Iterator[str]:
         yield f"Nothing kept the case's budgets. The lowest values were: {', '.join(lowest)}."
     if winner is None:
         return
-    if findings.coverage == "searched":
+    if result.coverage == "searched":
         yield "A larger --budget, or fewer layers (--layer), may find a better one."
     if all(n == 1 for strategy in winner.applied for splits in strategy or () for n in splits):
         yield (
             "The first splits nothing, so every rank repeats all the work. "
             "`expect: {max_param_bytes: N}` rules that out."
         )
-    if any(trial.cost and math.inf in trial.cost.point for trial in findings.ranking):
+    if any(trial.cost and math.inf in trial.cost.point for trial in result.ranking):
         yield "? can't be counted, as under a dynamic shape, and ranks last."
     yield "Bytes are counted, not timed: latency, overlap and compute are left out."
 

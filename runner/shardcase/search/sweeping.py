@@ -1,4 +1,4 @@
-"""A sweep, from a case to its findings: enumerate where the budget allows, and otherwise search."""
+"""Runs a sweep. It tries every candidate if the budget allows, and otherwise searches."""
 
 import itertools
 import math
@@ -41,7 +41,10 @@ _FEW_LAYERS = 10
 
 
 class Sweep:
-    """Raises SweepError, or CannotStart. After Ctrl-C, `findings` has what had finished."""
+    """The sweep of one case. It may raise SweepError or CannotStart.
+
+    After Ctrl-C, `result` holds the trials that had finished.
+    """
 
     def __init__(self, session: Session, case: Case, patterns: Sequence[str], budget: int) -> None:
         check_case(case, patterns)
@@ -67,7 +70,9 @@ class Sweep:
         search_modes: Sequence[str] = SEARCH_MODES,
     ) -> SweepResult:
         self._trials.on_trial = on_trial
-        self._references.update(self._session.map(lambda m: (m, self._pick(m)), search_modes))
+        self._references.update(
+            self._session.map(lambda m: (m, self._try_search_mode(m)), search_modes)
+        )
         if self.candidates <= self._trials.left:
             self._trials.run(itertools.product(*self._start.spaces), doubtful=True)
             self._coverage = "enumerated"
@@ -76,10 +81,10 @@ class Sweep:
             self._search()
         self._check_other_layers()
         self._finished = True
-        return self.findings
+        return self.result
 
     @property
-    def findings(self) -> SweepResult:
+    def result(self) -> SweepResult:
         start, trials = self._start, tuple(self._trials.done.values())
         layers = []
         for index, (slot, space) in enumerate(zip(start.slots, start.spaces, strict=True)):
@@ -114,7 +119,7 @@ class Sweep:
         case = replace(self._start.case, program=self._trials.program(trial.choice))
         raise CannotStart(verdict_on(self._session, case))
 
-    def _pick(self, search_mode: str) -> Trial:
+    def _try_search_mode(self, search_mode: str) -> Trial:
         case = self._start.case
         bare = with_strategies(self._written.program, dict.fromkeys(self._start.slots))
         # A search may run for hours on a net that compiles in seconds.
@@ -123,7 +128,7 @@ class Sweep:
         return self._trials.read(self._untouched, reply.answer)
 
     def _try_as_written(self) -> None:
-        """Layouts and output strategies can say what no candidate does, and may be the best."""
+        """Tries the case's own layouts and output strategies, which no candidate can express."""
         layers = (slot.written for slot in self._start.slots)
         if any(layer.layout or layer.out_layout or layer.out_strategy for layer in layers):
             self._trials.run([self._untouched])
@@ -139,7 +144,7 @@ class Sweep:
             kind = encode((self._start.ops[index], layer.attrs, [*map(len, space.shapes)]))
             self._surveys.append(Survey(trials, base.choice, index, space, shared[kind]))
         picks = [trial.applied for trial in self._references.values() if trial.cost]
-        trials.run([*map(self._respelled, picks)][: trials.left // 4])
+        trials.run([*map(self._as_candidate, picks)][: trials.left // 4])
         self._survey(math.ceil(trials.left * _SURVEY_SHARE), likely_only=True)
         size = max(_SMALLEST_ROUND, trials.budget // _ROUNDS)
         while trials.left:
@@ -158,10 +163,10 @@ class Sweep:
                 return
 
     def _base(self) -> Trial | None:
-        """A choice that compiles. The layer that a refusal blames gets its next candidate."""
+        """Finds a first choice that compiles. A layer that is refused gets its next candidate."""
         start, trials = self._start, self._trials
         choice = [*start.strategies]
-        others = [self._stand_ins(index) for index in range(len(choice))]
+        others = [self._fallbacks(index) for index in range(len(choice))]
         while trials.left:
             trials.run([tuple(choice)])
             trial = trials.done[tuple(choice)]
@@ -180,7 +185,7 @@ class Sweep:
                 choice[index] = next(iter(strategies), choice[index])
         return None
 
-    def _stand_ins(self, index: int) -> Iterator[Strategy | None]:
+    def _fallbacks(self, index: int) -> Iterator[Strategy | None]:
         space = self._start.spaces[index]
         if isinstance(self._start.as_written, Compiled):
             yield None
@@ -190,19 +195,22 @@ class Sweep:
             yield from (space.strategy([(cut, n)]) for n in space.factors(cut)[-1:])
         yield from space
 
-    def _respelled(self, applied: Choice) -> Choice:
-        """With entries for scalars where the candidates have them."""
+    def _as_candidate(self, applied: Choice) -> Choice:
+        """The applied strategies, with empty entries for scalars as the candidates have them."""
 
-        def spelled(strategy: Strategy | None, form: Strategy) -> Strategy | None:
+        def in_form(strategy: Strategy | None, form: Strategy) -> Strategy | None:
             splits = [*filter(None, strategy or ())]
             if len(splits) != len([*filter(None, form)]):
                 return strategy
             return tuple(splits.pop(0) if entry else () for entry in form)
 
-        return tuple(map(spelled, applied, (space.unsplit for space in self._start.spaces)))
+        return tuple(map(in_form, applied, (space.unsplit for space in self._start.spaces)))
 
     def _survey(self, most: int, *, likely_only: bool = False) -> None:
-        """An even share for each layer, the least known first; what one leaves goes to the next."""
+        """Shares `most` trials evenly among the layers, starting with the least tried one.
+
+        Trials that one layer does not need go to the next.
+        """
         stop = self._trials.left - most
         waiting = sorted((s for s in self._surveys if not s.complete), key=lambda s: s.tried)
         for _ in range(2):
@@ -214,7 +222,7 @@ class Sweep:
         return pareto_front(ranked(self._trials.done.values()))
 
     def _proposals(self, estimates: Estimates) -> list[Choice]:
-        """First those that may keep the case's budgets and add to the front."""
+        """Choices to try next. Those that may keep the budgets and join the front come first."""
         done = self._trials.done
         front = [*{trial.cost.point: trial for trial in self._front()[::-1] if trial.cost}.values()]
         near = (estimates.neighbours(trial.choice) for trial in front[-_MOST_EXPLORED:])
@@ -227,15 +235,15 @@ class Sweep:
         def excess(point: Point) -> float:
             return sum(max(0, n - cap) / max(n, 1) for n, cap in zip(point, caps, strict=True))
 
-        turns: dict[Choice, tuple[float, bool, int]] = {}
+        priority: dict[Choice, tuple[float, bool, int]] = {}
         at_level: dict[tuple[bool, float], int] = defaultdict(int)
         for choice, point in sorted(points.items(), key=lambda item: item[1]):
             beaten = any(sent <= point[0] and held <= point[1] for sent, held in reached)
             at_level[beaten, point[1]] += 1
-            turns[choice] = excess(point), beaten, 0 if beaten else at_level[beaten, point[1]]
-        return sorted(turns, key=turns.__getitem__)
+            priority[choice] = excess(point), beaten, 0 if beaten else at_level[beaten, point[1]]
+        return sorted(priority, key=priority.__getitem__)
 
 
 def _is_about(blamed: str | None, paths: Sequence[str]) -> bool:
-    """A refusal names an `nn` layer, and not the primitive inside it."""
+    """Whether a path is the blamed layer or inside it, as the primitives of an `nn` layer are."""
     return any(path == blamed or path.startswith(f"{blamed}.") for path in paths)

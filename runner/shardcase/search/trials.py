@@ -45,7 +45,10 @@ class Cost:
     moved: Mapping[tuple[str, str], float]
     """The bytes of each redistribution, by source and layer, as a mean over the ranks."""
     mean: tuple[float, float]
-    """The bytes that can be counted and the parameter bytes, as means. These add up by layer."""
+    """The counted bytes sent and the parameter bytes, as means over the ranks.
+
+    Estimates use the means because, unlike the highest values, they add up over the layers.
+    """
 
     @property
     def point(self) -> tuple[float, float]:
@@ -59,7 +62,7 @@ class Trial:
     choice: Choice
     ending: Ending
     reason: str = ""
-    """Why it is not legal; of a refusal, in MindSpore's words."""
+    """Why the trial is not legal. For a refusal, these are MindSpore's words."""
     blamed: str | None = None
     """The path of the layer that the reason is about."""
     cost: Cost | None = None
@@ -69,7 +72,7 @@ class Trial:
 
     @property
     def compiles(self) -> bool:
-        """With the strategies that it asked for."""
+        """Whether it compiled, and the compiler applied the chosen strategies."""
         return self.ending in (Ending.LEGAL, Ending.OVER_BUDGET)
 
     @property
@@ -78,7 +81,7 @@ class Trial:
 
 
 class Trials:
-    """Compiles each choice once, until the budget is spent. Their order does not depend on -j."""
+    """Compiles each choice once, until the budget is spent. -j does not change the order."""
 
     def __init__(self, session: Session, case: Case, slots: Sequence[Slot], budget: int) -> None:
         self.done: dict[Choice, Trial] = {}
@@ -95,7 +98,11 @@ class Trials:
         return with_strategies(self.case.program, {k: s for k, s in pairs if s is not None})
 
     def run(self, choices: Iterable[Choice], *, doubtful: bool = False) -> list[Trial]:
-        """The new trials. A refusal counts only from a fresh worker, so doubt starts in one."""
+        """Compiles the choices that were not tried yet, and returns their trials.
+
+        A refusal counts only from a fresh worker. So `doubtful` choices, which may well be
+        refused, start in one and are not compiled twice.
+        """
         new = []
         untried = islice(self._untried(choices), self.left)
         for trial in self._session.map(lambda choice: self._try(choice, doubtful), untried):
@@ -143,7 +150,7 @@ class Trials:
         answer = self._session.ask(job, case.timeout).answer
         if isinstance(answer, Compiled):
             return replace(trial, numerics=answer.numerics)
-        if isinstance(answer, Refusal):  # of a rank that only the evaluation compiles
+        if isinstance(answer, Refusal):  # on a rank that only the evaluation compiles
             return self.read(choice, answer)
         obstacle = f"while evaluating, {_failure(answer)[1]}"
         return replace(trial, numerics=Numerics(False, obstacle=obstacle))

@@ -22,11 +22,11 @@ _LAYOUT_KEYS = ("out_strategy", "layout", "out_layout", "mesh")
 
 
 def winner_case(
-    session: Session, written: Case, findings: SweepResult, trial: Trial, file: Path
+    session: Session, written: Case, result: SweepResult, trial: Trial, file: Path
 ) -> tuple[str, Result]:
-    """The text for `file`, and how it fares as a case."""
-    case = findings.case
-    pairs = zip((layer.slot for layer in findings.layers), trial.choice, strict=True)
+    """The text of the winner's case file, and the result of running that case."""
+    case = result.case
+    pairs = zip((layer.slot for layer in result.layers), trial.choice, strict=True)
     program = with_strategies(case.program, {slot: s for slot, s in pairs if s is not None})
     data = written.source.expanded()
     for key in ("skip", "xfail", "expect", "description"):
@@ -38,7 +38,7 @@ def winner_case(
         data.pop("search", None)
     answer = session.ask(CompileJob(program, case.ranks), case.timeout).answer
     if isinstance(answer, Compiled):
-        data["expect"] = _expectations(findings, trial, answer.plans)
+        data["expect"] = _expectations(result, trial, answer.plans)
         if len(case.ranks) > 1 and "global_rank" in data["parallel"]:
             data["parallel"] = data["parallel"] | {"global_rank": case.ranks}
     text = dump({"description": f"The winner of a sweep of {written.id}.", **data})
@@ -58,15 +58,15 @@ def _write_strategies(data: dict[str, Any], old: Program, new: Program) -> None:
                 part["layers"] = part["layers"] | {_key(name): entry}
 
 
-def _expectations(findings: SweepResult, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
-    """A budget that the case had stays as it was. One that it lacked is the measured value."""
-    case = findings.case
+def _expectations(result: SweepResult, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
+    """The winner's `expect`. It keeps the case's budgets, and adds measured ones for the rest."""
+    case = result.case
     expect = expectations_of(case, plans)
     expect |= measured_budgets(plans)
     for block in case.expect.plans:
         if block.rank is not None and block.budgets:
             expect.setdefault("ranks", {}).setdefault(str(block.rank), {}).update(block.budgets)
-    expect |= findings.limits
+    expect |= result.limits
     if tolerance := case.expect.numerics:
         expect["numerics"] = {k: v for k, v in vars(tolerance).items() if v is not None} or True
     elif trial.numerics and trial.numerics.verified:

@@ -1,4 +1,4 @@
-"""A case, and what the compiler made of it, give an outcome and its explanation."""
+"""Decides the outcome of a case from what the compiler made of it, and explains it."""
 
 from shardcase.verdict.judge import Rules, judge
 

@@ -1,4 +1,4 @@
-"""Plans against what a case expects of them. Every miss is reported."""
+"""Compares plans with what a case expects of them, and reports every difference."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -78,11 +78,14 @@ def _differing(found: Mapping[str, Any], pattern: str, wanted: Any) -> Iterator[
 def _names_without_match(
     case: Case, block: PlanExpectation, plans: Sequence[Plan]
 ) -> Iterator[_Miss]:
-    """An expectation that meets nothing must not pass. In a pipeline one stage has each layer."""
+    """Names that match nothing, which must not pass.
+
+    All plans are searched together, because in a pipeline only one stage has each layer.
+    """
     parameters = {path: None for plan in plans for path in plan.slices}
     for pattern in block.slices:
         if not matching_paths(parameters, pattern):
-            yield _unknown(("slices", pattern), "parameter", pattern, parameters)
+            yield _unknown_name(("slices", pattern), "parameter", pattern, parameters)
     sharded = {path: None for plan in plans for path in plan.strategies}
     unmatched = [pattern for pattern in block.strategies if not matching_paths(sharded, pattern)]
     patterns = block.collectives if isinstance(block.collectives, tuple) else ()
@@ -103,7 +106,7 @@ def _names_without_match(
             fix = "call the function of `ops` or `mint` in place of the method"
             yield _Miss(message, keys=keys, fix=fix, outcome=Outcome.UNVERIFIED)
         elif not matching_paths(known, pattern):
-            yield _unknown(keys, "layer", pattern, known)
+            yield _unknown_name(keys, "layer", pattern, known)
         else:
             inside = [f"`{path}`" for path in sharded if lies_in(pattern, path)]
             fix = f"name what is inside: {listed(inside)}" if inside else _why_no_strategy(case)
@@ -117,7 +120,7 @@ def _names_without_match(
     names = {**known, **parameters, **causes, **case.program.inputs}
     for index, entry in enumerate(patterns):
         if entry.layer and not any(lies_in(entry.layer, path) for path in names):
-            yield _unknown(("collectives", index, "layer"), "layer", entry.layer, names)
+            yield _unknown_name(("collectives", index, "layer"), "layer", entry.layer, names)
 
 
 def _why_no_strategy(case: Case) -> str:
@@ -128,13 +131,16 @@ def _why_no_strategy(case: Case) -> str:
     return "the layer was folded away, takes none (as Reshape), or is several nodes that differ"
 
 
-def _unknown(keys: Keys, kind: str, name: str, known: Iterable[str]) -> _Miss:
+def _unknown_name(keys: Keys, kind: str, name: str, known: Iterable[str]) -> _Miss:
     fix = did_you_mean(name, known)
     return _Miss(f"no {kind} is called `{name}`", keys=keys, fix=fix, outcome=Outcome.INVALID)
 
 
 def _count_misses(wanted: Mapping[str, int], plan: Plan) -> Iterator[_Miss]:
-    """On a device an unknown node may become any collective, so only too many is a sure miss."""
+    """Compares the number of collectives of each kind.
+
+    On a device an unknown node may become any collective. With one, only too many is a sure miss.
+    """
     found = Counter(count_by_op(plan.collectives))
     wrong = {op for op in (*found, *wanted) if found[op] != wanted.get(op, 0)}
     if plan.unknown_collectives and all(found[op] < wanted.get(op, 0) for op in wrong):

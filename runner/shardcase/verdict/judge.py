@@ -27,7 +27,7 @@ from shardcase.verdict.refusal import explain_refusal
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
-_GRAVEST_FIRST = (Outcome.INVALID, Outcome.FAILED, Outcome.UNVERIFIED)
+_WORST_FIRST = (Outcome.INVALID, Outcome.FAILED, Outcome.UNVERIFIED)
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,12 @@ def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -
         problems = _distinct([*result.problems, *ours])
         return replace(result, outcome=Outcome.CRASHED, problems=problems)
     if isinstance(answer, Crash) and not is_fault_of_the_case(case, answer):
-        return result  # `xfail` expects a fault of the case, and this one hides whether it has any
+        return result  # `xfail` does not apply: this crash says nothing about the case
     if rules.strict:
-        result = _without_warnings(result)
-    return _as_marked(result, case.xfail) if case.xfail and _applies(case.xfail, rules) else result
+        result = _warnings_as_problems(result)
+    return (
+        _apply_xfail(result, case.xfail) if case.xfail and _applies(case.xfail, rules) else result
+    )
 
 
 def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Answer:
@@ -81,16 +83,16 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
         return answer
     if isinstance(answer, Crash) and answer.owner not in ("mindspore", "machine"):
         return answer
-    # If the compiler alone gets through, it was the evaluation that did not.
+    # If a compile without evaluation succeeds, the evaluation caused the crash or the timeout.
     compiled = answer_to(compile_only)
     if not isinstance(compiled, Compiled):
         return compiled
     if isinstance(answer, Crash) and answer.owner == "mindspore":
-        everyone = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
-        if isinstance(everyone, Crash) and everyone.owner != "machine":
-            return everyone  # on a rank that only the evaluation compiles
-    lost = crash_problem(case, answer) if isinstance(answer, Crash) else _timeout_problem(answer)
-    numerics = Numerics(False, obstacle=f"while evaluating, {lost.message}", fix=lost.fix)
+        all_ranks = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
+        if isinstance(all_ranks, Crash) and all_ranks.owner != "machine":
+            return all_ranks  # the crash is on a rank that only the evaluation compiles
+    failure = crash_problem(case, answer) if isinstance(answer, Crash) else _timeout_problem(answer)
+    numerics = Numerics(False, obstacle=f"while evaluating, {failure.message}", fix=failure.fix)
     return replace(compiled, numerics=numerics)
 
 
@@ -118,7 +120,7 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
     found = list(error_misses(case, refusal))
     if found:
         found.append((Outcome.FAILED, problem))
-    return replace(_gravest(case, found, ()), refusal=problem)
+    return replace(_worst_result(case, found, ()), refusal=problem)
 
 
 def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], Answer]) -> Result:
@@ -135,7 +137,7 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
     warned = list(map(case.source.problem, answer.warnings))
     if isinstance(answer, Called):
         found += [(Outcome.FAILED, problem) for problem in _call_problems(case, answer)]
-        return _gravest(case, found, warned)
+        return _worst_result(case, found, warned)
     found += misses(case, answer.plans)
     warned += warnings(case, answer.plans)
     warned += doubts(case, answer)
@@ -150,7 +152,7 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
             found.append((Outcome.UNVERIFIED, verdict.unverified))
         elif verdict.unverified:
             warned.append(verdict.unverified)
-    return replace(_gravest(case, found, warned), plans=answer.plans, numerics=answer.numerics)
+    return replace(_worst_result(case, found, warned), plans=answer.plans, numerics=answer.numerics)
 
 
 def _our_faults(case: Case, replies: Sequence[Reply]) -> list[Problem]:
@@ -159,12 +161,12 @@ def _our_faults(case: Case, replies: Sequence[Reply]) -> list[Problem]:
     return [crash_problem(case, crash) for crash in crashes if crash.owner == "shardcase"]
 
 
-def _gravest(
+def _worst_result(
     case: Case, found: Sequence[tuple[Outcome, Problem]], warned: Sequence[Problem]
 ) -> Result:
     outcomes = (outcome for outcome, _ in found)
-    gravest = min(outcomes, key=_GRAVEST_FIRST.index, default=Outcome.PASSED)
-    return Result(case, gravest, tuple(problem for _, problem in found), tuple(warned))
+    worst = min(outcomes, key=_WORST_FIRST.index, default=Outcome.PASSED)
+    return Result(case, worst, tuple(problem for _, problem in found), tuple(warned))
 
 
 def _call_problems(case: Case, answer: Called) -> list[Problem]:
@@ -193,14 +195,14 @@ def _distinct(warned: Sequence[Problem]) -> tuple[Problem, ...]:
     return tuple(dict.fromkeys(warned))
 
 
-def _without_warnings(result: Result) -> Result:
+def _warnings_as_problems(result: Result) -> Result:
     if not result.warnings or result.outcome not in (Outcome.PASSED, Outcome.FAILED):
         return result
     problems = (*result.problems, *result.warnings)
     return replace(result, outcome=Outcome.FAILED, problems=problems, warnings=())
 
 
-def _as_marked(result: Result, xfail: Mark) -> Result:
+def _apply_xfail(result: Result, xfail: Mark) -> Result:
     if result.outcome in (Outcome.FAILED, Outcome.CRASHED):
         return replace(result, outcome=Outcome.XFAILED, reason=xfail.reason)
     if result.outcome != Outcome.PASSED or not isinstance(result.case, Case):

@@ -33,10 +33,10 @@ class Result:
     case: Case | InvalidCase
     outcome: Outcome
     problems: tuple[Problem, ...] = ()
-    """Why it did not pass. Under `xfailed`, what went wrong as expected."""
+    """Why it did not pass. For `xfailed`, these are the expected problems."""
     warnings: tuple[Problem, ...] = ()
     reason: str = ""
-    """Of the `skip` or `xfail` that applied."""
+    """The reason given by the `skip` or `xfail` that applied."""
     plans: tuple[Plan, ...] = ()
     numerics: Numerics | None = None
     refusal: Problem | None = None

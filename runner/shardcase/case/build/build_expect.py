@@ -37,7 +37,7 @@ def build_expectations(
 ) -> Expectations:
     if model is None:
         return Expectations(calls=calls)
-    reader = _Reader(program, findings)
+    reader = _ExpectReader(program, findings)
     reader.block(model, ("expect",))
     for index, block in enumerate(model.when):
         keys = ("expect", "when", index)
@@ -47,16 +47,16 @@ def build_expectations(
                     keys, "this `when` expects nothing", "add an expectation beside `if`"
                 )
             reader.block(block, keys)
-    reader.check_they_agree(calls)
+    reader.check_conflicts(calls)
     return Expectations(tuple(reader.errors), tuple(reader.plans), reader.numerics, calls)
 
 
-class _Reader:
+class _ExpectReader:
     def __init__(self, program: Program, findings: Findings) -> None:
         self.errors: list[ErrorExpectation] = []
         self.plans: list[PlanExpectation] = []
         self.numerics: Tolerance | None = None
-        self._need_a_plan: list[Keys] = []
+        self._need_a_plan: list[Keys] = []  # the keys that only a compiled case can satisfy
         self._pattern_parts = 0
         self._program = program
         self._findings = findings
@@ -67,28 +67,28 @@ class _Reader:
 
     def block(self, model: BlockModel, keys: Keys) -> None:
         if model.error is not None:
-            self._error(model.error.rstrip("\n"), keys)
+            self._add_error(model.error.rstrip("\n"), keys)
         if isinstance(model.numerics, ToleranceModel):
             self.numerics = Tolerance(model.numerics.rtol, model.numerics.atol)
         elif model.numerics is not None:
             self.numerics = Tolerance() if model.numerics else None
         if model.numerics:
             self._need_a_plan.append((*keys, "numerics"))
-        self._plan(model, keys, None)
+        self._add_plan(model, keys, None)
         if model.ranks == {}:
-            self._empty((*keys, "ranks"))
+            self._report_empty((*keys, "ranks"))
         for written, plan in (model.ranks or {}).items():
             inner = (*keys, "ranks", written)
             if re.fullmatch("[0-9]{1,18}", written):
                 check_rank(
                     int(written), self._program.device_num, inner, self._findings, at_key=True
                 )
-                self._plan(plan, (*keys, "ranks", int(written)), int(written))
+                self._add_plan(plan, (*keys, "ranks", int(written)), int(written))
             else:
                 fix = "for example `ranks: {4: {slices: {w: null}}}`"
                 self._findings.error(inner, f"`{written}` is not a rank", fix, at_key=True)
 
-    def check_they_agree(self, calls: tuple[Any, ...]) -> None:
+    def check_conflicts(self, calls: tuple[Any, ...]) -> None:
         if self._program.mode == "pynative":
             for keys in self._need_a_plan:
                 message = (
@@ -104,7 +104,7 @@ class _Reader:
             message = "a call's `expect` can't hold beside `error`: a refused case has no results"
             self._findings.error(("calls", expected[0], "expect"), message, "remove one of them")
 
-    def _error(self, pattern: str, keys: Keys) -> None:
+    def _add_error(self, pattern: str, keys: Keys) -> None:
         findings, keys = self._findings, (*keys, "error")
         fix = "quote a part of MindSpore's reason"
         try:
@@ -132,17 +132,17 @@ class _Reader:
             findings.warn(keys, message, retype(pattern[0] + pattern[-1]))
         self.errors.append(ErrorExpectation(keys, pattern))
 
-    def _plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
+    def _add_plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
         for name in sorted(model.model_fields_set):
             if getattr(model, name, True) is None and name != "numerics":
-                self._empty((*keys, name))
+                self._report_empty((*keys, name))
         given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
         if not given and rank is None:
             return
         self._need_a_plan += [(*keys, name) for name in given]
         for name in given:
             if getattr(model, name) == ([] if name == "collectives" else {}):
-                self._empty((*keys, name))
+                self._report_empty((*keys, name))
         strategies, slices = model.strategies or {}, model.slices or {}
         for path in strategies:
             self._check_path(path, "layer", [self._paths.layers], (*keys, "strategies", path))
@@ -159,7 +159,7 @@ class _Reader:
             )
         )
 
-    def _empty(self, keys: Keys) -> None:
+    def _report_empty(self, keys: Keys) -> None:
         if self._findings.intact(keys):
             none = "write `collectives: {}` to expect none"
             fix = none if keys[-1] == "collectives" else "fill it in, or remove it"
@@ -185,7 +185,7 @@ class _Reader:
             known = [self._paths.layers, self._paths.params, self._paths.others]
             self._check_path(model.layer, "layer or parameter", known, (*keys, "layer"))
         if model.ranks == []:
-            self._empty((*keys, "ranks"))
+            self._report_empty((*keys, "ranks"))
         for index, rank in enumerate(model.ranks or ()):
             check_rank(rank, self._program.device_num, (*keys, "ranks", index), self._findings)
         ranks = None if model.ranks is None else tuple(model.ranks)

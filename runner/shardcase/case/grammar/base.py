@@ -24,7 +24,7 @@ def key(description: str, *examples: Any, default: Any = None, alias: str | None
 
 
 def by_form(value: object) -> str:
-    """Picks one side of a union, so that a mistake is reported once and not for each side."""
+    """Picks one member of a union by the value's form, so that a mistake is reported only once."""
     return MAP if isinstance(value, dict) else OTHER
 
 

@@ -1,4 +1,8 @@
-"""The JSON schema for editors: the models' schema, widened by what is resolved before them."""
+"""The JSON schema for editors.
+
+An editor sees the file before vars, `matrix` and `cases` are resolved. So this schema is that of
+the models, widened to accept those keys, and a `$var` in place of any value.
+"""
 
 from typing import Any
 
@@ -11,8 +15,8 @@ from shardcase.protocol.plan import COLLECTIVES
 
 Schema = dict[str, Any]
 
-_LATER: Schema = {"$ref": "#/$defs/Resolved"}
-_NOTES = ("description", "examples", "default")
+_RESOLVED_LATER: Schema = {"$ref": "#/$defs/Resolved"}
+_ANNOTATIONS = ("description", "examples", "default")
 
 
 class OverridesModel(CaseModel):
@@ -59,7 +63,7 @@ def json_schema() -> Schema:
     for name in ("Plan", "Expect", "When"):
         counts = models[name]["properties"]["collectives"]["anyOf"][0]
         counts["properties"] = dict.fromkeys(COLLECTIVES, counts["additionalProperties"])
-        counts["propertyNames"] = {"anyOf": [{"enum": list(COLLECTIVES)}, _LATER]}
+        counts["propertyNames"] = {"anyOf": [{"enum": list(COLLECTIVES)}, _RESOLVED_LATER]}
         models[name]["properties"]["collectives"]["anyOf"][0] = {"$ref": "#/$defs/Counts"}
     # The top level and an entry of `cases` share their keys, so they are written out once.
     models["Overrides"]["properties"] = {
@@ -91,7 +95,7 @@ def _own_definitions() -> Schema:
 
 
 def _model(schema: Schema) -> Schema:
-    """Nothing is required, since `cases` may add it."""
+    """The schema of one model. No key is required, because an entry of `cases` may add it."""
     return {
         "description": schema["description"],
         "type": "object",
@@ -103,9 +107,9 @@ def _model(schema: Schema) -> Schema:
 def _widened(schema: Schema | bool) -> Schema | bool:
     if isinstance(schema, bool):
         return schema
-    notes = {name: schema[name] for name in _NOTES if schema.get(name) is not None}
+    annotations = {name: schema[name] for name in _ANNOTATIONS if schema.get(name) is not None}
     forms = _forms(schema)
-    return notes if {} in forms else {**notes, "anyOf": [*forms, _LATER]}
+    return annotations if {} in forms else {**annotations, "anyOf": [*forms, _RESOLVED_LATER]}
 
 
 def _forms(schema: Schema) -> list[Schema]:
@@ -117,7 +121,11 @@ def _forms(schema: Schema) -> list[Schema]:
         return [{"$ref": f"#/$defs/{schema['x-definition']}"}]
     if schema.get("type") == "null":
         return []
-    form = {name: value for name, value in sorted(schema.items()) if name not in (*_NOTES, "title")}
+    form = {
+        name: value
+        for name, value in sorted(schema.items())
+        if name not in (*_ANNOTATIONS, "title")
+    }
     for name in ("items", "additionalProperties"):
         if name in form and (inner := _widened(form.pop(name))) not in (True, {}):
             form[name] = inner
@@ -127,6 +135,6 @@ def _forms(schema: Schema) -> list[Schema]:
 
 
 def _in_any_case(words: list[str]) -> str:
-    """JSON Schema's patterns have no flag for it."""
+    """A pattern for the words in upper or lower case. JSON Schema has no flag to ignore case."""
     spelled = ("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word) for word in words)
     return rf"(^|\.)({'|'.join(spelled)})$"

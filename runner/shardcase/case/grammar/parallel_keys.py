@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from shardcase.case.grammar.base import Count, Index, StrictModel, key, lower_case
 
 MINDFORMERS_MODES = ("data_parallel", "semi_auto_parallel", "auto_parallel", "hybrid_parallel")
-"""By the number that a MindFormers file gives them."""
+"""The parallel modes, in the order of the numbers that a MindFormers file uses for them."""
 MINDFORMERS_MANUAL = "manual_parallel"
 
 

@@ -63,14 +63,14 @@ _SYNONYMS = {
 
 
 @dataclass
-class _Spot:
-    """Where in the data, and in the grammar, an error of pydantic's lies."""
+class _ErrorSite:
+    """The place of one pydantic error, both in the data and in the grammar."""
 
     keys: Keys
     owner: type[StrictModel] | None
-    """The model that the last key belongs to. None for a name or an index."""
+    """The model that the last key belongs to. It is None for a user's name or an index."""
     field: tuple[str, FieldInfo] | None
-    """The innermost key of the format on the way."""
+    """The last of the keys that the format defines, with its definition."""
     types: list[Any]
 
 
@@ -81,11 +81,11 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
             return model.model_validate(data)
         except ValidationError as failure:
             errors = failure.errors(include_url=False)[: 10 * limits.PROBLEMS]
-        by_keys: dict[Keys, list[tuple[_Spot, ErrorDetails]]] = {}
+        by_keys: dict[Keys, list[tuple[_ErrorSite, ErrorDetails]]] = {}
         for error in errors:
-            spot = _locate(model, data, error)
-            by_keys.setdefault(spot.keys, []).append((spot, error))
-        # Each side of a union complains. The side that got furthest is the one that was meant.
+            site = _locate(model, data, error)
+            by_keys.setdefault(site.keys, []).append((site, error))
+        # Each member of a union gives an error. The deepest one shows which the user meant.
         outer = {inner[:length] for inner in by_keys for length in range(len(inner))}
         wrong = [found for inner, found in by_keys.items() if inner not in outer]
         # A key may be missing only because it is misspelt, so that waits for the next round.
@@ -104,35 +104,36 @@ def keys_of(model: type[StrictModel]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
-def _locate(model: type[StrictModel], data: Any, error: ErrorDetails) -> _Spot:
-    spot = _Spot((), None, None, [model])
+def _locate(model: type[StrictModel], data: Any, error: ErrorDetails) -> _ErrorSite:
+    site = _ErrorSite((), None, None, [model])
     for position, step in enumerate(error["loc"], 1):
         is_missing = error["type"] == "missing" and position == len(error["loc"])
         if isinstance(data, dict) and (step in data or is_missing):
             data = data.get(step)
         elif isinstance(data, list) and isinstance(step, int):
             data = data[step]
-        else:  # pydantic's name for one side of a union
+        else:  # pydantic's name for one member of a union
             continue
-        spot.keys += (step,)
+        site.keys += (step,)
         models = [
-            kind for kind in spot.types if isinstance(kind, type) and issubclass(kind, StrictModel)
+            kind for kind in site.types if isinstance(kind, type) and issubclass(kind, StrictModel)
         ]
-        spot.owner = models[0] if models and isinstance(step, str) else None
-        if spot.owner is None:
+        site.owner = models[0] if models and isinstance(step, str) else None
+        if site.owner is None:
             container = dict if isinstance(step, str) else list
             inner = [
-                typing.get_args(t)[-1] for t in spot.types if typing.get_origin(t) is container
+                typing.get_args(t)[-1] for t in site.types if typing.get_origin(t) is container
             ]
-        elif field := keys_of(spot.owner).get(str(step)):
-            spot.field, inner = (str(step), field), [field.annotation]
+        elif field := keys_of(site.owner).get(str(step)):
+            site.field, inner = (str(step), field), [field.annotation]
         else:
             inner = []
-        spot.types = [side for kind in inner for side in sides(kind)]
-    return spot
+        site.types = [side for kind in inner for side in sides(kind)]
+    return site
 
 
 def sides(kind: Any) -> list[Any]:
+    """The members of a union type. Any other type is its own only member."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Annotated:
         return sides(arguments[0])
@@ -142,38 +143,38 @@ def sides(kind: Any) -> list[Any]:
 
 
 def _report(
-    spot: _Spot, errors: list[ErrorDetails], base: Keys, findings: Findings
+    site: _ErrorSite, errors: list[ErrorDetails], base: Keys, findings: Findings
 ) -> tuple[Keys, bool]:
-    """Returns what to leave out, and whether that is because of a mistake."""
-    keys, kind, value = (*base, *spot.keys), errors[0]["type"], errors[0]["input"]
+    """Reports one wrong value. Returns the keys to leave out, and whether it was a mistake."""
+    keys, kind, value = (*base, *site.keys), errors[0]["type"], errors[0]["input"]
     if kind == "extra_forbidden":
-        assert spot.owner is not None
-        _unknown_key(spot.owner, keys, value, findings)
-        return spot.keys, True
+        assert site.owner is not None
+        _unknown_key(site.owner, keys, value, findings)
+        return site.keys, True
     if kind == "missing":
         if findings.intact(keys[:-1]):
-            findings.error(keys, f"`{keys[-1]}` is missing here", _example(spot))
-        return _enclosing_entry(spot.keys[:-1]), True
-    if value is None and spot.owner and spot.field and not spot.field[1].is_required():
-        return spot.keys, False  # null is the same as leaving a key out
+            findings.error(keys, f"`{keys[-1]}` is missing here", _example(site))
+        return _enclosing_entry(site.keys[:-1]), True
+    if value is None and site.owner and site.field and not site.field[1].is_required():
+        return site.keys, False  # null is the same as leaving a key out
     if value is UNKNOWN:
         pass
-    elif kind == "list_type" and isinstance(keys[-1], int) and _is_per_operand(spot):
+    elif kind == "list_type" and isinstance(keys[-1], int) and _is_per_operand(site):
         entry = _enclosing_entry(keys)
-        findings.error(entry, f"`{entry[-1]}` needs one list for each operand", _example(spot))
+        findings.error(entry, f"`{entry[-1]}` needs one list for each operand", _example(site))
     else:
-        message = f"{_subject(keys)} must be {_wanted(spot, errors)}, not {described(value)}"
-        findings.error(keys, message, _advice(spot, value, findings))
-    return _enclosing_entry(spot.keys), True
+        message = f"{_value_name(keys)} must be {_wanted(site, errors)}, not {described(value)}"
+        findings.error(keys, message, _advice(site, value, findings))
+    return _enclosing_entry(site.keys), True
 
 
-def _is_per_operand(spot: _Spot) -> bool:
-    return spot.field is not None and spot.field[0] in _PER_OPERAND
+def _is_per_operand(site: _ErrorSite) -> bool:
+    return site.field is not None and site.field[0] in _PER_OPERAND
 
 
-def _wanted(spot: _Spot, errors: list[ErrorDetails]) -> str:
+def _wanted(site: _ErrorSite, errors: list[ErrorDetails]) -> str:
     forms = [_WANTED.get(e["type"], "valid").format(**e.get("ctx", {})) for e in errors]
-    if OTHER in errors[0]["loc"][-2:] and isinstance(spot.keys[-1], str):
+    if OTHER in errors[0]["loc"][-2:] and isinstance(site.keys[-1], str):
         forms.append("a map")
     return " or ".join(dict.fromkeys(forms)).replace("'", "`").replace(" or False", "")
 
@@ -199,41 +200,41 @@ def _unknown_key(owner: type[StrictModel], keys: Keys, value: Any, findings: Fin
         findings.mark_unsure((*keys[:-1], meant))
 
 
-def _subject(keys: Keys) -> str:
+def _value_name(keys: Keys) -> str:
     entry = _enclosing_entry(keys)
     return f"`{entry[-1]}`" if entry == keys else f"this entry of `{entry[-1]}`"
 
 
-def _advice(spot: _Spot, value: Any, findings: Findings) -> str:
+def _advice(site: _ErrorSite, value: Any, findings: Findings) -> str:
     if isinstance(value, str):
         words = [
-            w for t in spot.types if typing.get_origin(t) is Literal for w in typing.get_args(t)
+            w for t in site.types if typing.get_origin(t) is Literal for w in typing.get_args(t)
         ]
-        if bool in spot.types and is_boolean_word(value):
+        if bool in site.types and is_boolean_word(value):
             return "write `true` or `false`"
-        if (int in spot.types or float in spot.types) and re.fullmatch(
+        if (int in site.types or float in site.types) and re.fullmatch(
             r"-?[0-9]+(\.[0-9]+)?", value
         ):
             return "write it without quotes"
-        if "$" not in value and int in spot.types and value.isidentifier() and not words:
+        if "$" not in value and int in site.types and value.isidentifier() and not words:
             return f"a var is written `${value}`"
         known = [str(word) for word in words if word]
         if plain(value) in known and not value.isascii():
             return f"{retype(value)}; did you mean `{plain(value)}`?"
-        return hint(value) or findings.suggest(value, known, _example(spot))
-    if value == -1 and type(None) in spot.types and isinstance(spot.keys[-1], int):
+        return hint(value) or findings.suggest(value, known, _example(site))
+    if value == -1 and type(None) in site.types and isinstance(site.keys[-1], int):
         return "a dynamic dimension is `null`"
-    return _example(spot)
+    return _example(site)
 
 
-def _example(spot: _Spot) -> str:
-    if spot.field is None or not spot.field[1].examples:
+def _example(site: _ErrorSite) -> str:
+    if site.field is None or not site.field[1].examples:
         return ""
-    return f"for example `{spot.field[0]}: {flow(spot.field[1].examples[0])}`"
+    return f"for example `{site.field[0]}: {flow(site.field[1].examples[0])}`"
 
 
 def _enclosing_entry(keys: Keys) -> Keys:
-    """Leaving out one item of a list would move the others."""
+    """The keys of the whole list, because leaving out one item would move the others."""
     while keys and isinstance(keys[-1], int):
         keys = keys[:-1]
     return keys
@@ -250,6 +251,6 @@ def _remove(data: Any, keys: Keys) -> bool:
         for step in keys[:-1]:
             data = data[step]
         del data[keys[-1]]
-    except LookupError:  # it went with the value around it
+    except LookupError:  # it was removed with the value around it
         return False
     return True

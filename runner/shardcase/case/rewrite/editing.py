@@ -14,7 +14,7 @@ _COMMENT = re.compile(r"(^|\s)#")
 
 
 class NotEditable(Exception):
-    """Says why, as the end of a sentence."""
+    """A value can't be changed in place. The text is the reason, to follow "was not updated:"."""
 
 
 @dataclass(frozen=True, order=True)
@@ -25,7 +25,7 @@ class TextEdit:
 
 
 class Editor:
-    """Works out edits; `apply` makes them. A `key` is that of `node`, if it has one."""
+    """Works out edits, which `apply` then makes. A `key` argument is the key of `node`, if any."""
 
     def __init__(self, text: Text) -> None:
         self._text = text
@@ -34,7 +34,7 @@ class Editor:
         self.is_json = _is_json(text.content)
 
     def apply(self, edits: list[TextEdit]) -> str:
-        """Of two insertions at one place, the one given first comes first."""
+        """The edited text. Insertions at the same place keep their order."""
         pieces, position = [], 0
         for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
             pieces += [self._text.content[position : edit.start], edit.text]
@@ -71,7 +71,7 @@ class Editor:
     def add(
         self, parent: YamlNode | None, name: str, node: YamlNode, entries: Mapping[str, Any]
     ) -> list[TextEdit]:
-        """More entries for `node`, which is `name` in `parent`: a map, empty or not, or null."""
+        """Adds entries to `node`, a map or null, which stands under the key `name` in `parent`."""
         if node.alias:
             raise NotEditable("it is an alias, and shared with other places")
         if node.is_block:
@@ -88,7 +88,7 @@ class Editor:
         return [TextEdit(self._span(key)[1], emptied.end, ":"), lines]
 
     def append(self, node: YamlNode, items: list[Any]) -> TextEdit:
-        """More items for a list."""
+        """Adds items at the end of a list."""
         if node.alias or node.anchor or node.kind != "list":
             raise NotEditable("its list is shared with other places")
         if node.is_block:
@@ -107,7 +107,7 @@ class Editor:
         return json.dumps(value, ensure_ascii=False) if self.is_json else flow(value)
 
     def _after_last(self, node: YamlNode, parts: list[str]) -> TextEdit:
-        """More parts for a collection in brackets. In indented JSON, each gets its own line."""
+        """Adds parts to a list or map in brackets. In indented JSON, each gets its own line."""
         line, column = [*(node.keys or node.children).values()][-1].start
         margin = self._text.line(line)[:column]
         gap = self._newline + margin if self.is_json and not margin.strip() else " "

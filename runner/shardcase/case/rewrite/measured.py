@@ -1,4 +1,4 @@
-"""What plans say, in the terms of `expect`."""
+"""The measured values of plans, in the form in which `expect` writes them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,17 +17,17 @@ from shardcase.protocol.plan import Plan, count_by_op
 
 @dataclass(frozen=True)
 class Reading:
-    """One value of `expect`, and what it would have to be."""
+    """One value of `expect`: what is written, and what it must be to match the plans."""
 
     keys: Keys
     written: Any
     measured: Any
     obstacle: str = ""
-    """Why no value that could stand here would hold."""
+    """Why `--update` can't make this value hold. Empty if it can."""
 
 
 def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
-    """Without plans, each value is read as it is written."""
+    """Reads each value of `expect`. Without plans, the measured value is the written one."""
     for block in case.expect.plans:
         chosen = [plan for plan in plans if block.applies_to(plan)]
         for keys, written, by_rank in _values(block, chosen):
@@ -79,7 +79,7 @@ def _values(
 
 
 def _can_count(block: PlanExpectation, keys: Keys, plan: Plan) -> bool:
-    """No, if an unknown node communicates, or a collective may belong to the layer or not."""
+    """Whether the count is certain: no node is unknown, and no match is in doubt."""
     if plan.unknown_collectives:
         return False
     if not isinstance(block.collectives, tuple):
@@ -89,7 +89,7 @@ def _can_count(block: PlanExpectation, keys: Keys, plan: Plan) -> bool:
 
 
 def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False) -> dict[str, Any]:
-    """The data of an `expect` that pins these plans. What differs by rank goes under `ranks`."""
+    """The data of an `expect` that records these plans. What differs by rank goes under `ranks`."""
     paths = paths_of(case.program)
     by_rank: dict[int, dict[str, Any]] = {}
     for plan in plans:
@@ -112,7 +112,7 @@ def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False)
 
 
 def take_common(blocks: list[dict[str, Any]]) -> dict[str, Any]:
-    """Moves what all blocks agree on out of them."""
+    """Removes from the blocks the values that they all share, and returns those values."""
     common: dict[str, Any] = {}
     for section in ("strategies", "slices"):
         parts = [block.get(section, {}) for block in blocks]
@@ -139,7 +139,7 @@ def _values_at(values: Mapping[str, Any], pattern: str) -> list[Any]:
 
 
 def _with_wildcards(values: Mapping[str, Any]) -> dict[str, Any]:
-    """One line for all copies of a repeated layer, where they agree."""
+    """Writes one wildcard for all copies of a repeated layer, if they have the same value."""
     patterns = {path: for_every_copy(path) for path in values}
     agree = {}
     for pattern, copies in Counter(patterns.values()).items():

@@ -35,9 +35,9 @@ class Update:
 
 
 def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Update:
-    """Mends the values that don't hold, and pins the plan of a case that expects nothing of it.
+    """Corrects the values that don't hold, and records the plan of a case that expects none.
 
-    `error`, the user's budgets and `xfail` cases say what should be, and are never touched.
+    `error`, the user's budgets and `xfail` cases state what the user wants, so they never change.
     """
     by_file: dict[str, list[tuple[Case, Sequence[Plan]]]] = defaultdict(list)
     for case, plans in measured:
@@ -51,8 +51,8 @@ def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Upda
 
 
 @dataclass
-class _Slot:
-    """A value in the text, and the cases that expect it: those of a matrix, or of `cases`."""
+class _WrittenValue:
+    """A value in the text, and the cases that expect it. A matrix or `cases` may share one."""
 
     key: YamlNode | None
     node: YamlNode
@@ -69,23 +69,23 @@ class _FileUpdate:
         self._plans: dict[str, Sequence[Plan]] = {}
         self._edits: list[TextEdit] = []
         self._changed: set[str] = set()
-        self._left: dict[str, list[Problem]] = defaultdict(list)
+        self._skipped: dict[str, list[Problem]] = defaultdict(list)
 
     def run(self) -> Update:
         for case, plans in self._measured:
             if case.expect.errors or case.program.mode == "pynative" or (case.skip and not plans):
                 continue
             if not plans:
-                self._leave(case, (), "it has no plan", "a refusal is expected by writing `error`")
+                self._skip_case(case, (), "it has no plan", "to expect a refusal, write `error`")
             elif not case.xfail:
                 self._plans[case.id] = plans
             elif any(r.measured != r.written for r in readings(case, plans)):
-                self._leave(case, ("xfail",), "it is marked `xfail`", "remove the mark first")
+                self._skip_case(case, ("xfail",), "it is marked `xfail`", "remove the mark first")
         before = self._load(self._text.content) if self._plans else []
         cases = [case for case in before if isinstance(case, Case)]
-        self._mend(cases)
-        self._pin(cases)
-        skipped = tuple(problem for problems in self._left.values() for problem in problems)
+        self._correct_values(cases)
+        self._record_new_plans(cases)
+        skipped = tuple(problem for problems in self._skipped.values() for problem in problems)
         write_failed = False
         try:
             obstacle = self._write(before) if self._edits else ""
@@ -96,41 +96,41 @@ class _FileUpdate:
             return Update((), (*skipped, problem), write_failed)
         return Update(tuple(case.id for case in cases if case.id in self._changed), skipped)
 
-    def _mend(self, cases: list[Case]) -> None:
-        slots: dict[tuple[int, Keys], _Slot] = {}
+    def _correct_values(self, cases: list[Case]) -> None:
+        values: dict[tuple[int, Keys], _WrittenValue] = {}
         for case in cases:
             for reading in readings(case, self._plans.get(case.id, ())):
                 if reading.obstacle:
-                    self._leave_value(case, reading, reading.obstacle)
+                    self._skip_value(case, reading, reading.obstacle)
                 found = _source(case).locate(reading.keys)
-                slot = _Slot(found.key, found.node, reading.keys[found.depth :])
-                slots.setdefault((id(found.node), slot.unwritten), slot).uses.append(
+                value = _WrittenValue(found.key, found.node, reading.keys[found.depth :])
+                values.setdefault((id(found.node), value.unwritten), value).uses.append(
                     (case, reading)
                 )
-        stuck: dict[str, tuple[Case, list[tuple[Reading, str]]]] = {}
-        for slot in slots.values():
-            stale = [(case, r) for case, r in slot.uses if r.measured != r.written]
+        not_editable: dict[str, tuple[Case, list[tuple[Reading, str]]]] = {}
+        for value in values.values():
+            stale = [(case, r) for case, r in value.uses if r.measured != r.written]
             try:
-                self._edits += self._edits_of(slot, *stale[0]) if stale else []
+                self._edits += self._edits_of(value, *stale[0]) if stale else []
                 self._changed.update(case.id for case, _ in stale)
             except NotEditable as error:
                 for case, reading in stale:
-                    stuck.setdefault(case.id, (case, []))[1].append((reading, str(error)))
-        for case, reasons in stuck.values():
+                    not_editable.setdefault(case.id, (case, []))[1].append((reading, str(error)))
+        for case, reasons in not_editable.values():
             if not self._give_own_expect(case):
                 for reading, reason in reasons:
-                    self._leave_value(case, reading, reason)
+                    self._skip_value(case, reading, reason)
 
-    def _edits_of(self, slot: _Slot, case: Case, reading: Reading) -> list[TextEdit]:
-        lacks_count = slot.unwritten == ("count",) and slot.node.kind == "map"
-        if slot.unwritten and not lacks_count:
+    def _edits_of(self, value: _WrittenValue, case: Case, reading: Reading) -> list[TextEdit]:
+        lacks_count = value.unwritten == ("count",) and value.node.kind == "map"
+        if value.unwritten and not lacks_count:
             raise NotEditable("it is worked out from vars")
         others = [
             other
-            for other, r in slot.uses
+            for other, r in value.uses
             if (r.written, r.measured) != (reading.written, reading.measured)
         ]
-        if others and len({flow(r.written) for _, r in slot.uses}) > 1:
+        if others and len({flow(r.written) for _, r in value.uses}) > 1:
             raise NotEditable("it is worked out from vars")
         if others:
             state = "needs another" if others[0].id in self._plans else "was not measured"
@@ -139,8 +139,8 @@ class _FileUpdate:
                 f"{others[0].id} shares the value and {state}; give each its own {where}"
             )
         if lacks_count:
-            return self._editor.add(None, "", slot.node, {"count": reading.measured})
-        return list(self._editor.change(slot.key, slot.node, reading.written, reading.measured))
+            return self._editor.add(None, "", value.node, {"count": reading.measured})
+        return list(self._editor.change(value.key, value.node, reading.written, reading.measured))
 
     def _give_own_expect(self, case: Case) -> bool:
         """An entry of `cases` that shares its `expect` gets a copy with its own values."""
@@ -164,28 +164,28 @@ class _FileUpdate:
         self._changed.add(case.id)
         return True
 
-    def _pin(self, cases: list[Case]) -> None:
-        families: dict[str, list[Case]] = defaultdict(list)
+    def _record_new_plans(self, cases: list[Case]) -> None:
+        by_matrix: dict[str, list[Case]] = defaultdict(list)
         for case in cases:
-            families[_source(case).variant.id].append(case)
-        for family in families.values():
-            bare = [case for case in family if case.id in self._plans and not case.expect.plans]
-            if not bare:
+            by_matrix[_source(case).variant.id].append(case)
+        for group in by_matrix.values():
+            blank = [case for case in group if case.id in self._plans and not case.expect.plans]
+            if not blank:
                 continue
-            variant = _source(bare[0]).variant
-            blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in bare]
-            is_whole = len(bare) == sum(1 for _ in variant.choices())
+            variant = _source(blank[0]).variant
+            blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in blank]
+            is_whole = len(blank) == sum(1 for _ in variant.choices())
             try:
-                if not _owns_expect(variant) and any(case.id in self._changed for case in family):
+                if not _owns_expect(variant) and any(case.id in self._changed for case in group):
                     raise NotEditable(
                         "the `expect` that it inherits has just changed; update again"
                     )
                 entries = take_common(blocks) if is_whole else {}
-                own = [{"if": _condition(c), **b} for c, b in zip(bare, blocks, strict=True) if b]
+                own = [{"if": _condition(c), **b} for c, b in zip(blank, blocks, strict=True) if b]
                 self._edits += self._extend_expect(variant, entries, own)
-                self._changed.update(case.id for case in bare)
+                self._changed.update(case.id for case in blank)
             except NotEditable as error:
-                self._leave(bare[0], ("expect",), str(error))
+                self._skip_case(blank[0], ("expect",), str(error))
 
     def _extend_expect(
         self, variant: Variant, entries: dict[str, Any], when: list[Any]
@@ -211,9 +211,9 @@ class _FileUpdate:
         return self._editor.add(parent, name, holder, {"expect": expect})
 
     def _write(self, before: list[Case | InvalidCase]) -> str:
-        """Returns what stood in the way."""
+        """Writes the file if the edits have only the intended effect. If not, returns why."""
         content = self._editor.apply(self._edits)
-        if not self._editor.is_json:  # which has no comments
+        if not self._editor.is_json:  # JSON has no comments
             content = self._with_marks(content, before)
         after = self._load(content)
         if [case.id for case in after] != [case.id for case in before]:
@@ -231,7 +231,7 @@ class _FileUpdate:
         return ""
 
     def _with_marks(self, content: str, before: list[Case | InvalidCase]) -> str:
-        """Marks the budgets that were just written, unless one of the user's shares their line."""
+        """Marks the budgets that were just written, except on a line with a user's budget."""
         ours: set[int] = set()
         users: set[int] = set()
         for old, new in zip(before, self._load(content), strict=False):
@@ -254,24 +254,24 @@ class _FileUpdate:
                 for r in readings(new, self._plans[old.id])
                 if r.obstacle or r.measured != r.written
             ]
-            if len(stale) > len(self._left[old.id]) or not new.expect.plans:
+            if len(stale) > len(self._skipped[old.id]) or not new.expect.plans:
                 return False
             new = replace(new, expect=replace(new.expect, plans=old.expect.plans))
-        # As text, since NaN differs from itself. Warnings hold line numbers.
+        # Compared as text, because NaN differs from itself. Warnings hold lines, which may move.
         return repr(replace(new, warnings=())) == repr(replace(old, warnings=()))
 
     def _load(self, content: str) -> list[Case | InvalidCase]:
         return load_text(self._text.encode(content), self._text.file, allow_import=True)
 
-    def _leave_value(self, case: Case, reading: Reading, reason: str) -> None:
+    def _skip_value(self, case: Case, reading: Reading, reason: str) -> None:
         name = f"`{reading.keys[-1]}` of {case.id}"
         fix = "" if reading.obstacle else f"measured: {flow(reading.measured)}"
         problem = Problem(f"{name} was not updated: {reason}", case.source.place(reading.keys), fix)
-        self._left[case.id].append(problem)
+        self._skipped[case.id].append(problem)
 
-    def _leave(self, case: Case, keys: Keys, reason: str, fix: str = "") -> None:
+    def _skip_case(self, case: Case, keys: Keys, reason: str, fix: str = "") -> None:
         problem = Problem(f"{case.id} was not updated: {reason}", case.source.place(keys), fix)
-        self._left[case.id].append(problem)
+        self._skipped[case.id].append(problem)
 
 
 def _source(case: Case) -> CaseSource:
@@ -280,7 +280,7 @@ def _source(case: Case) -> CaseSource:
 
 
 def _holder(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
-    """The map where the case's own `expect` belongs, after its parent and its name there."""
+    """Where the case's own `expect` belongs: a map's parent, its key there, and the map."""
     root = variant.file.root(variant.document)
     if variant.name is None:
         return None, "", root
@@ -294,18 +294,19 @@ def _owns_expect(variant: Variant) -> bool:
 
 
 def _condition(case: Case) -> str:
-    """One that holds for this case of its matrix alone."""
+    """The text of an `if` that holds for this case, and for no other case of its matrix."""
     variant, choice = _source(case).variant, _source(case).choice
     scope = variant.scope(choice, Findings())
     names = [name for name, axis in variant.axes.items() if len(axis) > 1]
-    return " and ".join(f"${name} == {_comparand(scope.value(name))}" for name in names)
+    return " and ".join(f"${name} == {_literal(scope.value(name))}" for name in names)
 
 
-def _comparand(value: Any) -> str:
+def _literal(value: Any) -> str:
+    """The value as a condition writes it."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_comparand(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {_literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_comparand, value))}]"
+        return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, str):
         is_word = value.isascii() and value.isidentifier() and not iskeyword(value)
         return value if is_word and value not in ("true", "false", "null") else repr(value)

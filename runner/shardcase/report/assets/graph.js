@@ -3,7 +3,7 @@
 // row that it crosses, and one of them carries its labels, so labels never cover anything.
 
 const drawGraph = (() => {
-  const CHARACTER = 7.3; // of the 12px monospace font
+  const CHARACTER = 7.3; // the width of a character in the 12px monospace font
   const LINE = 16;
   const LABEL = 20;
   const GAP = 16;

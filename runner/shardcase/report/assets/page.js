@@ -139,7 +139,7 @@
     ];
   }
 
-  // Where a file's `cases` names the one in this id; 0 if it does not.
+  // The line where the file's `cases` names the case with this id, or 0 if there is none.
   function lineOfName(lines, id) {
     const name = id.match(/::([^[]+)/)?.[1];
     const start = lines.findIndex((text) => text.startsWith("cases:"));
@@ -147,7 +147,7 @@
     return lines.findIndex((text, n) => n > start && text.trimStart().startsWith(`${name}:`)) + 1;
   }
 
-  // Of a long file, only the part around the first problem, or the case's name, is drawn at first.
+  // A long file first shows only the lines around the first problem, or around the case's name.
   function sourceView(lines, problems, own) {
     const view = make("div.source");
     const byLine = new Map();
@@ -198,7 +198,7 @@
 
   function gridView({ corner, rows, columns, blocks }) {
     const head = (label) => make("th", (label ?? "…") || "ranks");
-    // By its first rank, so that a rank keeps its color from grid to grid.
+    // A block's color follows its first rank, so that a rank has the same color in every grid.
     const color = ({ ranks }) => (parseInt(ranks) + Math.floor(parseInt(ranks) / COLORS)) % COLORS;
     const cell = (block) =>
       block

@@ -66,7 +66,7 @@ def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style)
     names = max((width(operand.name) for operand in layer.operands), default=0)
     earlier = dict(drawn)
     last = next(reversed(drawn), None)
-    drawn.clear()  # a grid is drawn anew unless this layer, or the one before, has it
+    drawn.clear()  # a grid is drawn again unless this layer, or the one before, has it
     here: dict[Grid, str] = {}
     for operand in layer.operands:
         grid = operand.grid if operand.grid and operand.grid.corner else None
@@ -111,7 +111,7 @@ def _block(block: Block | None) -> str:
 
 
 def _grid(grid: Grid, style: Style) -> Iterator[str]:
-    """A long column is turned to save lines, and a wide row to lose no rank of a small stage."""
+    """Draws a grid. It swaps rows and columns to save lines, or to make a small grid fit."""
     indent = " " * 4
     room = style.columns - len(indent)
     table, turned = _table(grid), _table(grid.turned())

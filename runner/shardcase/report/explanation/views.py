@@ -44,7 +44,7 @@ class CollectiveView:
 class LayerView:
     op: str
     stage: str
-    """Empty outside a pipeline."""
+    """The pipeline stage, in words. It is empty if the case has no pipeline."""
     written: str
     applied: str
     overridden: bool
@@ -59,7 +59,7 @@ class ParameterView:
     shape: str
     slice: str
     ranks: str
-    """Which of the compiled ranks hold it, unless all do."""
+    """The compiled ranks that hold the parameter. It is empty if they all do."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,10 @@ class Explanation:
 def explain(
     placement: Placement, patterns: Sequence[str] = (), *, compiled: bool = True
 ) -> Explanation:
-    """`patterns` choose layers. Unless the case `compiled`, its plans hold only shapes."""
+    """Explains the layers that match `patterns`, or all of them.
+
+    If the case was not `compiled`, its plans hold only shapes, and there are no totals.
+    """
     collectives = _collectives(placement)
     inner = placement.parts
     flat = placement.flat
@@ -96,14 +99,14 @@ def explain(
     order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(without_copies, paths)))}
     pipeline = compiled and placement.net.stages > 1
 
-    def turn(path: str) -> tuple[float, int]:
-        """Stage by stage; in each, the copies of a repeated layer stand together."""
+    def sort_key(path: str) -> tuple[float, int]:
+        """Sorts by stage. Within a stage, the copies of a repeated layer stay together."""
         stage = stages[path] if pipeline else 0
         return math.inf if stage is None else stage, order[without_copies(path)]
 
     layers = fold_paths(
         (path, _layer(path, placement, collectives.get(path, ()), _stage(stages[path], pipeline)))
-        for path in sorted(paths, key=turn)
+        for path in sorted(paths, key=sort_key)
     )
     return Explanation(
         setting=_setting(placement),
@@ -208,7 +211,7 @@ def _operand(
 
 
 def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView, ...]]:
-    """By layer. What several ranks do alike, each in its own group, is told once."""
+    """The collectives of each layer. One that several groups of ranks run alike is shown once."""
     groups: dict[tuple[Collective, str, int, int], dict[tuple[int, ...], None]] = {}
     for plan in placement.plans:
         seen: Counter[Collective] = Counter()
