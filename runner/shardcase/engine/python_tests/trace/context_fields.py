@@ -13,7 +13,8 @@ from shardcase.engine.python_tests.trace.traced_layers import layout_of, mesh_of
 from shardcase.engine.virtual.devices import cluster
 from shardcase.program.model import AUTO_PARALLEL_MODES
 
-# They name files, or say which interface set the others. If one matters, the plans will differ.
+# These settings name files, or say which interface was used. If one of them does matter, the
+# comparison of the plans shows it.
 _LEFT_OUT = frozenset(
     {
         "auto_parallel_new_interface",
@@ -45,7 +46,7 @@ _DEFAULTS = {
 
 
 def read(net: Any) -> tuple[int, dict[str, Any]]:
-    """The rank, and keywords for Program."""
+    """The rank that is being compiled, and the context as keywords for `Program`."""
     _init_auto_parallel_context(net)  # an AutoParallel sets the context as it is compiled
     context, written = auto_parallel_context(), captured.parallel_settings()
     mode = context.get_parallel_mode()
@@ -74,7 +75,7 @@ def read(net: Any) -> tuple[int, dict[str, Any]]:
 
 
 def _dataset(context: Any) -> dict[str, Any]:
-    """Asked of the compiler: a strategy outlives a later `dataset_strategy="full_batch"`."""
+    """The dataset settings, read from the compiler: a later `full_batch` keeps a set strategy."""
     full_batch = context.get_full_batch()
     if layouts := getattr(context, "_dataset_layout", None):
         operands = [layout.to_dict() for layout in layouts]

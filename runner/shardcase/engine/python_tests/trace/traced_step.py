@@ -1,4 +1,4 @@
-"""The wrappers around a net, which a case writes as its `step`, and the program of the whole."""
+"""Traces a whole step to a program. The wrappers around the net become the keys of the step."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ _INTERLEAVED = (nn.MicroBatchInterleaved, ms.parallel.nn.MicroBatchInterleaved)
 
 
 def trace(net: Any, args: tuple[Any, ...]) -> CaughtCompile:
-    """This changes the context and the net, so call it in a fork. Raises UntraceableError."""
+    """Traces one compile, or raises UntraceableError. It changes context and net, so use a fork."""
     rank, settings = context_fields.read(net)
     opened: set[int] = set()
     while True:
@@ -87,10 +87,10 @@ class _StepTracer(Tracer):
 
     def run(self, net: Any, args: tuple[Any, ...]) -> CaughtCompile:
         self._settings["training"] = any(cell.training for _, cell in net.cells_and_names())
-        whole = self._global(args)
+        whole = self._with_whole_batch(args)
         if isinstance(net, _DataWrapper):
             self._settings["dataset_sink"] = True
-            net, whole = net.network, _queued(net)
+            net, whole = net.network, _queue_tensors(net)
         try:
             result = self.call(net, *map(self._input, whole))
         except _Trained:
@@ -126,7 +126,7 @@ class _StepTracer(Tracer):
             if kind in _SCALED_TRAINERS:
                 self._settings["loss_scale"] = _loss_scale(cell)
             elif cell.sense_flag:
-                self._settings["sens"] = _number(cell.sens)
+                self._settings["sens"] = _as_numbers(cell.sens)
             self._train(cell.optimizer)
         if kind in _MICRO_BATCHES:
             self._cut_batch("micro_batches", cell.micro_size)
@@ -151,7 +151,7 @@ class _StepTracer(Tracer):
     def _is_outermost(self, args: tuple[Any, ...]) -> bool:
         return self.scope is self.root and symbols(args) == self._inputs
 
-    def _global(self, args: tuple[Any, ...]) -> list[Any]:
+    def _with_whole_batch(self, args: tuple[Any, ...]) -> list[Any]:
         """A case writes the whole batch, where a test passes one device's slice of it."""
         inputs: dict[str, Tensor | Plain] = {}
         for position, arg in enumerate(args):
@@ -220,7 +220,7 @@ class _StepTracer(Tracer):
         if "params" not in arguments:
             raise UntraceableError(f"trains with `{kind.__name__}`, which wraps another optimizer")
         del arguments["params"]
-        attrs = {name: literals.literal(_number(value)) for name, value in arguments.items()}
+        attrs = {name: literals.literal(_as_numbers(value)) for name, value in arguments.items()}
         self._settings.pop("grad", None)
         self._settings.update(step="train", optimizer=Optimizer(kind.__name__, attrs))
         self._weights = list(optimizer.parameters)
@@ -245,14 +245,14 @@ class _StepTracer(Tracer):
         return outputs
 
     def _net_name(self) -> str:
-        """The innermost Cell that has most of the layers, the loss aside."""
+        """The name of the innermost Cell that holds most of the layers, not counting the loss."""
         layers = [n for n in self.nodes if isinstance(n.written, Layer) and "loss" not in n.name]
         sizes = Counter(scope for node in layers for scope in node.scope.lineage())
         cells = [s.cell for s in self.scopes if 2 * sizes[s] > len(layers) and s.cell is not None]
         return snake_case(type(cells[-1]).__name__) if cells else "net"
 
 
-def _queued(sink: Any) -> list[Tensor]:
+def _queue_tensors(sink: Any) -> list[Tensor]:
     types, shapes = sink.info
     written = sink.network.get_inputs() or [None] * len(types)
     return [
@@ -281,8 +281,8 @@ def _micro_batch(whole: Any, count: int) -> Any:
     return TracedType((whole.shape[0] // count, *whole.shape[1:]), whole.dtype)
 
 
-def _number(value: Any) -> Any:
-    """Or the numbers of a schedule, which an optimizer also takes as a sequence."""
+def _as_numbers(value: Any) -> Any:
+    """A scalar Tensor as a number, and a schedule as a tuple. Other values stay as they are."""
     if not isinstance(value, ms.Tensor) or value.ndim > 1:
         return value
     return tuple(value.asnumpy().tolist()) if value.ndim else literals.constant_like(value).init
@@ -292,7 +292,9 @@ def _loss_scale(trainer: Any) -> LossScale:
     manager = trainer.loss_scaling_manager
     if manager is None:
         return LossScale(float(trainer.scale_sense.asnumpy().flat[0]))
-    given = {name: _number(value) for name, value in (captured.arguments_of(manager) or {}).items()}
+    given = {
+        name: _as_numbers(value) for name, value in (captured.arguments_of(manager) or {}).items()
+    }
     if isinstance(manager, nn.DynamicLossScaleUpdateCell):
         return LossScale(
             given["loss_scale_value"], True, given["scale_factor"], given["scale_window"]

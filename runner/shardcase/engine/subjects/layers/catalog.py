@@ -1,4 +1,4 @@
-"""MindSpore's classes by name. What exists is asked of MindSpore, never of a list of ours."""
+"""MindSpore's classes by name. We ask MindSpore what exists, and keep no list of our own."""
 
 import importlib
 import inspect
@@ -68,7 +68,7 @@ def nn_layers() -> Mapping[str, Any]:
 
 @cache
 def functions() -> Mapping[str, Any]:
-    """For `fn`: `ops.softmax`, `mint.matmul`, `Tensor.astype`."""
+    """The functions that `fn` may name, such as `ops.softmax` or `Tensor.astype`."""
     found = {
         f"{prefix}.{name}": value
         for prefix, module in _FUNCTION_MODULES.items()
@@ -96,7 +96,7 @@ def _only_computes(value: Any) -> bool:
 
 
 def imported(target: str, folders: Iterable[str]) -> Any:
-    """`models.llama:Block`. This runs the user's code, and raises whatever that raises."""
+    """Imports a target such as `models.llama:Block`. The user's code runs, and may raise."""
     sys.path[:0] = [folder for folder in folders if folder not in sys.path]
     importlib.invalidate_caches()
     module, _, name = target.partition(":")
@@ -104,7 +104,7 @@ def imported(target: str, folders: Iterable[str]) -> Any:
 
 
 def _subclasses(base: type, modules: Iterable[ModuleType]) -> dict[str, Any]:
-    """Of two with one name, the earlier module's."""
+    """The subclasses by name. If two modules have the same name, the earlier module wins."""
     found: dict[str, Any] = {}
     for module in modules:
         for name, value in vars(module).items():

@@ -73,9 +73,9 @@ class Body:
                 return f"({text(left)} {operator} {text(right)})"
             case Operation(operator):
                 raise ValueError(f"no operation is called {operator!r}")
-            case tuple() if _computed(value):
+            case tuple() if _is_computed(value):
                 return f"({''.join(f'{text(item)}, ' for item in value)})"
-            case ListOf(items) if _computed(value):
+            case ListOf(items) if _is_computed(value):
                 return f"[{', '.join(map(text, items))}]"
         return self.member(data.literal(value))
 
@@ -107,14 +107,14 @@ def unpacked(output: Any) -> Any:
     return tuple([unpacked(item) for item in output]) if isinstance(output, tuple) else output
 
 
-def _computed(value: Value) -> bool:
+def _is_computed(value: Value) -> bool:
     items = value.items if isinstance(value, ListOf) else value
-    nested = isinstance(items, tuple) and any(map(_computed, items))
+    nested = isinstance(items, tuple) and any(map(_is_computed, items))
     return nested or isinstance(value, Operation) or any(refs(value))
 
 
 def _module(lines: Sequence[str]) -> ModuleType:
-    """Equal source is one module, so MindSpore's parser meets the same function again."""
+    """The module for this source. Equal source shares one, so MindSpore can reuse its parse."""
     text = "\n".join(lines) + "\n"
     name = f"shardcase_cell_{hashlib.sha256(text.encode()).hexdigest()[:20]}"
     module = sys.modules.get(name)

@@ -1,6 +1,6 @@
 """The names in a program that only MindSpore can know, checked before anything is built.
 
-A typo must end as a mistake in the case. As a refusal it could satisfy `error`.
+A typo must make the case invalid. If MindSpore refused it instead, `expect.error` could pass.
 """
 
 import inspect
@@ -14,38 +14,38 @@ from shardcase.engine.subjects.layers import catalog, safety
 from shardcase.engine.subjects.layers.rank_setup import search_setters
 from shardcase.problem import Finding, Keys
 from shardcase.program.model import Layer, Program
-from shardcase.words import did_you_mean
+from shardcase.words import did_you_mean, quoted
 
 
 def check_names(program: Program) -> None:
-    mistakes = [
-        mistake
-        for keys, layer in _written_layers(program)
-        for mistake in _layer_mistakes(layer, keys, program)
+    findings = [
+        finding
+        for keys, layer in _layers_with_keys(program)
+        for finding in _layer_findings(layer, keys, program)
     ]
     if optimizer := program.optimizer:
         keys: Keys = ("optimizer",)
         if found := catalog.optimizers().get(optimizer.name):
-            mistakes += _call_mistakes(found, optimizer.attrs, keys, given=("params",))
+            findings += _call_findings(found, optimizer.attrs, keys, given=("params",))
             if safety.is_unsafe(found):
-                mistakes += [safety.forbidden(optimizer.name, (*keys, "name"))]
+                findings += [safety.forbidden(optimizer.name, (*keys, "name"))]
         else:
-            mistakes += [_unknown_optimizer(optimizer.name, (*keys, "name"))]
-    mistakes += [
+            findings += [_unknown_optimizer(optimizer.name, (*keys, "name"))]
+    findings += [
         _unknown("search setting", name, search_setters(), "search", name)
         for name in program.search
         if name not in search_setters()
     ]
     for section, settings in (("search", program.search), ("speed_up", program.speed_up)):
-        mistakes += safety.unsafe_attributes(settings, (section,))
-    if mistakes:
-        raise ProgramError(*dict.fromkeys(mistakes))
+        findings += safety.unsafe_attributes(settings, (section,))
+    if findings:
+        raise ProgramError(*dict.fromkeys(findings))
 
 
 def stand_ins(program: Program) -> tuple[Finding, ...]:
-    """A warning for each old name, which says what stood in."""
+    """A warning for each old operator name, which says what was used in its place."""
     warnings = []
-    for keys, layer in _written_layers(program):
+    for keys, layer in _layers_with_keys(program):
         if layer.kind == "op" and (new := catalog.OLD_NAMES.get(layer.target)):
             mask = ", with the mask `x > 0` as second output" if layer.target == "ReLUV2" else ""
             message = f"`{layer.target}` is an old name; `{new}` stood in{mask}"
@@ -54,7 +54,7 @@ def stand_ins(program: Program) -> tuple[Finding, ...]:
     return tuple(dict.fromkeys(warnings))
 
 
-def _written_layers(program: Program) -> Iterator[tuple[Keys, Layer]]:
+def _layers_with_keys(program: Program) -> Iterator[tuple[Keys, Layer]]:
     for name, layer in program.main.layers.items():
         yield ("layers", name), layer
     for key, cell in program.cells.items():
@@ -62,12 +62,12 @@ def _written_layers(program: Program) -> Iterator[tuple[Keys, Layer]]:
             yield ("cells", cell.name or key, "layers", name), layer
 
 
-def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Finding]:
+def _layer_findings(layer: Layer, keys: Keys, program: Program) -> Iterator[Finding]:
     here = (*keys, layer.kind)
     if layer.kind in ("expr", "cell"):
         return
     if layer.kind == "fn":
-        yield from _function_mistakes(layer, keys)
+        yield from _function_findings(layer, keys)
         yield from safety.unsafe_attributes(layer.attrs, (*keys, "attrs"))
         yield from safety.outside_paths(layer.args, (*keys, "args"))
         return
@@ -86,7 +86,7 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Find
         if not callable(found):
             yield Finding(f"`{layer.target}` is no Cell class", keys=here)
         else:
-            yield from _keyword_mistakes(found, layer.attrs, (*keys, "attrs"))
+            yield from _keyword_findings(found, layer.attrs, (*keys, "attrs"))
         return
     found = catalog.operator(layer.target) if layer.kind == "op" else None
     if layer.kind == "op" and not found:
@@ -97,12 +97,12 @@ def _layer_mistakes(layer: Layer, keys: Keys, program: Program) -> Iterator[Find
         yield safety.forbidden(layer.target, here)
     else:
         yield from safety.outside_paths(layer.args, (*keys, "args"))
-        yield from _attribute_mistakes(found, layer, keys)
+        yield from _attribute_findings(found, layer, keys)
 
 
-def _attribute_mistakes(factory: Any, layer: Layer, keys: Keys) -> Iterator[Finding]:
+def _attribute_findings(factory: Any, layer: Layer, keys: Keys) -> Iterator[Finding]:
     if factory is not catalog.operator("Reshard"):
-        yield from _call_mistakes(factory, layer.attrs, (*keys, "attrs"))
+        yield from _call_findings(factory, layer.attrs, (*keys, "attrs"))
     elif layer.attrs or len(layer.layout or ()) != 1:
         fix = "for example `{op: Reshard, args: [x], layout: [[dp, mp]]}`"
         yield Finding("`Reshard` takes one `layout`, and no `attrs`", keys=(*keys, "op"), fix=fix)
@@ -112,13 +112,13 @@ def _attribute_mistakes(factory: Any, layer: Layer, keys: Keys) -> Iterator[Find
         yield Finding(message, keys=(*keys, "attrs", "name"), fix=fix)
     yield from safety.unsafe_attributes(layer.prim_attrs, (*keys, "prim_attrs"))
     for name in layer.prim_attrs:
-        is_member = hasattr(ms.ops.Primitive, name) and name != "recompute"  # that one is both
+        is_member = hasattr(ms.ops.Primitive, name) and name != "recompute"  # also an attribute
         if is_member or name in ("name", "attrs", "init_attrs", "instance_name"):
             message = f"`{name}` is a part of every primitive, and no attribute to add"
             yield Finding(message, keys=(*keys, "prim_attrs", name))
 
 
-def _function_mistakes(layer: Layer, keys: Keys) -> Iterator[Finding]:
+def _function_findings(layer: Layer, keys: Keys) -> Iterator[Finding]:
     function = catalog.functions().get(layer.target)
     if function is None:
         message = f"MindSpore {ms.__version__} has no function `{layer.target}` that only computes"
@@ -155,15 +155,15 @@ def _unknown(kind: str, name: str, known: Mapping[str, Any], *keys: str | int) -
     return Finding(message, keys=keys, fix=did_you_mean(name, known))
 
 
-def _call_mistakes(
+def _call_findings(
     factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
 ) -> list[Finding]:
-    """For a class of MindSpore's. The user's own may take whatever it likes."""
-    wrong = list(_keyword_mistakes(factory, keywords, keys, given))
+    """Checks the keywords for one of MindSpore's classes: they must be known, and safe."""
+    wrong = list(_keyword_findings(factory, keywords, keys, given))
     return wrong or list(safety.unsafe_attributes(keywords, keys))
 
 
-def _keyword_mistakes(
+def _keyword_findings(
     factory: Any, keywords: Mapping[str, Any], keys: Keys, given: tuple[str, ...] = ()
 ) -> Iterator[Finding]:
     name = getattr(factory, "__name__", "it")
@@ -186,5 +186,5 @@ def _keyword_mistakes(
         return
     needed = [key for key, p in named.items() if p.default is p.empty and key not in keywords]
     if needed:
-        listed = ", ".join(f"`{key}`" for key in needed)
-        yield Finding(f"`{name}` needs {listed}", keys=keys, fix=f"add {listed} to `{keys[-1]}`")
+        names = quoted(needed, most=len(needed))
+        yield Finding(f"`{name}` needs {names}", keys=keys, fix=f"add {names} to `{keys[-1]}`")

@@ -30,7 +30,7 @@ _FIX = "use it in a Cell of your own, with `import`"
 
 
 def is_unsafe(factory: Any) -> bool:
-    """For the class of an operator, layer or optimizer, or for a function. It is not called."""
+    """Judges a function, or the class of an operator, layer or optimizer, without calling it."""
     if factory.__name__ in _ONLY_PRINT:
         return False
     return any(
@@ -40,7 +40,7 @@ def is_unsafe(factory: Any) -> bool:
 
 
 def is_unsafe_primitive(primitive: Any) -> bool:
-    """A class may build a primitive of another name, and add attributes of its own."""
+    """Judges a built primitive, whose name and attributes may differ from those of its class."""
     if primitive.name in _ONLY_PRINT:
         return False
     operands = primitive.attrs.get("input_names", ())
@@ -52,7 +52,7 @@ def is_unsafe_primitive(primitive: Any) -> bool:
 
 
 def check_built(primitive: Any, target: str, layer: str, key: str) -> None:
-    """Raises ProgramError. `target` is what the case wrote under `key`."""
+    """Raises ProgramError if the primitive is unsafe. The case wrote `target` under `key`."""
     if is_unsafe_primitive(primitive):
         raise ProgramError(forbidden(target, (key,), layer))
 
@@ -96,7 +96,7 @@ def _words(name: str) -> set[str]:
 
 
 def _required_parameters(factory: Any) -> Iterator[str]:
-    """Those of the constructor, and the operands of its instances."""
+    """The names of the required parameters of the constructor and of a call."""
     for function in (factory, factory.__call__):
         try:
             parameters = inspect.signature(function).parameters.values()
