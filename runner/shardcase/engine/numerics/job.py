@@ -8,7 +8,7 @@ from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.obstacles import check_graph, check_program
 from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.weighting import weighted
-from shardcase.engine.subjects.layers.names import stand_ins
+from shardcase.engine.subjects.layers.names import old_name_warnings
 from shardcase.evaluate.values import Unverified
 from shardcase.program.model import Program
 from shardcase.protocol.answers import Compiled
@@ -30,7 +30,7 @@ def run(job: EvaluateJob) -> Compiled:
         everyone = [members.get(rank) or member(program, rank) for rank in ranks]
         numerics = evaluate(program, everyone, job.tolerance)
     plans = tuple(members[rank].compiled.plan for rank in job.ranks)
-    return Compiled(plans, stand_ins(program), numerics)
+    return Compiled(plans, old_name_warnings(program), numerics)
 
 
 def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) -> Numerics:

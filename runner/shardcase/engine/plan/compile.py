@@ -20,7 +20,7 @@ from shardcase.engine.plan.read_plan import for_each_use, read_plan
 from shardcase.engine.plan.scopes import Scopes
 from shardcase.engine.plan.sharding import sharded_layers, unsharded_layers
 from shardcase.engine.subjects.layers import BuiltNet, arguments, build, context_keywords
-from shardcase.engine.subjects.layers.names import check_names, stand_ins
+from shardcase.engine.subjects.layers.names import check_names, old_name_warnings
 from shardcase.engine.virtual import devices
 from shardcase.engine.virtual.patches.allocation import parameters_left_empty
 from shardcase.graph.nodes import Model, Node
@@ -47,7 +47,7 @@ class CompiledRank:
 
 def run(job: CompileJob) -> Compiled:
     plans = tuple(compile_rank(job.program, rank, job.ir_folder).plan for rank in job.ranks)
-    return Compiled(plans, stand_ins(job.program))
+    return Compiled(plans, old_name_warnings(job.program))
 
 
 def compile_rank(program: Program, rank: int, ir_folder: str | None = None) -> CompiledRank:

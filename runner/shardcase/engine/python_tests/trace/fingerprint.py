@@ -7,7 +7,7 @@ from typing import Any
 
 from shardcase.engine.plan.communication import communicates
 from shardcase.engine.plan.compile import compile_rank, final_graph
-from shardcase.engine.subjects.layers.names import stand_ins
+from shardcase.engine.subjects.layers.names import old_name_warnings
 from shardcase.engine.virtual import devices
 from shardcase.graph.nodes import ElementType, Model, Node, TensorType, Type
 from shardcase.protocol.tracing import Fingerprint, Fingerprinted, FingerprintJob
@@ -20,7 +20,7 @@ def run(job: FingerprintJob) -> Fingerprinted:
     compiled = compile_rank(job.program, rank)
     paths = {parameter.name: path for path, parameter in compiled.net.parts.parameters.items()}
     found = fingerprint(compiled.phase, compiled.layouts, paths, compiled.model)
-    return Fingerprinted((compiled.plan,), stand_ins(job.program), fingerprint=found)
+    return Fingerprinted((compiled.plan,), old_name_warnings(job.program), fingerprint=found)
 
 
 def fingerprint(

@@ -42,13 +42,13 @@ def check_names(program: Program) -> None:
         raise ProgramError(*dict.fromkeys(findings))
 
 
-def stand_ins(program: Program) -> tuple[Finding, ...]:
+def old_name_warnings(program: Program) -> tuple[Finding, ...]:
     """A warning for each old operator name, which says what was used in its place."""
     warnings = []
     for keys, layer in _layers_with_keys(program):
         if layer.kind == "op" and (new := catalog.OLD_NAMES.get(layer.target)):
             mask = ", with the mask `x > 0` as second output" if layer.target == "ReLUV2" else ""
-            message = f"`{layer.target}` is an old name; `{new}` stood in{mask}"
+            message = f"`{layer.target}` is an old name; `{new}` was used instead{mask}"
             fix = f"write `{new}`" + (", which has one output" if mask else "")
             warnings.append(Finding(message, keys=(*keys, "op"), fix=fix))
     return tuple(dict.fromkeys(warnings))

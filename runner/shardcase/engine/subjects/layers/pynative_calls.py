@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shardcase.engine.errors import refusals
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.layers.cells import Builder, value_of
-from shardcase.engine.subjects.layers.names import check_names, stand_ins
+from shardcase.engine.subjects.layers.names import check_names, old_name_warnings
 from shardcase.engine.virtual import devices
 from shardcase.program.lowering import Use
 from shardcase.program.model import Call, ListOf, Program, Ref, Value
@@ -42,7 +42,7 @@ def run(job: CallJob) -> Called:
             results = [_array(result) for result in _flat(_call(cells[call.cell], call, program))]
         if expected is not None:
             misses += _misses(index, results, expected)
-    return Called(tuple(misses), stand_ins(program))
+    return Called(tuple(misses), old_name_warnings(program))
 
 
 def _call(cell: Any, call: Call, program: Program) -> Any:
