@@ -22,8 +22,8 @@ Strategy: TypeAlias = tuple[tuple[int, ...], ...]
 
 An operand that is a list of tensors may nest one level deeper."""
 Axes: TypeAlias = str | tuple[str, ...] | None
-Layout: TypeAlias = tuple[tuple[Axes, ...], ...]
-"""For each operand, the mesh axes that split each dimension."""
+Layout: TypeAlias = tuple[tuple[Axes | tuple[Axes, ...], ...], ...]
+"""For each operand, the mesh axes that split each dimension. A list of tensors nests deeper."""
 
 
 @dataclass(frozen=True)
