@@ -1,9 +1,11 @@
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from shardcase.case import load_text
+from shardcase.case.grammar.expect_keys import _budget_field
 from shardcase.case.rewrite.measured import readings
 from shardcase.protocol.answers import Compiled
-from shardcase.protocol.metrics import COMM_BYTES, measured_budgets, missed_budgets
+from shardcase.protocol.metrics import COMM_BYTES, BudgetKey, measured_budgets, missed_budgets
 from shardcase.protocol.plan import Collective, Plan
 from shardcase.search.trials import Trials
 from shardcase.verdict.expectations import misses
@@ -59,3 +61,12 @@ def test_verdict_sweep_and_update_agree_on_a_partly_known_value(
 def test_a_program_reads_the_byte_budgets_as_attributes():
     (block,) = case_with("{max_comm_bytes: 0}").expect.plans
     assert (block.max_comm_bytes, block.max_param_bytes) == (0, None)
+
+
+def test_a_budget_may_be_written_as_text_if_its_row_can_read_it():
+    budget = BudgetKey(name="n", description="", from_text=lambda text: int(text.rstrip("K")) << 10)
+    limit = TypeAdapter(_budget_field(budget)[0])
+    assert [limit.validate_python(each, strict=True) for each in ("2K", 2)] == [2048, 2]
+    for wrong in ("many", "-1K"):
+        with pytest.raises(ValidationError):
+            limit.validate_python(wrong, strict=True)
