@@ -1,7 +1,7 @@
 """Run YAML test cases on MindSpore's real parallel compiler, with no accelerator.
 
 The public names are those of `shardcase.api`, which is imported when the first of them is used.
-Its `run` is `run_cases` here, where `run` is a package.
+`api.run` is called `run_cases` here, because `shardcase.run` is a package.
 """
 
 from importlib import import_module

@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from shardcase import case as loader  # which imports pydantic only when it is first used
-from shardcase.case import CaseNotFound
 from shardcase.case.case import Case, InvalidCase
 from shardcase.engine.virtual.support import UnsupportedError
-from shardcase.problem import Place, Problem
+from shardcase.problem import CaseNotFound, Place, Problem
 from shardcase.protocol.plan import Collective, Plan
 from shardcase.report.wording import result_text
 from shardcase.run import Options, Session
@@ -46,8 +45,7 @@ def load(
     `keyword` and `tags` select as `-k` and `--tag` do. A mistake in a file gives an InvalidCase;
     a path or id that does not exist raises CaseNotFound.
     """
-    found = loader.load([os.fspath(path) for path in paths], allow_import=allow_import)
-    return iter(loader.select(found, keyword, tags))
+    return loader.select(loader.load(paths, allow_import=allow_import), keyword, tags)
 
 
 def load_text(

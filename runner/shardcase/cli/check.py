@@ -17,7 +17,7 @@ from shardcase.cli import Status
 def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
     """Find the mistakes in case files, without MindSpore.
 
-    Only `run` can know operators and their attributes, and what the compiler accepts.
+    It does not check operators, their attributes, or what the compiler accepts: `run` does.
     """
     valid = invalid = 0
     shown: set[Problem] = set()
@@ -34,25 +34,18 @@ def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
         if new := tuple(problem for problem in problems if problem not in shown):
             shown.update(new)
             _show(case, new)
-    if not valid + invalid and not _has_files(paths):
+    # A pre-commit hook may name a file that only holds cells and vars.
+    if not valid + invalid and not any(map(os.path.isfile, paths)):
         raise cases.CaseNotFound("no case found. Check the paths.")
-    counts = [
-        (valid, "valid"),
-        (invalid, "invalid"),
-        (len(warnings), "warning" + "s" * (len(warnings) != 1)),
-    ]
+    noun = "warning" if len(warnings) == 1 else "warnings"
+    counts = [(valid, "valid"), (invalid, "invalid"), (len(warnings), noun)]
     summary = ", ".join(f"{number} {word}" for number, word in counts if number)
     click.echo("\n" * bool(shown) + (summary or "no cases, only cells and vars: no mistakes"))
     raise SystemExit(Status.NOT_GOOD if invalid or (strict and warnings) else Status.GOOD)
 
 
-def _has_files(paths: tuple[str, ...]) -> bool:
-    """A pre-commit hook may name a file that only holds cells and vars."""
-    return any(map(os.path.isfile, paths))
-
-
 def _show(case: Case | InvalidCase, problems: tuple[Problem, ...]) -> None:
-    # Imported here, since sound files need none of it and start-up is most of their time.
+    # Imported here, since valid files need none of it and start-up is most of their time.
     from shardcase.report import github
     from shardcase.report.entries import entry_of
     from shardcase.report.terminal import echo, style_of, write_line

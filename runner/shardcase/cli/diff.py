@@ -14,7 +14,7 @@ _FILE = click.Path(path_type=Path, readable=False)
 @click.argument("old", type=_FILE)
 @click.argument("new", type=_FILE)
 @click.option("--outcomes", is_flag=True, help="Compare only the outcomes, not the plans.")
-@click.option("--exit-zero", is_flag=True, help="Exit with 0 also where the reports differ.")
+@click.option("--exit-zero", is_flag=True, help="Exit with 0 even if the reports differ.")
 def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
     """Show the outcomes and plans that differ in two JSON reports.
 
@@ -29,8 +29,8 @@ def command(old: Path, new: Path, outcomes: bool, exit_zero: bool) -> None:
 
     before, after = read_report(old), read_report(new)
     for mark, path, run in (("---", old, before.run), ("+++", new, after.run)):
-        finding = ", interrupted" if run.interrupted else ""
-        echo(safe(f"{mark} {path} (MindSpore {run.mindspore or 'unknown'}{finding})"))
+        note = ", interrupted" if run.interrupted else ""
+        echo(safe(f"{mark} {path} (MindSpore {run.mindspore or 'unknown'}{note})"))
     found = changes(before, after, plans=not outcomes)
     style = style_of(sys.stdout)
     for change in found:

@@ -13,7 +13,7 @@ from shardcase.api import Options, Session
 from shardcase.case.case import Case, Expectations
 from shardcase.cli import Status
 from shardcase.cli.one_case import load_one
-from shardcase.cli.shared_options import session_options
+from shardcase.cli.shared_options import allow_import_option, session_options
 from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
 from shardcase.protocol.jobs import CompileJob, Job
@@ -51,7 +51,7 @@ _WIDEST = 120
     metavar="DIR",
     help="Keep MindSpore's own dumps in DIR/rank_N.",
 )
-@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@allow_import_option
 @session_options
 def command(
     case_id: str,
@@ -116,7 +116,7 @@ def command(
 
 
 class _Compiler:
-    """Asks for each job once, and has the case's own compile leave its dumps."""
+    """Judges a case several times with one compile, which writes its dumps into `ir`."""
 
     def __init__(self, session: Session, case: Case, ir: Path | None) -> None:
         self._session, self._case, self._ir = session, case, ir
@@ -153,7 +153,10 @@ def _ranks(given: tuple[str, ...], case: Case) -> tuple[int, ...]:
 
 @contextmanager
 def _dumps_for(folder: Path | None) -> Iterator[Path | None]:
-    """Where a worker leaves its dumps. We copy them, so a full disk is not taken for a refusal."""
+    """A temporary folder for a worker's dumps, which are copied to `folder` afterwards.
+
+    If the worker wrote there itself, a full disk would look like a refusal.
+    """
     if folder is None:
         yield None
         return

@@ -11,7 +11,11 @@ from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.shared_options import OUTPUT_FILE, session_options
+from shardcase.cli.shared_options import (
+    OUTPUT_FILE,
+    allow_import_option,
+    session_options,
+)
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of, write_line
 from shardcase.report.wording import result_text
@@ -29,7 +33,7 @@ from shardcase.verdict.result import Outcome, Result
     is_flag=True,
     help="Put the virtual devices into the script, so that it needs only MindSpore everywhere.",
 )
-@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@allow_import_option
 @session_options
 def command(
     case_id: str,

@@ -1,4 +1,4 @@
-"""The one check of all output paths: no output may replace an input, or a file of the user's."""
+"""Checks output paths, so that no output replaces an input or another file that the user needs."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from shardcase.report.recognition import report_head
 _KEY_OF_A_CASE = re.compile(
     r"""(?m)(?:^|[{,])[ \t]*["']?(?:layers|calls|cells|vars|include)["']?[ \t]*:"""
 )
-# These quote case files: JUnit, HTML, and our JSON even if it was cut short.
+# Reports quote case files, so they have those keys too: JUnit, HTML, and JSON that was cut short.
 _START_OF_A_REPORT = re.compile(r'<[?!]|<testsuite|\{"format": \d+, "(shardcase|mindspore)"')
 
 
@@ -56,15 +56,15 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[str | Path]) -> No
     for output, path in files:
         first = taken.setdefault(identity(path), output)
         if first is not output:
-            objection = f"{first.option} goes to {path} already. Give each its own file."
+            reason = f"{first.option} goes to {path} already. Give each its own file."
         else:
-            objection = _danger(output, path, identity(path) in read) or _obstacle(path)
-        if objection:
-            raise click.BadParameter(safe(objection), param_hint=output.option)
+            reason = _why_not_safe(output, path, identity(path) in read) or _why_not_writable(path)
+        if reason:
+            raise click.BadParameter(safe(reason), param_hint=output.option)
 
 
 def identity(path: str | Path) -> object:
-    """The same for all names of one file: other spellings, symbolic links and hard links."""
+    """A value that is equal for all names of one file, also for its symbolic and hard links."""
     try:
         status = Path(path).stat()
     except OSError:
@@ -88,8 +88,8 @@ def save(path: Path, text: str) -> None:
         raise ReportError(safe(f"can't write {path}: {error.strerror}.")) from None
 
 
-def _danger(output: Output, path: Path, is_input: bool) -> str:
-    """Why writing there would destroy something."""
+def _why_not_safe(output: Output, path: Path, is_input: bool) -> str:
+    """What writing there would destroy. It is empty if writing is safe."""
     kind = _kind_of(path)
     advice = f"Give {output.option} another file."
     if output.force is False:
@@ -115,7 +115,7 @@ def _kind_of(path: Path) -> Kind:
     if ".py" in suffixes:
         return Kind.PYTHON
     if (head := report_head(path)) is not None:
-        return Kind.REPORT if "cases" in head else Kind.OTHER  # or else it is a sweep's
+        return Kind.REPORT if "cases" in head else Kind.OTHER  # a sweep's has no `cases`
     with suppress(Unreadable):
         text = read_text(str(path)).content
         if not _START_OF_A_REPORT.match(text) and _KEY_OF_A_CASE.search(text):
@@ -123,8 +123,8 @@ def _kind_of(path: Path) -> Kind:
     return Kind.OTHER
 
 
-def _obstacle(path: Path) -> str:
-    """Why the file can't be written, as far as that can be known beforehand."""
+def _why_not_writable(path: Path) -> str:
+    """Why the file can't be written. It is empty if no reason is known before trying."""
     try:
         with suppress(FileNotFoundError):
             path.stat()

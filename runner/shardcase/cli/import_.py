@@ -68,9 +68,9 @@ def command(
     trust. A PATH is a test file, or a folder of them.
 
     Each test runs on the virtual devices, and the net that it compiles is written as a case whose
-    expectations are the measured plan. The case is kept only if the compiler makes the same of it
-    as of the test. Every test that is not converted is listed with the reason, and so is every
-    assertion that did not carry over.
+    expectations are the measured plan. The case is kept only if it compiles to the same graph as
+    the test. Every test that is not converted is listed with the reason, and so is every
+    assertion that the case does not check.
 
     Exit status: 0 every test that ran is converted; 1 one is not; 2 no test found.
     """

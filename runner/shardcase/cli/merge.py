@@ -9,7 +9,7 @@ import click
 
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, identity, report_outputs
-from shardcase.cli.shared_options import OUTPUT_FILE
+from shardcase.cli.shared_options import report_options
 from shardcase.report.contents import Report, ReportError
 from shardcase.report.escape import safe
 from shardcase.report.recognition import report_head
@@ -17,13 +17,9 @@ from shardcase.report.recognition import report_head
 
 @click.command("merge")
 @click.argument("reports", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
-@click.option(
-    "--json", "json_", type=OUTPUT_FILE, metavar="FILE", help="Write the joined JSON report."
-)
-@click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write JUnit XML.")
-@click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write one self-contained page.")
+@report_options
 def command(
-    reports: tuple[Path, ...], json_: Path | None, junit: Path | None, html: Path | None
+    reports: tuple[Path, ...], json: Path | None, junit: Path | None, html: Path | None
 ) -> None:
     """Join the JSON reports of a run's partitions.
 
@@ -37,20 +33,20 @@ def command(
     from shardcase.report.reading import read_report
     from shardcase.report.reporter import Reporter
 
-    files = [file for path in reports for file in _files(path, json_)]
-    check_outputs(report_outputs(json_, junit, html), files)
+    files = [file for path in reports for file in _files(path, json)]
+    check_outputs(report_outputs(json, junit, html), files)
     whole = merge([(str(file), read_report(file)) for file in files])
     depth = 1 + max(map(_merge_depth, files))
-    if json_ and _is_left_out_part(json_, whole, depth, len(files)):
+    if json and _is_meant_as_input(json, whole, depth, len(files)):
         raise click.BadParameter(
             safe(
-                f"{json_} is a report like those to be merged, and would be lost. Name the "
+                f"{json} is a report like those to be merged, and would be lost. Name the "
                 "joined report first, as in `--json all.json`, or delete that file."
             ),
             param_hint="--json",
         )
     # The partitions' own jobs have annotated the case files.
-    reporter = Reporter(json=json_, junit=junit, html=html, quiet=True, annotate=False)
+    reporter = Reporter(json=json, junit=junit, html=html, quiet=True, annotate=False)
     for entry in whole.cases:
         reporter.add_entry(entry, whole.sources.get(entry.file))
     reporter.finish(replace(whole.run, merge_depth=depth))
@@ -59,7 +55,7 @@ def command(
 
 
 def _files(path: Path, output: Path | None) -> list[Path]:
-    def refuse(error: OSError) -> NoReturn:  # without its reports, a red run could look green
+    def refuse(error: OSError) -> NoReturn:  # without its reports, a failed run could look good
         raise ReportError(safe(f"can't read the folder {error.filename}: {error.strerror}."))
 
     if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir can raise
@@ -78,10 +74,11 @@ def _merge_depth(report: Path) -> int:
     return depth if isinstance(depth, int) else 0
 
 
-def _is_left_out_part(output: Path, whole: Report, depth: int, parts: int) -> bool:
-    """In `merge --json parts/*.json` the shell makes the first report the output.
+def _is_meant_as_input(output: Path, whole: Report, depth: int, parts: int) -> bool:
+    """Whether the output file is a report that the user meant to merge.
 
-    What this command wrote before has been through more merges than its inputs.
+    In `merge --json parts/*.json` the shell makes the first report the output. An earlier
+    output of this command may be replaced: it has been through more merges than its inputs.
     """
     from shardcase.report.reading import read_report
 

@@ -33,7 +33,7 @@ def run_command_line() -> int | str | None:
         print("Interrupted.", file=sys.stderr)
     finally:
         interruption.close()
-        gc.freeze()  # spares the last collection, of memory that is about to be given back
+        gc.freeze()  # skips the last garbage collection, since the process is about to end
     if interruption.happened:
         return Status.INTERRUPTED
     if output:
@@ -63,7 +63,7 @@ class _Interruption:
         raise KeyboardInterrupt
 
     def _raise_again(self, unraisable: Any) -> None:
-        """Python prints and then drops an exception in a finalizer, and every import runs some."""
+        """Sends the signal again if it came during a finalizer, where Python drops exceptions."""
         if not isinstance(unraisable.exc_value, KeyboardInterrupt):
             sys.__unraisablehook__(unraisable)
             return
@@ -84,7 +84,7 @@ class _Stream(io.FileIO):
         if not self.failed:
             try:
                 return super().write(data)
-            except BrokenPipeError:  # a reader that has seen enough, as `head` does, is no error
+            except BrokenPipeError:  # not an error: the reader, such as `head`, has seen enough
                 pass
             except OSError as error:
                 self.failed = True
@@ -99,7 +99,7 @@ def _watch(name: str) -> _Stream | None:
     old = getattr(sys, name)
     try:
         stream = _Stream(old.fileno(), "w", closefd=False)
-    except (AttributeError, OSError):  # it is closed, or it is no file
+    except (AttributeError, OSError):  # it is closed, or it is not a file
         return None
     # `backslashreplace`, because a name may not fit the terminal's encoding.
     buffer = io.BufferedWriter(stream)

@@ -24,7 +24,12 @@ from shardcase.api import (
 )
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, report_outputs
-from shardcase.cli.shared_options import OUTPUT_FILE, selection_options, session_options
+from shardcase.cli.shared_options import (
+    allow_import_option,
+    report_options,
+    selection_options,
+    session_options,
+)
 from shardcase.report.contents import ReportError, Run, fingerprint
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
@@ -42,13 +47,11 @@ _READ_AHEAD = 1000
 @click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first case that is not good.")
 @click.option("--numerics", is_flag=True, help="Compare every case's numbers with one device's.")
 @click.option("--strict", is_flag=True, help="Turn warnings into failures.")
-@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@allow_import_option
 @click.option("--update", is_flag=True, help="Write the measured values into `expect`.")
 @click.option("--watch", is_flag=True, help="Run cases again whenever their files are saved.")
-@click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write a JSON report.")
-@click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write a JUnit XML report.")
-@click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write a one-page HTML report.")
-@click.option("-q", "--quiet", is_flag=True, help="Show only what needs a look.")
+@report_options
+@click.option("-q", "--quiet", is_flag=True, help="Show only problems and warnings.")
 @click.option("-v", "--log", is_flag=True, help="Show MindSpore's log for each case.")
 @session_options
 def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any) -> None:
@@ -68,7 +71,7 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
 
 @dataclass(frozen=True)
 class _Invocation:
-    """The flags that are not the session's."""
+    """One `shardcase run` command, with the flags that are not part of `Options`."""
 
     paths: tuple[str, ...]
     keyword: str | None
@@ -86,7 +89,7 @@ class _Invocation:
         def inputs() -> Iterator[str]:
             from shardcase.case.loading import files_of
 
-            # The guard knows included and imported files by what they hold, and by their names.
+            # Included and imported files are protected anyway, by their content and their names.
             yield from files_of(self.paths)
 
         check_outputs(report_outputs(self.json, self.junit, self.html), inputs())
@@ -101,7 +104,7 @@ class _Invocation:
 
         watcher = Watcher(self.paths)
         self.load(*self.paths)  # at the start, a path that is not there is a typo
-        whole = self.json or self.junit or self.html  # a report file is of all cases
+        whole = self.json or self.junit or self.html  # a report file must have all cases
         changed: Sequence[str] = self.paths
         with Session(options) as session:
             session.warm_up()
@@ -181,9 +184,9 @@ class _Selection:
 
     def __init__(self, cases: Iterable[Case | InvalidCase], partition: Partition | None) -> None:
         self.ids: list[str] = []
-        """Of all partitions."""
+        """The ids of the cases of all partitions."""
         self.total: int | None = None
-        """Known once the last case has been read."""
+        """The number of cases in this partition. None until the last one has been read."""
         self._cases = self._read(cases, partition)
 
     def __iter__(self) -> Iterator[Case | InvalidCase]:
@@ -191,7 +194,7 @@ class _Selection:
 
     def read_ahead(self) -> None:
         self._cases = chain(iter(list(islice(self._cases, _READ_AHEAD))), self._cases)
-        if not self.ids:  # an empty partition is no error
+        if not self.ids:  # an empty partition is not an error
             raise CaseNotFound("no case found; check the paths, and any -k or --tag")
 
     def count_the_rest(self) -> None:
@@ -212,7 +215,7 @@ class _Selection:
 
 @contextmanager
 def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first signal stops the session, so that it can't tear a result in half as it is shown."""
+    """The first signal only stops the session, so that no result is left half printed."""
 
     def restore() -> None:
         for number, handler in before.items():

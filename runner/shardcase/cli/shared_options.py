@@ -53,10 +53,20 @@ def parse_partition(text: str) -> Partition:
 
 
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
-"""The command must also pass it to `guard.check_outputs`."""
+"""The type of an output option. The command must also pass the path to `guard.check_outputs`."""
 
 python_option = click.option(
     "--python", metavar="EXE", help="Use the MindSpore of this Python, or of this environment."
+)
+
+allow_import_option = click.option(
+    "--allow-import", is_flag=True, help="Let `import` layers run their Python code."
+)
+
+_REPORT_OPTIONS = (
+    click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write a JSON report."),
+    click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write a JUnit XML report."),
+    click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write a one-page HTML report."),
 )
 
 _SELECTION_OPTIONS = (
@@ -107,6 +117,11 @@ _SESSION_OPTIONS = (
 def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `paths`, `keyword`, `tags` and `partition`."""
     return _decorated(command, _SELECTION_OPTIONS)
+
+
+def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `json`, `junit` and `html`."""
+    return _decorated(command, _REPORT_OPTIONS)
 
 
 def session_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.shared_options import OUTPUT_FILE, session_options
+from shardcase.cli.shared_options import OUTPUT_FILE, allow_import_option, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
 from shardcase.report.wording import Style, result_text
@@ -55,7 +55,7 @@ _COLUMNS_IN_A_PIPE = 100
     metavar="N",
     help="Show the best N, and the Pareto front.  [default: 10]",
 )
-@click.option("--allow-import", is_flag=True, help="Let `import` layers run their Python code.")
+@allow_import_option
 @session_options
 def command(
     case_id: str,

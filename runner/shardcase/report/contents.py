@@ -20,7 +20,7 @@ class ReportError(Exception):
 class Run:
     mindspore: str
     selected: int | None = None
-    """How many cases the run set out to do."""
+    """How many cases were selected to run."""
     partition: tuple[int, int] | None = None
     """`(2, 4)` for `--partition 2/4`."""
     selection: str | None = None
@@ -28,14 +28,14 @@ class Run:
     numerics: bool = False
     strict: bool = False
     interrupted: bool = False
-    """A signal, or the loss of the workers, ended the run early."""
+    """Whether a signal, or the loss of the workers, ended the run early."""
     seconds: float = 0.0
     merge_depth: int = 0
     """0 for the report of a run. `merge` writes one more than the largest of its inputs."""
 
 
 def fingerprint(ids: Iterable[str]) -> str:
-    """Tells whether two partitions were cut from the same cases, in whatever order."""
+    """A hash of case ids, in any order. It shows whether partitions come from the same cases."""
     joined = "\0".join(sorted(ids))
     return hashlib.sha256(joined.encode("utf-8", "backslashreplace")).hexdigest()[:16]
 
@@ -66,7 +66,7 @@ class Entry:
 
     @property
     def numerics_notes(self) -> list[str]:
-        """What a reader should know of the comparison with one device. These are no warnings."""
+        """Notes on the comparison with one device. They do not count as warnings."""
         stand_ins, notes = (
             _texts((self.numerics or {}).get(key)) for key in ("stand_ins", "notes")
         )
@@ -89,7 +89,7 @@ class Report:
 
 @dataclass
 class Tally:
-    """What a summary needs to know of any number of entries."""
+    """The counts that the summary of a run shows."""
 
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     warnings: int = 0

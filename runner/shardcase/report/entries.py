@@ -1,4 +1,4 @@
-"""From a result, which refers to its case, to an entry, which stands alone."""
+"""Turns results into entries. An entry is plain data, and does not refer to its case."""
 
 import dataclasses
 import pickle
@@ -37,13 +37,10 @@ class PackedEntries(Sequence[Entry]):
     """Entries kept compressed until they are read, so that a long run's memory stays small."""
 
     def __init__(self) -> None:
-        self._packed: list[tuple[int, bytes]] = []
+        self._packed: list[bytes] = []
 
-    def add(self, entry: Entry, position: int) -> None:
-        self._packed.append((position, zlib.compress(pickle.dumps(entry), 1)))
-
-    def sort(self) -> None:
-        self._packed.sort(key=lambda item: item[0])
+    def add(self, entry: Entry) -> None:
+        self._packed.append(zlib.compress(pickle.dumps(entry), 1))
 
     def __len__(self) -> int:
         return len(self._packed)
@@ -55,5 +52,5 @@ class PackedEntries(Sequence[Entry]):
     def __getitem__(self, index: int | slice) -> Entry | Sequence[Entry]:
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
-        entry: Entry = pickle.loads(zlib.decompress(self._packed[index][1]))
+        entry: Entry = pickle.loads(zlib.decompress(self._packed[index]))
         return entry

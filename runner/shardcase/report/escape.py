@@ -1,4 +1,4 @@
-"""Text from a case stays text: it can't drive a terminal or give orders to a CI runner."""
+"""Escapes text from a case, so that it can't control a terminal or run a CI command."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ def visible(text: str, encoding: str = "utf-8") -> str:
 
 
 def visible_lines(text: str) -> str:
-    """As `visible`, but line breaks stay."""
+    """Like `visible`, but line breaks stay."""
     return "\n".join(map(visible, text.replace("\r\n", "\n").split("\n")))
 
 
@@ -30,7 +30,7 @@ def _visible_character(character: str) -> str:
 
 
 def defused(text: str) -> str:
-    """Puts a backslash into whatever a CI runner would take for a command."""
+    """Puts a backslash into anything that a CI runner would read as a command."""
     if "::" in text:
         text = _LEADING_COMMAND.sub(r"\1\\::", text)
     return _INNER_COMMAND.sub(r"\1\\[", text) if "##" in text else text

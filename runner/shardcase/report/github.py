@@ -1,6 +1,5 @@
 """GitHub Actions: annotations on the YAML lines, and a step summary."""
 
-import html
 import os
 import re
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from shardcase.verdict.result import Outcome
 from shardcase.words import counted
 
 _LONGEST_MESSAGE = 4000
-# GitHub drops a summary of more than 1 MiB whole.
+# GitHub shows nothing of a summary that is larger than 1 MiB.
 _SUMMARY_BYTES = 500_000
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _IN_MESSAGE = str.maketrans(_MESSAGE_ESCAPES)
@@ -52,12 +51,8 @@ def _annotation(level: str, title: str, entry: Entry, problem: Problem) -> str:
 def _in_repository(file: str) -> str:
     """GitHub finds a file by its path from the repository's root, wherever the step runs."""
     try:
-        return (
-            Path(file)
-            .resolve()
-            .relative_to(Path(os.environ["GITHUB_WORKSPACE"]).resolve())
-            .as_posix()
-        )
+        root = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
+        return Path(file).resolve().relative_to(root).as_posix()
     except (KeyError, ValueError, OSError):
         return file
 
@@ -79,6 +74,8 @@ class StepSummary:
             self._sections.append(section)
 
     def markdown(self, tally: Tally, run: Run) -> str:
+        import html  # slow to import, and needed only on GitHub
+
         lines = ["### shardcase", "", f"<p>{html.escape(summary(tally, run))}</p>", ""]
         if tally.total:
             lines += ["| Outcome | Cases |", "|---|--:|"]

@@ -1,4 +1,4 @@
-"""Joining the reports of one run's partitions, and refusing any other collection."""
+"""Joins the reports of one run's partitions. Reports that don't make one run are refused."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from itertools import islice
 from shardcase.report.contents import Report, ReportError, Run
 from shardcase.report.escape import safe
 from shardcase.report.notation import natural_order
-from shardcase.words import counted
+from shardcase.words import counted, listed
 
 Named = tuple[str, Report]
 """A report, and the name of its file."""
@@ -17,7 +17,11 @@ _MOST_LISTED = 8
 
 def merge(reports: Sequence[Named]) -> Report:
     """Raises `ReportError`, with all that is wrong, unless the reports make one whole run."""
-    faults = list(_differences(reports)) or list(_gaps(reports)) or list(_doubled_cases(reports))
+    faults = (
+        list(_differences(reports))
+        or list(_bad_partitions(reports))
+        or list(_doubled_cases(reports))
+    )
     faults += _interruptions(reports)
     if faults:
         raise ReportError("\n  ".join(["these reports don't make one run:", *map(safe, faults)]))
@@ -36,7 +40,7 @@ def merge(reports: Sequence[Named]) -> Report:
     return Report(run, cases, {file: text for part in parts for file, text in part.sources.items()})
 
 
-def _cut(run: Run) -> str:
+def _partition_count(run: Run) -> str:
     return counted(run.partition[1], "partition") if run.partition else "no --partition"
 
 
@@ -52,7 +56,7 @@ _SAME: tuple[tuple[str, Callable[[Run], str], str], ...] = (
         lambda run: run.mindspore or "none",
         "Merge each version on its own; `shardcase diff` compares them.",
     ),
-    ("partition counts", _cut, "Give every job the same N in --partition I/N."),
+    ("partition counts", _partition_count, "Give every job the same N in --partition I/N."),
     ("options", _options, "Give every job the same options."),
     (
         "cases",
@@ -69,36 +73,36 @@ def _differences(reports: Sequence[Named]) -> Iterator[str]:
             if value := read(report.run):
                 names.setdefault(value, name)
         if len(names) > 1:
-            listed = _listed([f"{value} in {name}" for value, name in names.items()])
-            yield f"they come from different {what}: {listed}. {fix}"
+            shown = _listed([f"{value} in {name}" for value, name in names.items()])
+            yield f"they come from different {what}: {shown}. {fix}"
 
 
-def _gaps(reports: Sequence[Named]) -> Iterator[str]:
-    holders: dict[int, list[str]] = {}
+def _bad_partitions(reports: Sequence[Named]) -> Iterator[str]:
+    files: dict[int, list[str]] = {}
     total = 0
     for name, report in reports:
         if report.run.partition:
             index, total = report.run.partition
-            holders.setdefault(index, []).append(name)
-    if absent := total - len(holders):
-        missing = (f"{index}/{total}" for index in range(1, total + 1) if index not in holders)
-        listed = _listed(list(islice(missing, _MOST_LISTED)), absent)
+            files.setdefault(index, []).append(name)
+    if absent := total - len(files):
+        missing = (f"{index}/{total}" for index in range(1, total + 1) if index not in files)
+        shown = _listed(list(islice(missing, _MOST_LISTED)), absent)
         yield (
-            f"partition {listed} is missing. Pass its report too, or run its job again."
+            f"partition {shown} is missing. Pass its report too, or run its job again."
             if absent == 1
-            else f"partitions {listed} are missing. Pass their reports, or run their jobs again."
+            else f"partitions {shown} are missing. Pass their reports, or run their jobs again."
         )
-    for index, names in sorted(holders.items()):
+    for index, names in sorted(files.items()):
         if len(names) > 1:
             yield f"partition {index}/{total} is doubled, in {_listed(names)}. Pass it once."
 
 
 def _doubled_cases(reports: Sequence[Named]) -> Iterator[str]:
-    holders: dict[str, list[str]] = {}
+    files: dict[str, list[str]] = {}
     for name, report in reports:
         for entry in report.cases:
-            holders.setdefault(entry.id, []).append(name)
-    doubled = [(id, names) for id, names in holders.items() if len(names) > 1]
+            files.setdefault(entry.id, []).append(name)
+    doubled = [(id, names) for id, names in files.items() if len(names) > 1]
     if doubled:
         id, names = doubled[0]
         others = f" So are {len(doubled) - 1} more." if len(doubled) > 1 else ""
@@ -116,4 +120,4 @@ def _listed(items: Sequence[str], total: int | None = None) -> str:
     shown = list(items[:_MOST_LISTED])
     if more := (total or len(items)) - len(shown):
         shown.append(f"{more} more")
-    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+    return listed(shown, most=len(shown))

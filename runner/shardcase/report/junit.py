@@ -55,7 +55,7 @@ class _Test(junitparser.TestCase):
 
 def _test(entry: Entry, name: str) -> junitparser.TestCase:
     file = visible(entry.file)
-    # Jenkins takes what stands before the last dot for a package.
+    # Jenkins reads the part before the last dot as a package.
     classname = file.removesuffix(".yaml").removesuffix(".yml").replace("/", ".").strip(".")
     test = _Test(name, classname or "cases", round(entry.seconds, 3))
     test.file = file
@@ -74,7 +74,7 @@ def _test(entry: Entry, name: str) -> junitparser.TestCase:
 
 
 def _interruption(tally: Tally, run: Run) -> junitparser.TestCase:
-    """Without it, half a run would show as green."""
+    """A failing test for an interrupted run, which would otherwise look successful."""
     message = f"the run was interrupted; {counted(tally.not_run(run), 'case')} did not run"
     error = junitparser.Error(message, "interrupted")
     error.text = message

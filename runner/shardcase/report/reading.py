@@ -4,7 +4,7 @@ import gc
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -16,6 +16,8 @@ from shardcase.report.json_report import FORMAT
 from shardcase.report.net import Net
 from shardcase.report.wording import entry_message
 from shardcase.verdict.result import Outcome
+
+T = TypeVar("T", Run, Entry)
 
 _MOST_MISTAKES = 5
 _MAKE_ONE = "`shardcase run --json FILE` writes one."
@@ -73,8 +75,8 @@ _ADAPTER = TypeAdapter(_Report)
 
 
 def read_report(path: Path) -> Report:
-    """Keys that this version does not know are passed over. Raises `ReportError`."""
-    # A large report is millions of objects and no cycle; searching them doubles the time.
+    """Keys that this version does not know are ignored. Raises `ReportError`."""
+    # A large report has millions of objects and no cycles. Garbage collection doubles the time.
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -97,17 +99,17 @@ def _read_report(path: Path, name: str) -> Report:
         written = _ADAPTER.validate_python(data)
     except ValidationError as error:
         raise ReportError(_mistakes(name, error)) from None
-    run = Run(
-        mindspore=written.mindspore or "",
-        selected=written.selected,
-        partition=(cut.index, cut.count) if (cut := written.partition) else None,
-        selection=written.selection,
-        numerics=written.numerics,
-        strict=written.strict,
-        interrupted=written.interrupted,
-        seconds=written.seconds,
-    )
+    partition = (part.index, part.count) if (part := written.partition) else None
+    run = _converted(written, Run, mindspore=written.mindspore or "", partition=partition)
     return Report(run, [_entry(case) for case in written.cases], written.sources)
+
+
+def _converted(written: object, target: type[T], **changed: Any) -> T:
+    """A `target` with the `changed` fields. Its other fields are copied from `written`."""
+    same = {
+        key: value for key, value in vars(written).items() if key in target.__dataclass_fields__
+    }
+    return target(**same | changed)
 
 
 def _read_json(path: Path, name: str) -> object:
@@ -121,10 +123,10 @@ def _read_json(path: Path, name: str) -> object:
     except json.JSONDecodeError as error:
         raise ReportError(
             f"{name}:{error.lineno}:{error.colno} is not valid JSON ({error.msg})."
-            f" It was cut short, or it is no report: {_MAKE_ONE}"
+            f" It was cut short, or it is not a report: {_MAKE_ONE}"
         ) from None
     except (ValueError, RecursionError):
-        raise ReportError(f"{name} is not JSON, so it is no report. {_MAKE_ONE}") from None
+        raise ReportError(f"{name} is not JSON, so it is not a report. {_MAKE_ONE}") from None
 
 
 def _mistakes(name: str, error: ValidationError) -> str:
@@ -142,7 +144,7 @@ def _mistakes(name: str, error: ValidationError) -> str:
 
 
 def _entry(case: _Case) -> Entry:
-    """`message` and `warnings` stand in where the detailed keys are absent or say otherwise."""
+    """Uses `message` and `warnings` where the detailed keys are missing or disagree with them."""
     problems, reason, warnings = case.problems, case.reason, case.warning_problems
     if case.message and case.message != entry_message(
         Entry("", "", case.outcome, problems, (), reason)
@@ -151,20 +153,5 @@ def _entry(case: _Case) -> Entry:
         problems, reason = ((), case.message) if skipped else ((Problem(case.message),), "")
     if len(warnings) != len(case.warnings):
         warnings = tuple(map(Problem, case.warnings))
-    return Entry(
-        id=case.id,
-        file=case.id.partition("::")[0] if case.file is None else case.file,
-        outcome=case.outcome,
-        problems=problems,
-        warnings=warnings,
-        reason=reason,
-        seconds=case.seconds,
-        cached=case.cached,
-        description=case.description,
-        tags=case.tags,
-        refusal=case.refusal,
-        numerics=case.numerics,
-        log=case.log,
-        net=case.net,
-        plans=case.plans,
-    )
+    file = case.id.partition("::")[0] if case.file is None else case.file
+    return _converted(case, Entry, file=file, problems=problems, warnings=warnings, reason=reason)

@@ -1,4 +1,4 @@
-"""Telling one of our JSON files from any other file, without reading all its cases."""
+"""Recognises a JSON file that shardcase wrote, without reading all its cases."""
 
 import json
 from pathlib import Path

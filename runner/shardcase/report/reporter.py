@@ -9,13 +9,13 @@ from shardcase.case.case import Case
 from shardcase.report import github
 from shardcase.report.contents import Entry, Report, Run, Tally
 from shardcase.report.entries import PackedEntries, entry_of
-from shardcase.report.outputs import Outputs
+from shardcase.report.outputs import write_reports
 from shardcase.report.terminal import Terminal, echo, write_line
 from shardcase.verdict.result import Result
 
 
 class Reporter:
-    """Raises `ReportError` if a file can't be written: when it is made, or from `finish`."""
+    """`finish` writes the report files, and raises `ReportError` if one can't be written."""
 
     def __init__(
         self,
@@ -26,7 +26,8 @@ class Reporter:
         quiet: bool = False,
         annotate: bool = True,
     ) -> None:
-        self._outputs = Outputs(json=json, junit=junit, html=html)
+        paths = {"json": json, "junit": junit, "html": html}
+        self._paths = {kind: Path(path) for kind, path in paths.items() if path is not None}
         self._terminal = Terminal(quiet=quiet)
         self._step_summary = github.StepSummary() if github.on_github() else None
         self._annotate = annotate and github.on_github()
@@ -42,17 +43,14 @@ class Reporter:
     def running(self, total: int | None) -> AbstractContextManager[None]:
         return self._terminal.running(total)
 
-    def add(self, result: Result, position: int | None = None) -> None:
-        """`position` orders the cases in the files; by default they stand as they came."""
-        source = None
-        if self._outputs and result.file not in self._sources:
-            source = _source(result)
-        self.add_entry(entry_of(result, with_net=bool(self._outputs)), source, position)
+    def add(self, result: Result) -> None:
+        source = _source(result) if self._paths and result.file not in self._sources else None
+        self.add_entry(entry_of(result, with_net=bool(self._paths)), source)
 
-    def add_entry(self, entry: Entry, source: str | None, position: int | None = None) -> None:
+    def add_entry(self, entry: Entry, source: str | None) -> None:
         with self._lock:
-            if self._outputs:
-                self._entries.add(entry, self._tally.total if position is None else position)
+            if self._paths:
+                self._entries.add(entry)
             if source is not None:
                 self._sources.setdefault(entry.file, source)
             self._tally.add(entry)
@@ -71,8 +69,7 @@ class Reporter:
                     self._step_summary.publish(self._tally, run)
                 except OSError as error:
                     echo(f"warning: can't write GitHub's step summary: {error}", err=True)
-            self._entries.sort()
-            self._outputs.write(Report(run, self._entries, self._sources))
+            write_reports(Report(run, self._entries, self._sources), self._paths)
 
 
 def _source(result: Result) -> str | None:

@@ -1,4 +1,4 @@
-"""Verdicts as they come: above a progress bar on a terminal, as plain lines in a pipe."""
+"""Shows results as they come: above a progress bar on a terminal, as plain lines in a pipe."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def _wants_color(*, by_default: bool) -> bool:
 
 
 def echo(text: str = "", *, err: bool = False, painted: bool = False) -> None:
-    """Prints any text harmlessly. Colors stay only if it is `painted`, by `Style.paint`."""
+    """Prints text with control characters escaped. With `painted`, it keeps `Style`'s colors."""
     if painted:
         pieces = _COLOR.split(text)
         pieces[::2] = map(visible_lines, pieces[::2])
@@ -51,7 +51,7 @@ def echo(text: str = "", *, err: bool = False, painted: bool = False) -> None:
 
 
 def write_line(stream: TextIO, line: str) -> None:
-    """Writes text as it is. A reader that has gone away, as `head` does, is no error."""
+    """Writes text as it is. It is not an error if the reader, such as `head`, has ended."""
     if stream is None:
         return
     encoding = getattr(stream, "encoding", None) or "utf-8"

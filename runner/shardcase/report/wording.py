@@ -1,4 +1,4 @@
-"""Problems, verdicts and summaries in words."""
+"""Problems, results and summaries in words."""
 
 import re
 from collections.abc import Iterator
@@ -7,22 +7,9 @@ from dataclasses import dataclass, replace
 from shardcase.problem import Place, Problem
 from shardcase.report.contents import Entry, Run, Tally
 from shardcase.report.entries import entry_of
-from shardcase.report.escape import defused, safe, visible, width
+from shardcase.report.escape import defused, visible, width
 from shardcase.verdict.result import Outcome, Result
 from shardcase.words import counted
-
-__all__ = [
-    "Style",
-    "entry_message",
-    "entry_text",
-    "problem_message",
-    "problem_text",
-    "result_text",
-    "safe",
-    "shorten",
-    "summary",
-    "wrapped",
-]
 
 _LONGEST_LINE = 4000
 _WORD = re.compile(r" *(?:\[[^][]{0,50}\]|\([^()]{0,16}\)|[^ ])+")
@@ -31,14 +18,14 @@ _ANSI = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 @dataclass(frozen=True)
 class Style:
-    """What the place where text is shown can do."""
+    """What a terminal or a pipe can show."""
 
     columns: int = 160
     encoding: str = "utf-8"
     color: bool = False
 
     def paint(self, text: str, look: str = "") -> str:
-        """Any text, made harmless, and in the look where there are colors."""
+        """Escapes the text. If colors are on, it also applies `look`, such as "red" or "bold"."""
         text = defused(visible(text, self.encoding))
         return f"\x1b[{_ANSI[look]}m{text}\x1b[0m" if self.color and look and text else text
 
@@ -71,7 +58,7 @@ def problem_text(
 ) -> str:
     """Where and what, the source line with a caret, the fix, and MindSpore's own words.
 
-    Sentences stay on one line, for `grep`, unless they are to `wrap`.
+    Sentences stay on one line, for `grep`, unless `wrap` is set.
     """
 
     def block(text: str, look: str = "", indent: str = "") -> Iterator[str]:
@@ -159,8 +146,8 @@ def _entry_lines(entry: Entry, style: Style) -> Iterator[str]:
         )
         if applies
     ]
-    remark = style.paint(f" ({', '.join(notes)})", "dim") if notes else ""
-    yield f"{verdict} {style.paint(entry.id)}{remark}"
+    in_brackets = style.paint(f" ({', '.join(notes)})", "dim") if notes else ""
+    yield f"{verdict} {style.paint(entry.id)}{in_brackets}"
     if not entry.outcome.good:
         yield from (problem_text(problem, style) for problem in entry.problems)
     yield from (problem_text(warning, style, warning=True) for warning in entry.warnings)

@@ -10,7 +10,7 @@ from shardcase.files import files_under, write_atomically
 
 
 def sources(paths: Sequence[Path]) -> dict[Path, PurePath]:
-    """Each test file, to the stem of its case files: `net/test_mlp.py` gives `net/mlp`."""
+    """Maps each test file to its case files' stem: `net/test_mlp.py` gives `net/mlp`."""
     found: dict[Path, PurePath] = {}
     seen: set[Path] = set()
     taken: set[str] = set()
@@ -29,21 +29,18 @@ def sources(paths: Sequence[Path]) -> dict[Path, PurePath]:
 
 
 def save(imported: ImportedFile, out: Path, overwrite: bool) -> ImportedFile:
-    """The tests of a file that is not written count as not converted."""
-    obstacles = {
-        file: obstacle
-        for file, text in imported.texts.items()
-        if (obstacle := _write(out / file, text, overwrite))
-    }
+    """Writes the case files. If one is not written, its tests count as not converted."""
+    reasons = {file: _write(out / file, text, overwrite) for file, text in imported.texts.items()}
     tests = []
     for test in imported.tests:
-        reason = next((obstacles[file] for file, _ in test.cases if file in obstacles), None)
+        reason = next((reasons[file] for file, _ in test.cases if reasons[file]), None)
         tests.append(replace(test, reason=reason, cases=(), dropped=()) if reason else test)
-    texts = {file: text for file, text in imported.texts.items() if file not in obstacles}
+    texts = {file: text for file, text in imported.texts.items() if not reasons[file]}
     return replace(imported, tests=tuple(tests), texts=texts)
 
 
 def _write(file: Path, text: str, overwrite: bool) -> str | None:
+    """Returns the reason if the file was not written."""
     try:
         if file.is_file() and file.read_bytes() == text.encode():
             return None
@@ -57,7 +54,7 @@ def _write(file: Path, text: str, overwrite: bool) -> str | None:
 
 
 def _test_files(folder: Path) -> Iterator[Path]:
-    """As pytest finds them by default. The command reports the folders that can't be read."""
+    """The files that pytest would collect by default. The command reports unreadable folders."""
     for file in map(Path, files_under(folder, on_error=lambda _: None)):
         if file.match("*_test.py") or file.match("test_*.py"):
             yield file

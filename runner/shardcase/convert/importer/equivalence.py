@@ -1,4 +1,4 @@
-"""Whether the compiler made the same of a case as of the test that it came from."""
+"""Compares what the compiler made of a case with what it made of the original test."""
 
 import re
 from collections import Counter
@@ -20,20 +20,22 @@ _NAMES = re.compile(
 
 
 def difference(original: Fingerprint | Refusal, ours: Fingerprint | Refusal) -> str | None:
-    """None if they are equal. Otherwise the first thing that is not."""
+    """The first difference in words, or None if there is none."""
     if isinstance(original, Refusal):
         if not isinstance(ours, Refusal):
             return "MindSpore refuses the test, but not the case"
-        if _said(original) != _said(ours):
+        if _reason_texts(original) != _reason_texts(ours):
             theirs, mine = next(
                 pair
-                for pair in zip((*_said(original), ""), (*_said(ours), ""), strict=False)
+                for pair in zip(
+                    (*_reason_texts(original), ""), (*_reason_texts(ours), ""), strict=False
+                )
                 if pair[0] != pair[1]
             )
             return f"the refusals differ: `{theirs}` became `{mine}`"
         return None
     if isinstance(ours, Refusal):
-        return f"MindSpore refuses the case, but not the test: {_said(ours)[0]}"
+        return f"MindSpore refuses the case, but not the test: {_reason_texts(ours)[0]}"
     if changed := _change(original.strategies, ours.strategies):
         return f"the applied strategies differ: {changed}"
     for path in sorted({*original.layouts, *ours.layouts}):
@@ -45,7 +47,7 @@ def difference(original: Fingerprint | Refusal, ours: Fingerprint | Refusal) -> 
 
 
 def with_paths(original: Fingerprint | Refusal, paths: Mapping[str, str]) -> Fingerprint | Refusal:
-    """With each parameter that a refusal names called as the case calls it."""
+    """Replaces the test's parameter names in a refusal with the case's names."""
     if not isinstance(original, Refusal) or not paths:
         return original
     names = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
@@ -58,16 +60,18 @@ def with_paths(original: Fingerprint | Refusal, paths: Mapping[str, str]) -> Fin
 
 
 def error_pattern(refusal: Refusal) -> str:
-    """The longest part of the compiler's reason that it says word for word, and without names."""
+    """The longest part of the compiler's reason that it prints word for word, without names."""
     parts = _NAMES.split(reasons(_without_stacks(refusal))[0])
     lines = [*_without_stacks(refusal).exception.splitlines(), *refusal.log]
-    text = max((_common(part, line) for part in parts for line in lines), key=len).strip(" ,.:;")
+    text = max(
+        (_longest_common_text(part, line) for part in parts for line in lines), key=len
+    ).strip(" ,.:;")
     if len(text) > _LONGEST_PATTERN:
         text = text[:_LONGEST_PATTERN].rpartition(" ")[0] or text[:_LONGEST_PATTERN]
     return re.sub(r"[\\^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
-def _common(part: str, line: str) -> str:
+def _longest_common_text(part: str, line: str) -> str:
     found = SequenceMatcher(None, part[:_MOST_READ], line[:_MOST_READ], False).find_longest_match()
     return part[found.a : found.a + found.size]
 
@@ -77,7 +81,7 @@ def _without_stacks(refusal: Refusal) -> Refusal:
     return replace(refusal, exception=exception, log=complaints(refusal.log))
 
 
-def _said(refusal: Refusal) -> list[str]:
+def _reason_texts(refusal: Refusal) -> list[str]:
     refusal = _without_stacks(refusal)
     texts = (*reasons(refusal), refusal.exception.partition("\n")[0])
     return list(dict.fromkeys(_NAMES.sub("", text) for text in texts))

@@ -1,4 +1,4 @@
-"""Cases that share a net, as one file: what most of them have, and how each differs."""
+"""Puts cases with the same net into one file: a shared part, and the overrides of each case."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from shardcase.convert.importer.spelling import Data
 from shardcase.program.model import Program
 
-# What tests mostly vary. The shared part has them only if most cases agree.
+# The keys that tests vary most often. The shared part has them only if most cases agree.
 _VARYING = frozenset({"strategy", "out_strategy", "layout", "out_layout", "global_rank", "mesh"})
 _ALWAYS_OWN = ("description", "expect")
 
 
 def net_of(program: Program) -> Hashable:
-    """Equal for programs that differ only in shapes, attributes, sharding and step."""
+    """The same key for programs that differ only in shapes, attributes, sharding and step."""
     cells = {"": program.main, **program.cells}
     return tuple(program.inputs), *(
         (key, name, layer.kind, layer.target)

@@ -33,13 +33,13 @@ _NO_LIMIT = 1e6  # the worker times the import and each test itself
 class ImportedTest:
     name: str
     outcome: str
-    """Of the Python test: passed, failed or skipped."""
+    """The outcome of the Python test: passed, failed or skipped."""
     reason: str = ""
     """Why it is not converted."""
     cases: tuple[tuple[PurePath, str], ...] = ()
     """For each of its compiles, the file and the name under `cases`, if there is one."""
     dropped: tuple[Assertion, ...] = ()
-    """Its assertions that did not carry over."""
+    """The test's assertions that its cases do not check."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,6 @@ class _Draft:
     net: str
     data: Data
     case: Case
-    reply: Reply
 
 
 def import_file(
@@ -76,7 +75,7 @@ def import_file(
     job = TraceJob(str(source.absolute()), paths, session.options.timeout, keyword, only)
     traced = session.ask(job, _NO_LIMIT).answer
     if not isinstance(traced, Traced):
-        return ImportedFile(source, problem=_loss(traced))
+        return ImportedFile(source, problem=_why_no_answer(traced))
     tests: list[ImportedTest] = []
     drafts: list[_Draft] = []
     for test in traced.tests:
@@ -99,7 +98,7 @@ def import_file(
     return ImportedFile(source, tuple(tests), texts, traced.problem)
 
 
-def _loss(answer: object) -> str:
+def _why_no_answer(answer: object) -> str:
     if isinstance(answer, Timeout) or (isinstance(answer, Crash) and "SIGALRM" in answer.reason):
         return "it ran out of time"
     return f"the worker {answer.reason}" if isinstance(answer, Crash) else "it was refused"
@@ -141,7 +140,7 @@ def _draft(session: Session, test: TracedTest, caught: CaughtCompile, name: str)
     result = judge(case, lambda _job: reply, Rules(session.mindspore))
     if result.outcome is not Outcome.PASSED:
         raise _NotConverted(f"its case does not pass: {result.problems[0].message}")
-    return _Draft(test.name, name, caught.net, data, case, reply)
+    return _Draft(test.name, name, caught.net, data, case)
 
 
 def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
@@ -153,7 +152,7 @@ def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
             return difference(with_paths(caught.outcome, caught.paths), refusal)
         case Invalid(findings):
             return f"the format can't say it: {findings[0].message}"
-    return f"its case could not be compiled: {_loss(reply.answer)}"
+    return f"its case could not be compiled: {_why_no_answer(reply.answer)}"
 
 
 def _loaded(data: Data) -> Case:
@@ -169,7 +168,7 @@ def _written_pattern(test: TracedTest, refusal: Refusal) -> str | None:
 
 
 def _dropped(test: TracedTest, drafts: Sequence[_Draft]) -> tuple[Assertion, ...]:
-    """An assertion has carried over only where an expectation is seen to say the same."""
+    """The test's assertions, except those that an expectation is known to check too."""
     expected = [draft.data["expect"] for draft in drafts]
     errors = [expect["error"] for expect in expected if "error" in expect]
     slices = [
@@ -178,12 +177,12 @@ def _dropped(test: TracedTest, drafts: Sequence[_Draft]) -> tuple[Assertion, ...
         for name, path in caught.paths.items()
     ]
 
-    def carried(check: Assertion) -> bool:
+    def is_checked(check: Assertion) -> bool:
         if check.raises:
             return check.pattern in errors if check.pattern is not None else bool(errors)
         return check.slice in slices
 
-    lost = {(check.file, check.line): check for check in test.assertions if not carried(check)}
+    lost = {(check.file, check.line): check for check in test.assertions if not is_checked(check)}
     return tuple(lost.values())
 
 
@@ -208,7 +207,7 @@ def _files(
 
 
 def _groups(drafts: list[_Draft]) -> list[list[_Draft]]:
-    """A case that `cases` can't give exactly, as it was compiled, gets a file of its own."""
+    """The cases of each file. One that overrides can't express exactly gets its own file."""
     if len(drafts) == 1:
         return [drafts]
     loaded = load_text(_text(drafts))
@@ -233,7 +232,7 @@ def _same(case: Case, other: Case | InvalidCase) -> bool:
 
 
 def _order(program: Program) -> list[object]:
-    """Equal maps may differ in this."""
+    """The order of the program's names. Comparing two maps ignores it."""
     cells = [program.main, *(program.cells[key] for key in sorted(program.cells))]
     meshes = [[*layer.mesh] for cell in cells for layer in cell.layers.values()]
     return [*meshes, *([*cell.params, *cell.layers] for cell in cells)]
@@ -244,7 +243,7 @@ def _word(text: str) -> str:
 
 
 def _unused(name: str, taken: set[str]) -> str:
-    """Also where the file system ignores case."""
+    """The name, with a number if it is taken. Upper and lower case count as the same letter."""
     folded = {item.casefold() for item in taken}
     candidates = (f"{name}_{number}" if number > 1 else name for number in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if candidate.casefold() not in folded)
