@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from shardcase.words import closest
-
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
@@ -33,14 +31,6 @@ def files_under(folder: str | Path, on_error: Callable[[OSError], None]) -> Iter
 def is_file(path: str | Path) -> bool:
     """Unlike `Path.is_file`, this does not raise for a locked folder or a very long name."""
     return os.path.isfile(path)  # noqa: PTH113
-
-
-def closest_file(missing: Path) -> str | None:
-    """The name in the same folder that a missing file is probably a misspelling of."""
-    try:
-        return closest(missing.name, [other.name for other in missing.parent.iterdir()])
-    except (OSError, ValueError):
-        return None
 
 
 def write_atomically(path: Path, data: str | bytes) -> None:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from shardcase.case.build.build_case import build_case
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.expand.casefile import CaseFile, Includes, display_path
+from shardcase.case.expand.casefile import CaseFile, Includes, closest_file, display_path
 from shardcase.case.expand.splitting import variants
 from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Unreadable
 from shardcase.case.yaml.decoding import Text, decode, read_text
-from shardcase.files import closest_file, files_under, is_file
+from shardcase.files import files_under, is_file
 from shardcase.problem import CaseNotFound, Place, Problem
 from shardcase.words import closest
 

@@ -43,5 +43,5 @@ def error_misses(case: Case, refusal: Refusal) -> Iterator[tuple[Outcome, Proble
 
 
 def _retyping(pattern: str, texts: tuple[str, ...]) -> str:
-    fix = retype(pattern, innocent="".join(texts))
+    fix = retype(pattern, intended="".join(texts))
     return fix and f"the pattern has a character that MindSpore did not say: {fix}"

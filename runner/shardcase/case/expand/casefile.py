@@ -18,8 +18,8 @@ from shardcase.case.typos.lookalikes import is_mistyped, retype
 from shardcase.case.yaml.decoding import Text, read_text
 from shardcase.case.yaml.positions import YamlNode, outline
 from shardcase.case.yaml.reader import Document, read_documents
-from shardcase.files import closest_file
 from shardcase.problem import Keys, Problem
+from shardcase.words import closest
 
 SHARED_KEYS = ("cells", "vars")
 _STEPS_OF_A_PATH = 20
@@ -155,6 +155,14 @@ def _count_bytes(path: str, root: CaseFile) -> None:
         limit = f"the limit of {limits.INCLUDED_BYTES // 2**20} MB"
         message = f"the files that this one includes are together larger than {limit}"
         raise Unreadable(Problem(message, root.text.place(0, 0), "include only what it uses"))
+
+
+def closest_file(missing: Path) -> str | None:
+    """The name in the same folder that a missing file is probably a misspelling of."""
+    try:
+        return closest(missing.name, [other.name for other in missing.parent.iterdir()])
+    except (OSError, ValueError):
+        return None
 
 
 def display_path(path: str | os.PathLike[str]) -> str:
