@@ -14,12 +14,14 @@ from collections import Counter
 import psutil
 
 from shardcase.case import load_text
-from shardcase.engine.plan import compile as compiler
+from shardcase.engine.plan import observe
+from shardcase.engine.process import compile_job
 from shardcase.engine.virtual import devices
 from shardcase.protocol.answers import Reply
+from shardcase.protocol.jobs import CompileJob
 from shardcase.verdict import Rules, judge
 
-OURS = ("check_names", "build", "Scopes", "read_model", "sharded_layers", "read_plan")
+OURS = ((compile_job, "build_for_rank"), (observe, "read_compile"))
 CASE = """
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
 inputs: {x: [8, 8]}
@@ -57,7 +59,7 @@ def measure(layers: int) -> tuple[float, float, float]:
     (case,) = load_text(CASE % (layers // 2, layers // 2))
     spent.clear()
     started = time.process_time()
-    reply = Reply(compiler.run(compiler.CompileJob(case.program, case.ranks)))
+    reply = Reply(compile_job.run(CompileJob(case.program, case.ranks)))
     result = counted(judge)(case, lambda _: reply, Rules("2.10.0"))
     assert result.outcome == "passed", result.problems
     return spent["seconds"], spent["megabytes"], time.process_time() - started
@@ -68,8 +70,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="100 and 1,000 layers")
     small = 100 if parser.parse_args().quick else 1000
     devices.attach()
-    for name in OURS:
-        setattr(compiler, name, counted(getattr(compiler, name)))
+    for module, name in OURS:
+        setattr(module, name, counted(getattr(module, name)))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         measure(10)  # the first compile in a process pays for all later ones

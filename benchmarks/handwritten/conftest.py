@@ -26,6 +26,7 @@ def record(request):
 
 def plan_of(net, phase):
     from shardcase.engine.plan.mindir import read_model
+    from shardcase.graph.calls import executions
     from shardcase.protocol.plan import COLLECTIVES
 
     native = devices.executor()._graph_executor
@@ -39,7 +40,7 @@ def plan_of(net, phase):
         "slices": {w.name: w.shape for w in model.parameters.values() if w.name.startswith("w")},
         "collectives": sorted(
             (node.op, node.attrs["group_rank_ids"], model.type_of(node.inputs[0]).shape)
-            for node in model.executions()
+            for node in executions(model)
             if node.op in COLLECTIVES
         ),
     }

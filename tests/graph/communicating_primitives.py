@@ -10,9 +10,10 @@ from pathlib import Path
 
 import mindspore as ms
 
-from shardcase.engine.plan.communication import MARKERS, communicates
-from shardcase.engine.plan.traffic import RULES
+from shardcase.engine.plan.mindir import operand_names
+from shardcase.graph.communication import MARKERS, communicates
 from shardcase.graph.nodes import Graph, Model, Node, Primitive
+from shardcase.graph.traffic import RULES
 from shardcase.protocol.plan import COLLECTIVES
 
 NAME = re.compile(
@@ -45,7 +46,9 @@ def node_of(file, definition):
     )
     operands, attrs = (call + init, []) if file.parent.name == "auto_generate" else ([], init)
     values = {name: "a_group" if "group" in name else 1 for name in call + init}
-    primitive = Primitive(definition.name, "", {name: values[name] for name in attrs})
+    primitive = Primitive(
+        definition.name, "", {name: values[name] for name in attrs}, operand_names(definition.name)
+    )
     node = Node("node", primitive, tuple(operands), "Default", {}, lambda: None)
     return node, Model(Graph("main", (), (node,), "node"), {}, {}, values)
 

@@ -112,16 +112,16 @@ def test_a_damaged_dump_is_an_error_and_no_empty_plan(judge_importing, damage):
     action, words = DAMAGE[damage]
     result = judge_importing(f"""
         from pathlib import Path
-        from shardcase.engine.plan import compile
+        from shardcase.engine.plan import read_plan
 
-        def final_graph(phase, original=compile.final_graph):
+        def final_graph(phase, original=read_plan.final_graph):
             for file in list(Path().rglob("step_parallel_*.ir")):
                 text = file.read_text()
                 file.chmod(0o600)
                 {action}
             return original(phase)
 
-        compile.final_graph = final_graph
+        read_plan.final_graph = final_graph
     """)
     assert result.outcome == "crashed"
     assert words in result.problems[0].message

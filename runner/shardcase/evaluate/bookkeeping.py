@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shardcase.evaluate.values import Array, Misfit, read
-from shardcase.graph.nodes import Monad, Node, TensorType
+from shardcase.graph.nodes import PACKING, UNPACKING, Monad, Node, TensorType
 
 Rule = Callable[..., Any]
 """Takes the node and its operands."""
@@ -58,17 +58,14 @@ ROUTING: dict[str, Rule] = {
     "Depend": _first,
     "UpdateState": lambda _node, *_operands: Monad(),
     "Load": lambda _node, value, *_state: read(value),
-    **dict.fromkeys(("MakeTuple", "MakeList", "make_list"), _as_tuple),
-    **dict.fromkeys(
-        ("TupleGetItem", "RealTupleGetItem", "ListGetItem", "list_getitem"),
-        _plain(lambda items, index: items[_index(read(index))]),
-    ),
+    **dict.fromkeys(PACKING, _as_tuple),
+    **dict.fromkeys(UNPACKING, _plain(lambda items, index: items[_index(read(index))])),
     **dict.fromkeys(("tuple_setitem", "list_setitem"), _plain(_with_item)),
     "Partial": _plain(lambda function, *bound: replace(function, bound=function.bound + bound)),
     "Switch": _plain(lambda condition, yes, no: yes if read(condition) else no),
     "SwitchLayer": _plain(lambda index, functions: functions[_index(read(index))]),
 }
-"""These hand a parameter on as a parameter, and change no value."""
+"""Operators that change no value. A parameter that they pass on can still be written to."""
 
 _SCALAR_OPERATORS: dict[str, Callable[..., Any]] = {
     "ScalarAdd": operator.add,
@@ -118,4 +115,4 @@ DESCRIBING: dict[str, Rule] = {
     "Size": _plain(np.size),
     "Reshape": _plain(_reshape),
 }
-"""These get the values of parameters."""
+"""Operators on shapes, types and single numbers. Of a parameter, they get only the value."""

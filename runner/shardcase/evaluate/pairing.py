@@ -6,15 +6,16 @@ graph lists them means nothing. Only there do the tags count, as the order that 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
 from shardcase.evaluate.collective_maths import PAIR
+from shardcase.graph.calls import executions
+from shardcase.graph.communication import PEER_ATTRIBUTES, Groups, group_of
 from shardcase.graph.nodes import Model, Node
 
-_PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 _Channel = tuple[str, int, int]
 """The group, the sender and the receiver."""
 _Label = tuple[bool, int]
@@ -27,14 +28,14 @@ class Pairing:
     """Whether some pair is right only if the back end chooses the order that the tags mean."""
 
 
-def paired(models: Sequence[Model], groups: Sequence[Callable[[str], Sequence[int]]]) -> Pairing:
+def paired(models: Sequence[Model], groups: Sequence[Groups]) -> Pairing:
     """Takes each rank's graph, and the ranks of its communication groups."""
     ends: dict[_Channel, dict[str, list[Node]]] = defaultdict(lambda: defaultdict(list))
     for rank, model in enumerate(models):
-        for node in (node for node in model.executions() if node.op in _PEERS):
+        for node in (node for node in executions(model) if node.op in PEER_ATTRIBUTES):
             group = node.attrs["group"]
-            members = node.attrs.get("group_rank_ids") or groups[rank](group)
-            if 0 <= (index := node.attrs[_PEERS[node.op]]) < len(members):
+            members = group_of(node, model, groups[rank])
+            if 0 <= (index := node.attrs[PEER_ATTRIBUTES[node.op]]) < len(members):
                 way = (rank, members[index]) if node.op == "Send" else (members[index], rank)
                 ends[(group, *way)][node.op].append(node)
     marks: dict[Node, _Label] = {}

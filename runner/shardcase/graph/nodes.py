@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 CALL = "call"
 """The `op` of a node that calls a sub-graph."""
+
+PACKING = frozenset({"MakeTuple", "MakeList", "make_list"})
+UNPACKING = frozenset({"TupleGetItem", "RealTupleGetItem", "ListGetItem", "list_getitem"})
+PLUMBING = PACKING | UNPACKING | {"Depend", "Load", "UpdateState"}
+"""The operators that only pack values, pass them on or put them in order."""
+
+Shape: TypeAlias = tuple[int, ...]
 
 ITEM_BYTES = {
     **dict.fromkeys(("bool", "int8", "uint8"), 1),
@@ -21,13 +28,13 @@ ITEM_BYTES = {
 
 @dataclass(frozen=True)
 class TensorType:
-    shape: tuple[int, ...]
-    """-1 is a dynamic dimension, and (-2,) a dynamic number of them."""
+    shape: Shape
+    """-1 is a dynamic dimension, and (-2,) a dynamic number of dimensions."""
     dtype: str
 
 
 Type: TypeAlias = "TensorType | tuple[Type, ...] | None"
-"""None is anything else: a number, a function, a token that orders side effects."""
+"""None is the type of a number, of a function, and of a token that orders side effects."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class Primitive:
     name: str
     instance_name: str
     attrs: Mapping[str, Any]
+    operand_names: tuple[str, ...] = ()
+    """Empty for an operator whose operands MindSpore does not name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +99,11 @@ class Node:
     def backward(self) -> bool:
         return self.scope.startswith("Gradients/")
 
+    @property
+    def redistributes(self) -> bool:
+        """Whether the compiler added it to bring a value or a parameter into another layout."""
+        return self.instance_name.startswith(("redistribution_op", "parallel_optimizer"))
+
     @cached_property
     def type(self) -> Type:
         return self.read_type()
@@ -107,7 +121,7 @@ class Weight:
 
     name: str
     """MindSpore's name for it."""
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: str
 
 
@@ -135,7 +149,7 @@ class Model:
 
     @cached_property
     def nodes(self) -> Mapping[str, Node]:
-        """Those of all graphs, by name."""
+        """The nodes of all graphs, by name."""
         return {node.name: node for graph in self.graphs for node in graph.nodes}
 
     def with_nodes(self, change: Callable[[Node], Node]) -> Model:
@@ -156,36 +170,39 @@ class Model:
             return TensorType(value.shape, value.dtype.name) if hasattr(value, "shape") else None
         return self._input_types.get(name)
 
-    def callees(self, name: str) -> tuple[Graph, ...]:
-        """The sub-graphs that a function value may be: two behind a Switch, none if unknown."""
-        if name in self.functions:
-            return (self.functions[name],)
-        node = self.nodes.get(name)
-        if node is None or node.op not in _FUNCTION_OPERANDS:
-            return ()
-        operands = node.inputs[_FUNCTION_OPERANDS[node.op]]
-        return tuple(graph for operand in operands for graph in self.callees(operand))
+    @cached_property
+    def used_parameters(self) -> Mapping[str, Weight]:
+        """Without the parameters that no node reads, such as those of another pipeline stage."""
+        used = {name for node in self.nodes.values() for name in node.inputs}
+        return {name: weight for name, weight in self.parameters.items() if name in used}
 
-    def executions(self) -> Iterator[Node]:
-        """Every node once for each call of its graph. Both sides of a branch, a loop once."""
-        return self._executions(self.main, (self.main,))
-
-    def _executions(self, graph: Graph, stack: tuple[Graph, ...]) -> Iterator[Node]:
-        for node in graph.nodes:
-            yield node
-            for callee in self.callees(node.callee) if node.callee else ():
-                if callee not in stack:
-                    yield from self._executions(callee, (*stack, callee))
+    @cached_property
+    def last_uses(self) -> Mapping[str, list[str]]:
+        """For a node, the results of its graph that nothing needs after it."""
+        last: dict[str, str] = {}
+        kept = set()
+        for graph in self.graphs:
+            own = {node.name for node in graph.nodes}
+            kept.add(graph.output)
+            for node in graph.nodes:
+                for name in (*node.inputs, node.callee or ""):
+                    if name in own:
+                        last[name] = node.name
+                    else:
+                        kept.add(name)
+        by_user: dict[str, list[str]] = {}
+        for name, user in last.items():
+            if name not in kept:
+                by_user.setdefault(user, []).append(name)
+        return by_user
 
     @cached_property
     def _input_types(self) -> Mapping[str, Type]:
         return {item.name: item.type for graph in self.graphs for item in graph.inputs}
 
 
-_FUNCTION_OPERANDS = {
-    "Partial": slice(0, 1),
-    "Depend": slice(0, 1),
-    "Switch": slice(1, 3),
-    "SwitchLayer": slice(1, 2),
-    "MakeTuple": slice(None),
-}
+def tensor_types(type_: Type) -> list[TensorType]:
+    """The tensors in a type, also those inside tuples."""
+    if isinstance(type_, tuple):
+        return [tensor for item in type_ for tensor in tensor_types(item)]
+    return [type_] if type_ else []

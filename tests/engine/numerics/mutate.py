@@ -49,7 +49,7 @@ def swapped_parameters(ranks):
         def parameter_slice(self, name, whole):
             return ranks[1 - self.number].parameter_slice(name, whole)
 
-    return [Confused(rank.number, rank.compiled, rank.cluster) for rank in ranks]
+    return [Confused(rank.number, rank.compiled, rank.cluster, rank.net) for rank in ranks]
 
 
 def swapped_in_gather(ranks):

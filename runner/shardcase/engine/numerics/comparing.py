@@ -15,13 +15,13 @@ from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.lockstep import Stalled
 from shardcase.evaluate.rounding import as_float32, as_typed
 from shardcase.evaluate.slices import Slice, distance
-from shardcase.evaluate.values import Array, Rounding, Unverified, leaves
-from shardcase.graph.nodes import TensorType
+from shardcase.evaluate.values import Array, Rounding, Unverified
+from shardcase.graph.nodes import tensor_types
 from shardcase.program.model import Program, Tensor
 from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
+from shardcase.words import quoted
 
 _EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
-_MOST_NAMES = 4
 
 
 class Check:
@@ -163,7 +163,7 @@ class Check:
                     f"compared again in float32, without rounding to {self._precision}"
                 )
             if not mismatches:
-                self._notes.append(f"rounding alone explains the difference in {_listed(doubted)}")
+                self._notes.append(f"rounding alone explains the difference in {quoted(doubted)}")
                 return self._agreed(findings)
         precision = self._precision if rounding is as_typed else "float32"
         divergence = first_divergence(
@@ -206,7 +206,7 @@ class Check:
 
     def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
         evidence = self._evidence()
-        paths = self._members[0].compiled.net.parts.parameters
+        paths = self._members[0].net.parts.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
         self.blind = not any(map(self._shows_places, evidence))
         self.partly_blind = self.blind or any(map(self._tells_little, own))
@@ -221,19 +221,19 @@ class Check:
             )
         if alike := [t.key[1] for t in own if t.telling and t.uniform_dimensions]:
             self._notes.append(
-                f"the same along a dimension, so slices could change places there: {_listed(alike)}"
+                f"the same along a dimension, so slices could change places there: {quoted(alike)}"
             )
         if blank := [target.key[1] for target in own if not target.telling]:
-            self._notes.append(f"zero or lost in rounding on one device, too: {_listed(blank)}")
+            self._notes.append(f"zero or lost in rounding on one device, too: {quoted(blank)}")
         if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
-            self._notes.append(f"NaN or infinity on one device, too, in {_listed(odd)}")
+            self._notes.append(f"NaN or infinity on one device, too, in {quoted(odd)}")
         return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
 
     def _shows_places(self, target: Target) -> bool:
         """A single number has no slices to mix up, but what it was computed from has."""
         if target.values.size > 1 or not target.telling:
             return target.varied
-        paths = self._members[0].compiled.net.parts.parameters
+        paths = self._members[0].net.parts.parameters
         given = [w.values for w in self._one_device.weights.values() if w.path in paths]
         given = [values for values in (*given, *self.step.inputs.values()) if values.size > 1]
         cells = (self._program.main, *self._program.cells.values())
@@ -312,16 +312,10 @@ def _narrowest_type(members: Sequence[Member]) -> str:
         type_.dtype
         for model in models
         for node in model.nodes.values()
-        for type_ in leaves(node.type)
-        if isinstance(type_, TensorType)
+        for type_ in tensor_types(node.type)
     }
     return next((name for name in ("bfloat16", "float16") if name in found), "float32")
 
 
 def _overflow(mismatch: Mismatch) -> bool:
     return mismatch.largest_error == "inf"
-
-
-def _listed(names: Sequence[str]) -> str:
-    listed = ", ".join(f"`{name}`" for name in names[:_MOST_NAMES])
-    return listed + (f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else "")

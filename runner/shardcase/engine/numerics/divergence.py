@@ -17,7 +17,6 @@ from shardcase.program.model import refs
 from shardcase.protocol.comparison import Mismatch
 
 Computed = list[tuple[Node, Array]]
-_MOVING = ("redistribution", "parallel_optimizer")
 
 
 def first_divergence(
@@ -76,7 +75,7 @@ def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piec
     fitting = [
         (node.op, values)
         for node, values in computed
-        if tiles(values.shape, whole.shape) and not node.instance_name.startswith(_MOVING)
+        if tiles(values.shape, whole.shape) and not node.redistributes
     ]
     planned = member.output_slice(target.key[1], whole.shape)
     for operator, values in fitting:
@@ -90,7 +89,7 @@ def last_user(ranks: Ranks, mismatches: Sequence[Mismatch]) -> str | None:
     wrong = {mismatch.name for mismatch in mismatches}
     wrong |= {name.partition(".")[2] for name in wrong}  # an optimizer's state
     users = []
-    for path, built in ranks.members[0].compiled.net.parts.layers.items():
+    for path, built in ranks.members[0].net.parts.layers.items():
         prefix = path.rpartition(".")[0]
         if built.layer.repeat:
             prefix = prefix.rpartition(".")[0]

@@ -1,6 +1,5 @@
 """MindSpore's CPU kernels, called with the operators and operands of a final graph."""
 
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,7 +11,7 @@ from mindspore import _c_expression, ops
 from mindspore.common.api import _pynative_executor
 from mindspore.ops.primitive import _run_op
 
-from shardcase.engine.errors import NoFinalGraph, Refused, out_of_memory
+from shardcase.engine.errors import NoFinalGraph, Refused, out_of_memory, owner_of
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.engine.subjects.layers import data, safety
 from shardcase.engine.virtual import devices
@@ -112,16 +111,9 @@ def failures_as_obstacles(subject: str) -> Iterator[None]:
             cause = cause.__cause__
         if out_of_memory(cause):
             raise
-        if isinstance(error, NoFinalGraph) or _came_from_mindspore(cause):
+        if isinstance(error, NoFinalGraph) or owner_of(cause) != "shardcase":
             raise _obstacle(cause, subject) from error
-        raise cause from cause.__cause__  # a refusal would be laid at the compiler's door
-
-
-def _came_from_mindspore(error: BaseException) -> bool:
-    """Other code, such as numpy or an imported Cell, counts for the package that called it."""
-    frames = traceback.walk_tb(error.__traceback__)
-    packages = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames]
-    return [name for name in packages if name in ("mindspore", "shardcase")][-1:] == ["mindspore"]
+        raise cause from cause.__cause__  # as a refusal, our error would count as the compiler's
 
 
 def _obstacle(error: BaseException, operator: str) -> Unverified:

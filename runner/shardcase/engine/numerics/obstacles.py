@@ -4,8 +4,9 @@ import math
 
 from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.step import dynamic_sizes, own_batches
-from shardcase.evaluate.values import Unverified, leaves
-from shardcase.graph.nodes import Model, Node, TensorType
+from shardcase.evaluate.values import Unverified
+from shardcase.graph.calls import executions
+from shardcase.graph.nodes import PLUMBING, Model, Node, Type, tensor_types
 from shardcase.program.model import Program
 from shardcase.program.wrapping import micro_batches
 
@@ -32,6 +33,7 @@ _RANDOM = (
     "TruncatedNormal",
     "Uniform",
 )
+_NO_NEW_DATA = PLUMBING | {"Reshape"}
 _RING = ("RING_ATTENTION_INDEX", "FLASH_INDEX")
 _NOT_RANDOM = ("DropoutDoMask", "DropoutGrad", "DropoutGradExt")
 
@@ -57,28 +59,28 @@ def check_program(program: Program) -> None:
 
 
 def check_graph(program: Program, member: Member) -> None:
-    model = member.compiled.model
-    nodes = max(list(model.executions()), list(model.nodes.values()), key=len)
+    model, layer_of = member.compiled.model, member.compiled.scopes.path
+    nodes = max(list(executions(model)), list(model.nodes.values()), key=len)
     for node in model.nodes.values():
         if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
             fix = "end the net with a real loss, such as ReduceMean"
-            raise Unverified("VirtualLoss has no value", fix, member.compiled.layer_of(node))
+            raise Unverified("VirtualLoss has no value", fix, layer_of(node.scope))
         if node.op == "FlashAttentionScore" and any(mark in node.primal_attrs for mark in _RING):
             reason = "ring attention adds a causal mask and an order of its own, unlike one device"
-            raise Unverified(reason, layer=member.compiled.layer_of(node))
+            raise Unverified(reason, layer=layer_of(node.scope))
         if _random(node, model):
             fix = "`training: false` turns dropout off" if "Dropout" in node.op else ""
             reason = f"{node.op} is random, and each rank draws other numbers than one device"
-            raise Unverified(reason, fix, member.compiled.layer_of(node))
+            raise Unverified(reason, fix, layer_of(node.scope))
     dynamic = dynamic_sizes(program)[0]
 
-    def elements(type_: object) -> int:
-        tensors = (item for item in leaves(type_) if isinstance(item, TensorType))
+    def elements(type_: Type) -> int:
+        tensors = tensor_types(type_)
         return sum(math.prod(dynamic if n < 0 else n for n in item.shape) for item in tensors)
 
     given = [elements(model.type_of(name)) for name in model.parameters]
     given += [elements(item.type) for item in model.main.inputs]
-    results = [elements(node.type) for node in nodes if node.op not in _HANDS_ON]
+    results = [elements(node.type) for node in nodes if node.op not in _NO_NEW_DATA]
     ranks = program.device_num
     for amount, limit, what in (
         (len(nodes) * ranks, MOST_NODES, "the ranks' graphs have {} nodes"),
@@ -89,9 +91,6 @@ def check_graph(program: Program, member: Member) -> None:
         if amount > limit:
             reason = f"it is too large: {what.format(f'{amount:,}')}, and the limit is {limit:,}"
             raise Unverified(reason, _SMALLER)
-
-
-_HANDS_ON = frozenset({"Depend", "Load", "MakeTuple", "TupleGetItem", "Reshape"})
 
 
 def _random(node: Node, model: Model) -> bool:

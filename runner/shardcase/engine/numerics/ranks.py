@@ -17,7 +17,10 @@ from shardcase.engine.numerics.step import (
     named_outputs,
     parameter_gradients,
 )
-from shardcase.engine.plan.compile import CompiledRank, compile_rank
+from shardcase.engine.plan.observe import compile_subject
+from shardcase.engine.plan.read_plan import CompiledRank
+from shardcase.engine.subjects.layers import BuiltNet
+from shardcase.engine.subjects.layers.as_subject import build_for_rank
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.compare import Key, Piece
 from shardcase.evaluate.interpreter import Rank
@@ -38,6 +41,7 @@ class Member:
     number: int
     compiled: CompiledRank
     cluster: devices.Cluster
+    net: BuiltNet
 
     def parameter_slice(self, name: str, whole: Shape) -> Slice:
         """As MindSpore cuts a parameter or an input by its entry in `parameter_layout_dict`."""
@@ -73,8 +77,10 @@ class Member:
 
 
 def member(program: Program, rank: int) -> Member:
-    compiled = compile_rank(program, rank)
-    return Member(rank, compiled, replace(devices.cluster, groups=dict(devices.cluster.groups)))
+    subject, net = build_for_rank(program, rank)
+    compiled = compile_subject(subject)
+    cluster = replace(devices.cluster, groups=dict(devices.cluster.groups))
+    return Member(rank, compiled, cluster, net)
 
 
 def _merged(part: Shape, view: Sequence[int], whole: Shape) -> Shape:
@@ -200,7 +206,7 @@ class Ranks:
         # The step's wrappers have their own: a loss scale, or gradients that start at zero.
         if name.startswith("accu_grads."):
             return np.zeros(shape, np.float32)
-        for parameter in member.compiled.net.step.get_parameters():
+        for parameter in member.net.step.get_parameters():
             if parameter.name == name:
                 return np.broadcast_to(to_numpy(parameter.init_data()), shape)
         raise Unverified(f"the graph has a parameter `{name}`, and the net has no value for it")
@@ -257,9 +263,7 @@ class Ranks:
                 alone = 0 if self._program.auto_parallel else member.number
                 part = self._input_slice(member, key[1])
                 shares[key, part, values.shape, alone].append((member.number, values))
-            for name, values in parameter_gradients(
-                self._program, member.compiled.net, state.result
-            ):
+            for name, values in parameter_gradients(self._program, member.net, state.result):
                 weight = self._weights[name]
                 part = member.parameter_slice(name, weight.values.shape)
                 yield ("gradient", weight.path), Piece((member.number,), values, part)
@@ -270,9 +274,8 @@ class Ranks:
     def _changes(self, finished: Sequence[Finished]) -> Iterator[tuple[Key, Piece]]:
         for member, state in zip(self.members, finished, strict=True):
             model = member.compiled.model
-            used = {name for node in model.nodes.values() for name in node.inputs}
             stale = stale_parameters(model)
-            for name in (held.name for key, held in model.parameters.items() if key in used):
+            for name in (held.name for held in model.used_parameters.values()):
                 weight = self._weights.get(name)
                 if weight is None or not weight.compared or weight.owner in stale:
                     continue
@@ -310,9 +313,9 @@ def parameter_replicas(program: Program, members: Sequence[Member]) -> dict[str,
     """On how many ranks of a stage each element lies, before the parallel optimizer's split."""
     replicas: dict[str, int] = {}
     for compiled in (member.compiled for member in members):
-        for path, parameter in compiled.net.parts.parameters.items():
+        for name, path in compiled.scopes.parameters.items():
             if compiled.plan.slices.get(path) is not None:
-                matrix, tensor_map, *_ = compiled.layouts.get(parameter.name) or ((), ())
+                matrix, tensor_map, *_ = compiled.layouts.get(name) or ((), ())
                 slices = math.prod(matrix[-1 - axis] for axis in tensor_map if axis >= 0)
-                replicas[parameter.name] = program.device_num // program.stages // slices
+                replicas[name] = program.device_num // program.stages // slices
     return replicas

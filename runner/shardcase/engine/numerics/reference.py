@@ -9,7 +9,6 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
-from shardcase.engine.errors import refusals
 from shardcase.engine.numerics.kernels import CpuKernels, failures_as_obstacles, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
     Inputs,
@@ -22,11 +21,12 @@ from shardcase.engine.numerics.step import (
     unsharded,
     with_noise,
 )
-from shardcase.engine.plan.compile import final_graph
-from shardcase.engine.plan.scopes import Scopes, prefixes
+from shardcase.engine.plan.cell_tree import scopes_of
+from shardcase.engine.plan.observe import compile_step
+from shardcase.engine.plan.read_plan import final_graph
 from shardcase.engine.subjects.layers import BuiltNet, arguments, build, data
+from shardcase.engine.subjects.layers.as_subject import as_subject
 from shardcase.engine.virtual import devices
-from shardcase.engine.virtual.patches.allocation import parameters_left_empty
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
@@ -34,6 +34,7 @@ from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
 from shardcase.graph.nodes import Model
+from shardcase.graph.scopes import Scopes, prefixes
 from shardcase.program.model import Plain
 
 _SUBJECT = "the unsharded net"
@@ -141,13 +142,16 @@ class OneDevice:
     def _graphs(self) -> "_Graphs":
         devices.become(0, {}, self._program.soc)
         with failures_as_obstacles(_SUBJECT):
-            net = build(self._program)
-            if self._program.step != "train":
-                return _Graphs(_compiled(net.step, arguments(self._program)), net)
-            graphs = _Graphs(_compiled(_LossAndGradients(net.step), arguments(self._program)), net)
+            net, given = build(self._program), arguments(self._program)
+            trains = self._program.step == "train"
+            first = _LossAndGradients(net.step) if trains else net.step
+            forward = final_graph(compile_step(first, given))
+            scopes = scopes_of(as_subject(self._program, net, given))
+            if not trains:
+                return _Graphs(forward, scopes)
             gradients = [ms.Tensor(np.zeros(w.shape), w.dtype) for w in net.step.weights]
-            graphs.update = _compiled(_Update(net.step), gradients)
-            return graphs
+            update = _Update(net.step)
+            return _Graphs(forward, scopes, final_graph(compile_step(update, gradients)))
 
 
 def rounding_noise(one_device: OneDevice, exact: Tensors | None = None) -> dict[Key, Array]:
@@ -223,11 +227,11 @@ class _Eager:
         return {name: to_numpy(parameter) for name, parameter in self._parameters.items()}
 
 
+@dataclass(frozen=True)
 class _Graphs:
-    def __init__(self, forward: Model, net: BuiltNet) -> None:
-        self.forward = forward
-        self.update: Model | None = None
-        self.scopes = Scopes(net.parts)
+    forward: Model
+    scopes: Scopes
+    update: Model | None = None
 
 
 class _Evaluated:
@@ -266,13 +270,6 @@ def observer(scopes: Scopes, observe: Observer | None) -> Callable[[Rank, Any], 
             observe(layer, rank, value)
 
     return forward_values if observe else None
-
-
-def _compiled(cell: Any, inputs: Sequence[Any]) -> Model:
-    executor = devices.executor()
-    with parameters_left_empty(cell), refusals():
-        phase, _ = executor.compile(cell, *inputs)
-    return final_graph(phase)
 
 
 def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shardcase.engine.plan.scopes import Scopes
 from shardcase.engine.subjects.layers import BuiltNet, data
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.graph.nodes import Node
+from shardcase.graph.scopes import Scopes
 from shardcase.program.dataset import Role, tensor_inputs
 from shardcase.program.model import Dynamic, Program, Shape, Tensor
 from shardcase.program.one_device import on_one_device
@@ -170,6 +170,6 @@ def layer_at(scopes: Scopes, rank: Rank, node: Node) -> str | None:
     """The path of a node's layer. Copies of a `lazy_inline` cell differ only in their call."""
     path = scopes.path(node.scope)
     for call in rank.calls if path else ():
-        if (copy := scopes.path(call.scope)) in scopes.parts.inlined_lazily:
+        if (copy := scopes.path(call.scope)) in scopes.lazy_layers:
             path = scopes.in_copy(path or "", copy)
     return path

@@ -202,9 +202,9 @@ def _without_search(program: Program, members: Sequence[Member]) -> Program:
     """With the strategies that the search found written out."""
     found = {
         id(built.layer): strategy
-        for compiled in (item.compiled for item in members)
-        for path, built in compiled.net.parts.layers.items()
-        if built.layer.kind == "op" and (strategy := compiled.plan.strategies.get(path))
+        for item in members
+        for path, built in item.net.parts.layers.items()
+        if built.layer.kind == "op" and (strategy := item.compiled.plan.strategies.get(path))
     }
     applied = {path: s for item in members for path, s in item.compiled.plan.strategies.items()}
 

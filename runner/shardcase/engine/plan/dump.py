@@ -1,6 +1,6 @@
 """Reads the text dumps that MindSpore writes before and after it shards a graph.
 
-Only they tell each operator's global shapes and device matrix, and they also exist after a refusal.
+Only they show each operator's global shapes and device matrix, and they also exist after a refusal.
 """
 
 import ast
@@ -45,7 +45,7 @@ class DumpedNode:
 
     @property
     def inputs(self) -> tuple[TensorType, ...]:
-        """Its tensor operands; those in a tuple one by one, as a strategy counts them."""
+        """The tensor operands. Each tensor in a tuple counts by itself, as in a strategy."""
         return tensors(self._inputs)
 
     @property
@@ -54,7 +54,7 @@ class DumpedNode:
 
     @property
     def applied_strategy(self) -> Any:
-        """The last group on the line. The attribute of the same name is what was written."""
+        """The strategy at the end of the line. The attribute `in_strategy` is the written one."""
         found = re.search(r" \{in_strategy: (\([-\d(), ]*\))(?:, out_strategy: .*)?\}$", self.text)
         return _numbers(found[1]) if found else None
 
@@ -129,7 +129,7 @@ def _numbers(text: str) -> Any:
 
 
 def tensors(text: str) -> tuple[TensorType, ...]:
-    """Those in a list of types as a dump writes it."""
+    """The tensors in a list of types, as a dump writes it."""
     found = []
     for item in _TYPE_START.split(text):
         dtypes = [name for name, count in _TENSOR.findall(item) for _ in range(int(count or 1))]

@@ -3,11 +3,13 @@
 Every compile reads one and looks at little of it, so values and types are decoded on demand.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
+from mindspore.ops.auto_generate import gen_ops_prim
 from mindspore.train import mind_ir_pb2
 
 from shardcase.graph.nodes import (
@@ -39,7 +41,10 @@ def read_model(data: bytes) -> Model:
     proto = mind_ir_pb2.ModelProto.FromString(data)
     primitives = {
         _REFERENCE + item.name: Primitive(
-            item.op_type, item.instance_name, _Values(partial(_by_name, item, "attribute"))
+            item.op_type,
+            item.instance_name,
+            _Values(partial(_by_name, item, "attribute")),
+            operand_names(item.op_type),
         )
         for item in proto.primitives
     }
@@ -52,6 +57,18 @@ def read_model(data: bytes) -> Model:
             for item in proto.graph.parameter
         },
         constants=_Values(lambda: {name: node.attribute[0] for name, node in constants.items()}),
+    )
+
+
+@cache
+def operand_names(op: str) -> tuple[str, ...]:
+    """In a graph, a generated operator takes the arguments of its call, then of its constructor."""
+    methods = vars(getattr(gen_ops_prim, op, object))
+    return tuple(
+        name
+        for method in ("__call__", "__init__")
+        if inspect.isfunction(methods.get(method))
+        for name in list(inspect.signature(methods[method]).parameters)[1:]
     )
 
 

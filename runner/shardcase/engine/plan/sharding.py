@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from shardcase.engine.plan.dump import DumpedNode, read_dump
-from shardcase.engine.plan.scopes import Scopes
-from shardcase.engine.subjects.layers.cells import OPERATOR
-from shardcase.graph.nodes import TensorType
-from shardcase.program.model import Shape, Strategy
+from shardcase.graph.nodes import PLUMBING, Shape, TensorType
+from shardcase.graph.scopes import Scopes, child_path
 from shardcase.program.strategies import tensor_splits
 from shardcase.protocol.plan import LayerPlan, Operand
 
 T = TypeVar("T")
+Strategy = tuple[Shape, ...]
 _Signature = tuple[str, str, str]
-
-_PLUMBING = frozenset(
-    {"Depend", "Load", "MakeTuple", "TupleGetItem", "UpdateState", "make_list", "list_getitem"}
-)
 
 
 def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
@@ -39,6 +34,7 @@ def sharded_layers(
 ) -> tuple[dict[str, Strategy], dict[str, LayerPlan]]:
     """`reported` is MindSpore's `get_strategy`, which still knows operators that were replaced.
 
+    `parameter_layouts` go by the paths of the parameters.
     A name that stands for several nodes has a strategy only if they all have the same.
     """
     after: dict[_Signature, list[DumpedNode]] = defaultdict(list)
@@ -56,8 +52,8 @@ def sharded_layers(
         sharded = after.get(_signature(node), [])
         layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
         if not sharded:
-            layers[path] = _placed_by_parameter(layers[path], scopes, parameter_layouts)
-        applied = [found for twin in sharded if (found := _strategy(twin)) is not None]
+            layers[path] = _placed_by_parameter(layers[path], parameter_layouts)
+        applied = [found for copy in sharded if (found := _strategy(copy)) is not None]
         strategy = _agreed(applied or by_scope.get((node.scope, node.op), []))
         strategy = strategy or _with_lists(node) or strategy
         if strategy is None and not sharded:  # replaced by what its layout called for
@@ -68,25 +64,26 @@ def sharded_layers(
 
 
 def _named_nodes(folder: Path, scopes: Scopes) -> dict[str, list[DumpedNode]]:
-    """An `op` layer's node by the layer's path; any other by the path of its primitive."""
+    """The nodes by path: that of the layer if it is one operator, or else that of the primitive."""
     by_path: dict[str, list[DumpedNode]] = defaultdict(list)
     for node in read_dump(folder, "step_*parallel_begin_*.ir"):
-        if node.op not in _PLUMBING and (path := scopes.path(node.scope)):
+        path = scopes.path(node.scope, node.instance_name)
+        if node.op not in PLUMBING and path is not None:
             by_path[path].append(node)
     named: dict[str, list[DumpedNode]] = defaultdict(list)
     for path, nodes in by_path.items():
-        built = scopes.parts.layers.get(path)
-        kind = built.layer.kind if built else "nn"
+        code = scopes.layers.get(path)
+        kind = code.kind if code else "tree"
         operators = [node for node in nodes if node.op != "Cast"] or nodes
-        if kind == "op":
-            ours = [node for node in nodes if node.instance_name == OPERATOR]
+        if code and kind == "operator":
+            ours = [node for node in nodes if node.instance_name == code.instance_name]
             named[path] = ours or operators[-1:]
-        elif kind == "expr" and len({node.op for node in operators}) == 1:
+        elif kind == "expression" and len({node.op for node in operators}) == 1:
             named[path] = operators
-        elif kind != "cell":
+        elif kind != "container":
             for node in nodes:
                 if node.outputs:
-                    named[f"{path}.{node.instance_name or node.op}"].append(node)
+                    named[child_path(path, node.instance_name or node.op)].append(node)
     return named
 
 
@@ -140,18 +137,16 @@ def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) ->
 
     inputs, outputs = operands(before.inputs, input_maps), operands(before.outputs, output_maps)
     if len(before.parameters) == len(inputs):  # else a tuple stands for several operands
-        paths = (name and scopes.parameter(name) for name in before.parameters)
+        paths = (name and scopes.parameters.get(name) for name in before.parameters)
         inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
     return LayerPlan(before.op, inputs, outputs, matrix)
 
 
-def _placed_by_parameter(plan: LayerPlan, scopes: Scopes, layouts: Mapping[str, Any]) -> LayerPlan:
+def _placed_by_parameter(plan: LayerPlan, layouts: Mapping[str, Any]) -> LayerPlan:
     """An operator that was replaced, such as a split Gather, shows only where its weight lies."""
     for index, operand in enumerate(plan.inputs):
         if operand.parameter and plan.op != "Reshape":
-            matrix, tensor_map, *_ = layouts.get(
-                scopes.parts.parameters[operand.parameter].name, ((), ())
-            )
+            matrix, tensor_map, *_ = layouts.get(operand.parameter, ((), ()))
             if matrix and len(tensor_map) == len(operand.shape):
                 placed = replace(operand, axes=_axes(tensor_map, matrix))
                 inputs = (*plan.inputs[:index], placed, *plan.inputs[index + 1 :])
@@ -176,7 +171,7 @@ def _fitting_axes(tensor: TensorType, maps: Any, matrix: Any) -> tuple[Shape, ..
 
 
 def _axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
-    """A tensor map counts the matrix's axes from the right; -1 is none."""
+    """A tensor map counts the matrix's axes from the right. -1 means that it is not split."""
     entries = (entry if isinstance(entry, tuple) else (entry,) for entry in tensor_map)
     return tuple(
         tuple(len(matrix) - 1 - axis for axis in entry if 0 <= axis < len(matrix))
@@ -185,4 +180,5 @@ def _axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
 
 
 def _agreed(values: Sequence[T]) -> T | None:
+    """The one value that all have, or None."""
     return values[0] if len(set(values)) == 1 else None

@@ -26,11 +26,11 @@ from shardcase.protocol.jobs import Job, ProgramJob
 # For each kind of job, the module whose `run` does it.
 MODULES = {
     "CallJob": "shardcase.engine.subjects.layers.pynative_calls",
-    "CompileJob": "shardcase.engine.plan.compile",
+    "CompileJob": "shardcase.engine.process.compile_job",
     "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.python_tests.trace.fingerprint",
     "LookupJob": "shardcase.engine.subjects.layers.lookup",
-    "PassLogJob": "shardcase.engine.plan.pass_log",
+    "PassLogJob": "shardcase.engine.process.pass_log",
     "TraceJob": "shardcase.engine.python_tests.trace",
 }
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)

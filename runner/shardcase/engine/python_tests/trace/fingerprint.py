@@ -1,24 +1,25 @@
-"""One description for the original's compile and the case's, so that the two can be compared."""
+"""Describes a compile, so that a Python test's can be compared with that of its imported case."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from shardcase.engine.plan.communication import communicates
-from shardcase.engine.plan.compile import compile_rank, final_graph
+from shardcase.engine.plan.observe import compile_subject
+from shardcase.engine.plan.read_plan import final_graph, reported_strategies
+from shardcase.engine.subjects.layers.as_subject import build_for_rank
 from shardcase.engine.subjects.layers.names import old_name_warnings
-from shardcase.engine.virtual import devices
+from shardcase.graph.communication import communicates
 from shardcase.graph.nodes import ElementType, Model, Node, TensorType, Type
 from shardcase.protocol.tracing import Fingerprint, Fingerprinted, FingerprintJob
 
-_OF_A_COLLECTIVE = ("group_rank_ids", "rank_list", "op", "dest_rank", "src_rank", "root_rank")
+_COLLECTIVE_ATTRS = ("group_rank_ids", "rank_list", "op", "dest_rank", "src_rank", "root_rank")
 
 
 def run(job: FingerprintJob) -> Fingerprinted:
     (rank,) = job.ranks
-    compiled = compile_rank(job.program, rank)
-    paths = {parameter.name: path for path, parameter in compiled.net.parts.parameters.items()}
+    compiled = compile_subject(build_for_rank(job.program, rank)[0])
+    paths = compiled.scopes.parameters
     found = fingerprint(compiled.phase, compiled.layouts, paths, compiled.model)
     return Fingerprinted((compiled.plan,), old_name_warnings(job.program), fingerprint=found)
 
@@ -26,12 +27,11 @@ def run(job: FingerprintJob) -> Fingerprinted:
 def fingerprint(
     phase: str, layouts: Mapping[str, Any], paths: Mapping[str, str], model: Model | None = None
 ) -> Fingerprint:
-    native = devices.executor()._graph_executor
     model = model or final_graph(phase)
     operators = Counter(_operator(node, model) for graph in model.graphs for node in graph.nodes)
     strategies = Counter(
         f"{_operator_of(scope)} {strategy}"
-        for scope, strategy in native.get_strategy(phase).items()
+        for scope, strategy in reported_strategies(phase).items()
     )
     return Fingerprint(
         dict(operators),
@@ -53,7 +53,7 @@ def _operator(node: Node, model: Model) -> str:
     operands = ", ".join(_operand(name, model) for name in inputs)
     text = f"{node.op}({operands}) -> {_type(node.type)}"
     if communicates(node, model):
-        attrs = [f"{name}={node.attrs[name]}" for name in _OF_A_COLLECTIVE if name in node.attrs]
+        attrs = [f"{name}={node.attrs[name]}" for name in _COLLECTIVE_ATTRS if name in node.attrs]
         text += f" [{', '.join(['backward' if node.backward else 'forward', *attrs])}]"
     return text
 

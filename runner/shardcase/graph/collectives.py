@@ -4,15 +4,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from shardcase.engine.plan import traffic
-from shardcase.engine.plan.communication import names_other_ranks, rank_settings
-from shardcase.engine.plan.scopes import Scopes, common_layer, is_bare
-from shardcase.engine.plan.walk import Execution, Walk
-from shardcase.engine.virtual.devices import cluster
+from shardcase.graph import traffic
+from shardcase.graph.communication import (
+    PEER_ATTRIBUTES,
+    Groups,
+    group_of,
+    names_other_ranks,
+    rank_settings,
+)
 from shardcase.graph.nodes import Model, Node
+from shardcase.graph.scopes import LayerCode, Scopes, common_layer, is_bare, is_inside
+from shardcase.graph.walk import Execution, Walk
 from shardcase.protocol.plan import ANY_PART, COLLECTIVES, Collective
-
-_PEERS = {"Send": "dest_rank", "Receive": "src_rank"}
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,23 @@ class _Cause:
     possible_layers: tuple[str, ...]
 
 
-def collectives(walk: Walk, model: Model, scopes: Scopes) -> Iterator[Collective]:
-    """One for each execution of a node that communicates, whether we know its operator or not."""
+def collectives(walk: Walk, scopes: Scopes, rank: int, groups: Groups) -> Iterator[Collective]:
+    """A collective for each execution of a node that communicates, even of an unknown operator."""
+    model = walk.model
     forward: dict[Any, _Cause] = {}
     for execution in walk.collectives:
         node = execution.node
         cause = _sure_cause(execution, scopes, walk.copies)
-        twin = execution.copy, node.primal_attrs.get("forward_comm_node_unique_id")
-        if twin[1] and node.backward:  # its own operands are gradients, which name no cause
-            cause = forward.get(twin, cause)
-        elif twin[1]:
-            forward[twin] = cause
+        pair = execution.copy, node.primal_attrs.get("forward_comm_node_unique_id")
+        if pair[1] and node.backward:  # its own operands are gradients, which name no cause
+            cause = forward.get(pair, cause)
+        elif pair[1]:
+            forward[pair] = cause
         operands = traffic.operands(node, model)
-        ranks = _ranks(node, model) if node.op in COLLECTIVES else _ranks_named(node, model)
+        known = node.op in COLLECTIVES
+        ranks = _ranks(node, model, rank, groups) if known else _ranks_named(node, model, groups)
         try:
-            sent, uncounted = traffic.bytes_sent(node, model, ranks, cluster.rank), None
+            sent, uncounted = traffic.bytes_sent(node, model, ranks, rank), None
         except traffic.UncountableError as error:
             sent, uncounted = None, error.cause
         yield Collective(
@@ -61,7 +66,7 @@ def _backward(node: Node) -> bool:
 
 
 def _sure_cause(execution: Execution, scopes: Scopes, copies: Collection[str]) -> _Cause:
-    """Where the graph leaves several layers open, it names them all and charges none."""
+    """If any of several layers may be the cause, this names them all and charges none."""
     role, layer, source = _cause(execution, scopes)
     if execution.after_bare_node or scopes.possible_layers(source, copies):
         source = None
@@ -73,11 +78,11 @@ def _sure_cause(execution: Execution, scopes: Scopes, copies: Collection[str]) -
     if possible:
         layer = common_layer(possible)
     exact = len(possible) == 1 and not possible[0].endswith(ANY_PART)
-    return _Cause(role, layer, source, () if exact else possible)
+    return _Cause(role, layer or None, source or None, () if exact else possible)
 
 
 def _role_for_bare_node(execution: Execution, role: str) -> str | None:
-    """Its role, if what caused it is a node without a scope."""
+    """The collective's role if a node without a scope caused it, and None otherwise."""
     node = execution.node
     if role in ("redistribution", "output") and execution.before_bare_node:
         return "redistribution" if execution.layer is None else None
@@ -91,11 +96,11 @@ def _role_for_bare_node(execution: Execution, role: str) -> str | None:
 
 
 def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str | None]:
-    """Its role, the layer or parameter that caused it, and whose value it moves."""
+    """The collective's role, the layer or parameter that caused it, and whose value it moves."""
     node, layer = execution.node, execution.layer
     name = node.instance_name
     moved = None if node.backward else execution.source
-    owner = scopes.parameter(node.primal_attrs.get("mirror_user_id", ""))
+    owner = scopes.parameters.get(node.primal_attrs.get("mirror_user_id", ""))
     owner = owner and scopes.in_copy(owner, execution.copy)
     if "parallel_optimizer" in name:
         return "parallel_optimizer", owner or moved or layer, None
@@ -104,50 +109,52 @@ def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str |
         return "gradient", owner or layer, None
     if "grad_reducer-" in node.scope:
         return "gradient", execution.user, None
-    written = scopes.parts.layers.get(layer or "")
-    if written and written.layer.kind == "op" and _same_kind(written.layer.target, node):
+    code = scopes.layers.get(layer or "")
+    if code and code.kind == "operator" and _is_written(code, node):
         return "written", layer, None
-    if node.op in _PEERS and layer is None:
+    if node.op in PEER_ATTRIBUTES and layer is None:
         return "pipeline", execution.source if node.op == "Send" else execution.user, None
     if "redistribution" in name:
         if layer is None and execution.user is None:
             return "output", execution.source, moved
-        inside = layer is None or (execution.user or "").startswith(f"{layer}.")
+        inside = layer is None or is_inside(execution.user or "", layer)
         return "redistribution", execution.user if inside else layer, moved
+    if not layer and "forward_op" in name and scopes.is_root_primitive(moved):
+        return "partial_result", moved, None  # the root has no name, but its primitives have
     if layer is None:
         return "other", None, None
     return ("partial_result" if "forward_op" in name else "operator"), layer, None
 
 
-def _same_kind(operator: str, node: Node) -> bool:
-    """Whether the layer is itself a collective, and this node it or its gradient."""
+def _is_written(code: LayerCode, node: Node) -> bool:
+    """Whether the layer is itself a collective, and this node is that or its gradient."""
+    operator, name = code.target, code.instance_name
     if operator not in COLLECTIVES:
         return operator == node.op
-    ours = node.instance_name in ("op", "gradop") or f"/Grad_{operator}/" in node.scope
+    ours = node.instance_name in (name, f"grad{name}") or f"/Grad_{operator}/" in node.scope
     return ours or (operator == node.op and not node.instance_name)
 
 
-def _ranks(node: Node, model: Model) -> tuple[int, ...]:
+def _ranks(node: Node, model: Model, rank: int, groups: Groups) -> tuple[int, ...]:
     attrs = node.attrs
     if node.op.startswith("NeighborExchange"):
         neighbours = {*attrs["send_rank_ids"], *attrs["recv_rank_ids"]} - {-1}
-        return tuple(sorted({cluster.rank, *neighbours}))
-    name = rank_settings(node, model).get("group")
-    group = tuple(attrs.get("group_rank_ids") or cluster.members(name))
-    if node.op in _PEERS:
-        index = attrs[_PEERS[node.op]]
+        return tuple(sorted({rank, *neighbours}))
+    group = group_of(node, model, groups)
+    if node.op in PEER_ATTRIBUTES:
+        index = attrs[PEER_ATTRIBUTES[node.op]]
         peer = group[index] if index < len(group) else index
-        return tuple(sorted((cluster.rank, peer)))
+        return tuple(sorted((rank, peer)))
     return group
 
 
-def _ranks_named(node: Node, model: Model) -> tuple[int, ...]:
-    """The members of the groups that an unknown operator names. Empty if we can't tell."""
+def _ranks_named(node: Node, model: Model, groups: Groups) -> tuple[int, ...]:
+    """The members of the groups that an unknown operator names. Empty if one is not known."""
     ranks: set[int] = set()
     for name, value in rank_settings(node, model).items():
         if isinstance(value, str) and names_other_ranks(name, value):
             try:
-                ranks.update(cluster.members(value))
+                ranks.update(groups(value))
             except ValueError:
                 return ()
     return tuple(sorted(ranks))

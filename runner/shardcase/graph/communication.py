@@ -1,22 +1,24 @@
-"""Tells whether a node of a final graph communicates, even if we do not know its operator."""
+"""Whether a node communicates, and with which ranks, even if we do not know its operator."""
 
-import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
-
-from mindspore.ops.auto_generate import gen_ops_prim
+from typing import Any, TypeAlias
 
 from shardcase.graph.nodes import Model, Node
 from shardcase.protocol.plan import COLLECTIVES
+
+Groups: TypeAlias = Callable[[str | None], Sequence[int]]
+"""Gives the ranks of a communication group. Raises ValueError for an unknown name."""
+
+PEER_ATTRIBUTES = {"Send": "dest_rank", "Receive": "src_rank"}
 
 _GROUP = re.compile(r"(\w+_)?(group|hcom)(_\w+)?")
 _OTHER_RANKS = re.compile(r"\w*(world_size|rank_size|_ranks|rank_ids)|(src|dest|root)_rank|\w+_pe")
 _SIGNAL = "signal_offset"  # a place in memory that other ranks write to
 
 MARKERS = frozenset({"_MirrorOperator", "_MirrorMicroStepOperator", "_MirrorMiniStepOperator"})
-"""They name a group but only hand their operand on. Their gradients are ordinary collectives."""
+"""Operators that name a group, but only pass their operand on. Their gradients communicate."""
 
 _WITHOUT_GROUP = frozenset({"EmbeddingLookupCommGrad"})  # it gathers over the hosts
 
@@ -29,8 +31,14 @@ def communicates(node: Node, model: Model) -> bool:
     return any(names_other_ranks(name, value) for name, value in rank_settings(node, model).items())
 
 
+def group_of(node: Node, model: Model, groups: Groups) -> tuple[int, ...]:
+    """The ranks in the communication group of a collective."""
+    ranks = node.attrs.get("group_rank_ids")
+    return tuple(ranks or groups(rank_settings(node, model).get("group")))
+
+
 def names_other_ranks(name: str, value: object) -> bool:
-    """Of an attribute or operand. A convolution's `group` is a number, and names no ranks."""
+    """Whether an attribute or operand does. A convolution's `group` is a number, and does not."""
     if _GROUP.fullmatch(name):
         kinds = (str, tuple, list) if name == "group" else (str,)
         return isinstance(value, kinds) and bool(value)
@@ -38,9 +46,9 @@ def names_other_ranks(name: str, value: object) -> bool:
 
 
 def rank_settings(node: Node, model: Model) -> Mapping[str, Any]:
-    """The attributes and operands that may name ranks. One that is no constant is None."""
+    """The attributes and operands that may name ranks. None if it is not a constant."""
     found = {name: node.attrs[name] for name in node.attrs if _is_about_ranks(name)}
-    for index, name in _rank_operands(node.op):
+    for index, name in _rank_operands(node.primitive.operand_names):
         if index < len(node.inputs):
             found[name] = model.constants.get(node.inputs[index])
     return found
@@ -52,13 +60,5 @@ def _is_about_ranks(name: str) -> bool:
 
 
 @cache
-def _rank_operands(op: str) -> tuple[tuple[int, str], ...]:
-    """In a graph, a generated operator takes the arguments of its call, then of its constructor."""
-    methods = vars(getattr(gen_ops_prim, op, object))
-    names = [
-        name
-        for method in ("__call__", "__init__")
-        if inspect.isfunction(methods.get(method))
-        for name in list(inspect.signature(methods[method]).parameters)[1:]
-    ]
+def _rank_operands(names: tuple[str, ...]) -> tuple[tuple[int, str], ...]:
     return tuple((index, name) for index, name in enumerate(names) if _is_about_ranks(name))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardcase.graph.nodes import ITEM_BYTES, Model, Node, TensorType, Type
+from shardcase.graph.nodes import ITEM_BYTES, PACKING, Model, Node, TensorType, tensor_types
 from shardcase.protocol.plan import Uncounted
 
 
@@ -26,8 +26,8 @@ def bytes_sent(node: Node, model: Model, group: Sequence[int], rank: int) -> int
 def operands(node: Node, model: Model) -> list[TensorType]:
     """What the rank contributes, or for a Receive, what it gets."""
     if node.op == "Receive" or not node.inputs:
-        return _tensors(node.type)
-    return _tensors(model.type_of(node.inputs[0]))
+        return tensor_types(node.type)
+    return tensor_types(model.type_of(node.inputs[0]))
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,13 @@ class _Call:
 
     @property
     def result(self) -> int:
-        return _size(_tensors(self.node.type)[:1])
+        return _size(tensor_types(self.node.type)[:1])
 
     def is_root(self, attribute: str) -> bool:
         return bool(self.place == self.node.attrs[attribute])
 
     def splits(self, count: int) -> list[int]:
-        """The second operand, which counts elements for each rank, in bytes."""
+        """The bytes for each rank. The second operand gives them as numbers of elements."""
         numbers = _constant_numbers(self.node.inputs[1], self.model)
         if len(numbers) != count or min(numbers) < 0:
             raise UncountableError("wrong_splits")
@@ -92,7 +92,7 @@ def _batch_send(call: _Call) -> int:
 
 
 def _halo(node: Node, core: TensorType) -> int:
-    """Neighbours are listed clockwise from the top; -1 is none."""
+    """Neighbours are listed clockwise from the top; -1 means no neighbour."""
     if min(core.shape) < 0:
         raise UncountableError("dynamic_shape")
     *leading, height, width = core.shape
@@ -121,7 +121,7 @@ RULES: dict[str, Callable[[_Call], int]] = {
     "MatmulReduceScatter": lambda c: (c.n - 1) * c.result,
     "NeighborExchange": lambda c: c.operand if c.node.attrs["send_rank_ids"] else 0,
     "NeighborExchangeV2": lambda c: _halo(c.node, operands(c.node, c.model)[0]),
-    "NeighborExchangeV2Grad": lambda c: _halo(c.node, _tensors(c.node.type)[0]),
+    "NeighborExchangeV2Grad": lambda c: _halo(c.node, tensor_types(c.node.type)[0]),
     "Receive": lambda c: 0,
     "Reduce": lambda c: 0 if c.is_root("dest_rank") else c.operand,
     "ReduceScatter": lambda c: (c.n - 1) * c.operand // c.n,
@@ -136,7 +136,7 @@ def _constant_numbers(name: str, model: Model) -> list[int]:
         if numbers.dtype.kind in "iu":
             return [int(number) for number in numbers]
     elif node := model.nodes.get(name):
-        if node.op in ("MakeTuple", "MakeList", "make_list"):
+        if node.op in PACKING:
             return [number for item in node.inputs for number in _constant_numbers(item, model)]
         if node.op in ("Depend", "Reshape", "TupleToTensor", "TensorToTuple"):
             return _constant_numbers(node.inputs[0], model)
@@ -155,9 +155,3 @@ def _item_bytes(tensor: TensorType) -> int:
     if tensor.dtype not in ITEM_BYTES:
         raise UncountableError("unknown_type")
     return ITEM_BYTES[tensor.dtype]
-
-
-def _tensors(type_: Type) -> list[TensorType]:
-    if isinstance(type_, tuple):
-        return [tensor for item in type_ for tensor in _tensors(item)]
-    return [type_] if type_ else []

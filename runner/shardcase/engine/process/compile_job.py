@@ -1,0 +1,14 @@
+"""Compiles the ranks that a job asks for, and answers with their plans."""
+
+from shardcase.engine.plan.observe import observe
+from shardcase.engine.subjects.layers.as_subject import build_for_rank
+from shardcase.engine.subjects.layers.names import old_name_warnings
+from shardcase.protocol.answers import Compiled
+from shardcase.protocol.jobs import CompileJob
+
+
+def run(job: CompileJob) -> Compiled:
+    plans = tuple(
+        observe(build_for_rank(job.program, rank)[0], job.ir_folder) for rank in job.ranks
+    )
+    return Compiled(plans, old_name_warnings(job.program))
