@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from shardcase.engine.plan.dump import DumpedNode, read_dump
 from shardcase.graph.nodes import PLUMBING, Shape, TensorType
 from shardcase.graph.scopes import Scopes, child_path
-from shardcase.program.strategies import tensor_splits
+from shardcase.program.strategies import flat_strategy, tensor_splits
 from shardcase.protocol.plan import LayerPlan, Operand
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def sharded_layers(
     by_scope: dict[tuple[str, str], list[Strategy | None]] = defaultdict(list)
     for name, strategy in reported.items():
         scope, _, operator = name.rpartition("/")
-        by_scope[scope, operator.rpartition("-op")[0]].append(_flat(strategy))
+        by_scope[scope, operator.rpartition("-op")[0]].append(flat_strategy(strategy))
     strategies, layers = {}, {}
     for path, (node, *_) in _named_nodes(folder, scopes).items():
         if pipeline and node.scope not in left:  # it is in another stage
@@ -93,7 +93,8 @@ def _signature(node: DumpedNode) -> _Signature:
 
 def _strategy(node: DumpedNode) -> Strategy | None:
     """A node sharded by Layout has no strategy of its own; its tensor maps give the same."""
-    applied = _flat(node.applied_strategy)
+    found = node.applied_strategy
+    applied: Strategy | None = found and flat_strategy(found)
     if any(applied or ()) or node.attribute("device_matrix") is None:
         return applied
     return _by_layout(node) or applied
@@ -102,7 +103,7 @@ def _strategy(node: DumpedNode) -> Strategy | None:
 def _with_lists(node: DumpedNode) -> Strategy | None:
     """MindSpore reports `()` for a strategy with a list of tensors. No search can override one."""
     written = node.attribute("in_strategy")
-    return None if _flat(written) == written else tensor_splits(written)
+    return None if written is None or flat_strategy(written) == written else tensor_splits(written)
 
 
 def _by_layout(node: DumpedNode) -> Strategy | None:
@@ -111,19 +112,6 @@ def _by_layout(node: DumpedNode) -> Strategy | None:
         for matrix, tensor_map in node.layouts("in_layout")
     )
     return strategy or None
-
-
-def _flat(strategy: Any) -> Strategy | None:
-    """The strategies of a tuple of tensors may come nested."""
-
-    def operands(items: Any) -> Iterator[Shape]:
-        for item in items:
-            if all(isinstance(size, int) for size in item):
-                yield tuple(item)
-            else:
-                yield from operands(item)
-
-    return None if strategy is None else tuple(operands(strategy))
 
 
 def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) -> LayerPlan:
