@@ -92,7 +92,7 @@ class Scopes:
     def in_copy(self, path: str, copy: str | None) -> str:
         """The same path in another copy of a `lazy_inline` cell. A graph has only one's names."""
         lazy = self.lazy
-        if copy in lazy:
+        if copy is not None and copy in lazy:
             for prefix in prefixes(path):
                 if lazy.get(prefix) == lazy[copy]:
                     return copy + path[len(prefix) :]
