@@ -92,7 +92,7 @@ def test_one_factor_on_all_elements_is_named():
 
 
 @pytest.mark.parametrize(
-    ("values", "blur", "telling", "varied"),
+    ("values", "allowance", "above_noise", "varied"),
     [
         ([0, 0], 0, False, False),
         ([np.nan, np.inf], 0, False, False),
@@ -102,9 +102,9 @@ def test_one_factor_on_all_elements_is_named():
         ([1e-9, -2e-9], 0, True, True),
     ],
 )
-def test_what_a_tensor_can_prove(values, blur, telling, varied):
-    target = Target(("gradient", "x"), np.float32(values), Tolerance(), blur=blur)
-    assert (target.telling, target.varied) == (telling, varied)
+def test_what_a_tensor_can_prove(values, allowance, above_noise, varied):
+    target = Target(("gradient", "x"), np.float32(values), Tolerance(), allowance=allowance)
+    assert (target.above_noise, target.varied) == (above_noise, varied)
 
 
 @SEEDED

@@ -41,7 +41,7 @@ class _Settings:
         return int(query.shape[-1]) // (self.heads if self.layout in (_BSH, _SBH) else 1)
 
     def by_head(self, values: Array, head_size: int) -> Array:
-        """As [batch, head, position, feature]."""
+        """The tensor in the order [batch, head, position, feature]."""
         if self.layout == _BNSD:
             return values
         if self.layout in (_BSH, _SBH):
@@ -81,7 +81,7 @@ class _Settings:
 
 
 def _operands(settings: _Settings, query: Array, key: Array, value: Array) -> tuple[Array, ...]:
-    """By head, and with a key and a value for each of the query's heads."""
+    """The operands by head, with a key and a value for each of the query's heads."""
     q, k, v = (settings.by_head(x, settings.head_size(query)) for x in (query, key, value))
     if q.shape[1] != settings.heads or settings.heads % k.shape[1]:
         raise Unverified(f"FlashAttentionScore has {q.shape[1]} heads, not {settings.heads}")

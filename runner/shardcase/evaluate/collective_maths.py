@@ -26,7 +26,7 @@ class Meet:
 
 @dataclass(frozen=True)
 class Post:
-    """Never blocks: a graph's order says little about when a device's send stream moves on."""
+    """A send. It never blocks: the graph's order does not say when a device's send ends."""
 
     to: int
     tag: Hashable
@@ -92,7 +92,7 @@ MEETINGS: dict[str, Callable[[Attrs, Sequence[Any]], Sequence[Any]]] = {
     "Broadcast": _broadcast,
 }
 AGREED_ATTRS = ("op", "split_dim", "concat_dim", "root_rank")
-"""The ranks of a meeting must have the same of these."""
+"""The attributes that must be equal on all ranks of a meeting."""
 
 
 PAIR = "shardcase_pair"

@@ -21,7 +21,7 @@ class Piece:
     ranks: tuple[int, ...]
     values: Array
     slice: Slice | None
-    """None where its shape is that of no slice."""
+    """None if no slice of the whole tensor has its shape."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Target:
     tolerance: Tolerance
     precision: str = "float32"
     """The narrowest float type on the way to it."""
-    blur: Array | float = 0.0
+    allowance: Array | float = 0.0
     """What rounding alone can do to each element."""
 
     @cached_property
     def magnitudes(self) -> Array:
-        """Zero for NaN and infinity, which have no size to be relative to."""
+        """The absolute values. NaN and infinity count as zero, since they have no size."""
         wide = self.values.astype(np.result_type(self.values, np.float64))
         return np.where(np.isfinite(wide), np.abs(wide), 0)
 
@@ -49,23 +49,23 @@ class Target:
             rtol = DEFAULT_RTOL[self.precision] if self.values.dtype.kind in "fc" else 0
         if atol is None:
             atol = rtol * self.magnitudes.max(initial=0)
-        return np.asarray(atol + rtol * self.magnitudes + self.blur)
+        return np.asarray(atol + rtol * self.magnitudes + self.allowance)
 
     @property
-    def telling(self) -> bool:
-        """Whether a rank that had lost all its values would be found out."""
-        return bool((self.magnitudes > 4 * self.blur).any())
+    def above_noise(self) -> bool:
+        """Whether a rank that had lost all its values would be noticed."""
+        return bool((self.magnitudes > 4 * self.allowance).any())
 
     @property
     def varied(self) -> bool:
-        """Whether ranks that had mixed up their slices would be found out."""
-        return self.telling and bool(
+        """Whether ranks that had mixed up their slices would be noticed."""
+        return self.above_noise and bool(
             (distance(self.values, self.values.ravel()[:1]) > self.allowed).any()
         )
 
     @property
     def uniform_dimensions(self) -> list[int]:
-        """Those along which nothing changes, so that slices could change places unseen."""
+        """The dimensions along which all values are equal, so that swapped slices would pass."""
         return [
             axis
             for axis, size in enumerate(self.values.shape)
@@ -93,11 +93,11 @@ def compare_pieces(target: Target, pieces: Sequence[Piece]) -> Comparison | Mism
     first: dict[Slice, Piece] = {}
     with_one_device, with_replica = _Errors(target), _Errors(target)
     for piece, part in placed:
-        twin = first.setdefault(part, piece)
-        if twin is not piece:
-            if np.array_equal(twin.values, piece.values):
+        replica = first.setdefault(part, piece)
+        if replica is not piece:
+            if np.array_equal(replica.values, piece.values):
                 continue
-            with_replica.add(piece, part, twin.values, twin.ranks[0])
+            with_replica.add(piece, part, replica.values, replica.ranks[0])
         with_one_device.add(piece, part, part.of(target.values))
     mismatch = with_one_device.mismatch() or with_replica.mismatch()
     largest = float(target.magnitudes.max(initial=0))
@@ -163,7 +163,7 @@ class _Errors:
 
 
 def _texts(actual: np.generic, expected: np.generic) -> tuple[str, str]:
-    """With enough digits to tell them apart."""
+    """Both values as text, with enough digits to show their difference."""
     if np.asarray(expected).dtype.kind == "f":
         for digits in (6, 9, 17):
             texts = f"{actual:.{digits}g}", f"{expected:.{digits}g}"
@@ -173,7 +173,7 @@ def _texts(actual: np.generic, expected: np.generic) -> tuple[str, str]:
 
 
 def gap(target: Target, pieces: Sequence[Piece]) -> Mismatch | None:
-    """Elements that no rank holds."""
+    """A mismatch for the first element that no rank holds, if there is one."""
     parts = {piece.slice for piece in pieces if piece.slice}
     if Slice(target.values.shape) in parts:
         return None

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from shardcase.evaluate.bookkeeping import DESCRIBING, ROUTING
 from shardcase.evaluate.collective_maths import EXCHANGES, MEETINGS, Steps, communicate
-from shardcase.evaluate.replacements import STAND_INS
+from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import (
     Misfit,
@@ -95,6 +95,6 @@ class Rank(GraphRunner):
         try:
             return conformed(value, node.type, self.rounding)
         except Misfit as misfit:
-            if node.op in STAND_INS:
+            if node.op in REPLACEMENTS:
                 raise RuntimeError(f"our {node.op} gives the shape {misfit}") from misfit
             raise Unverified(f"the CPU kernel of {node.op} gives the shape {misfit}") from None

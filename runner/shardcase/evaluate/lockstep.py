@@ -1,4 +1,4 @@
-"""Runs all ranks, each until it needs another, and tells who waits for whom if none can go on."""
+"""Runs all ranks, each until it needs another, and reports who waits for whom if none can go on."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -14,7 +14,7 @@ from shardcase.graph.nodes import Node, TensorType
 from shardcase.protocol.comparison import Stall, Wait
 
 LayerOf = Callable[[Rank, Node], str | None]
-"""The layer that a node belongs to, seen from where the rank stands."""
+"""The layer that a node belongs to, given the calls that the rank is in."""
 
 
 class Stalled(Exception):
@@ -24,7 +24,7 @@ class Stalled(Exception):
 
 
 @dataclass(frozen=True)
-class _Stand:
+class _Stop:
     rank: int
     node: Node
     offers: str = ""
@@ -51,8 +51,8 @@ class _Cluster:
     def run(self) -> list[Any]:
         while self._ready:
             self._advance(*self._ready.popleft())
-        if stands := [*self._waiting(), *self._uncollected()]:
-            raise self._stalled("deadlock", stands)
+        if stops := [*self._waiting(), *self._uncollected()]:
+            raise self._stalled("deadlock", stops)
         return [self._results[rank.number] for rank in self._ranks]
 
     def _advance(self, rank: int, answer: Any) -> None:
@@ -70,8 +70,8 @@ class _Cluster:
         except StopIteration as end:
             self._results[rank] = end.value
         except Misfit as misfit:
-            stand = _Stand(rank, self._ranks[rank].node, str(misfit))
-            raise self._stalled("misfit", [stand]) from None
+            stop = _Stop(rank, self._ranks[rank].node, str(misfit))
+            raise self._stalled("misfit", [stop]) from None
         except Unverified as obstacle:
             obstacle.layer = self._layer_of(self._ranks[rank], self._ranks[rank].node)
             raise
@@ -84,9 +84,9 @@ class _Cluster:
         if len(offers) < len(group):
             return
         del self._meetings[group]
-        stands = [self._stand(member, offers[member]) for member in group]
-        if len({(stand.node.op, stand.offers) for stand in stands}) > 1:
-            raise self._stalled("disagreement", stands)
+        stops = [self._stop(member, offers[member]) for member in group]
+        if len({(stop.node.op, stop.offers) for stop in stops}) > 1:
+            raise self._stalled("disagreement", stops)
         node = self._ranks[rank].node
         results = MEETINGS[node.op](node.attrs, [offers[member] for member in group])
         self._ready.extend(zip(group, results, strict=True))
@@ -100,44 +100,42 @@ class _Cluster:
         sent = self._dtype(wanted.source, node)
         if not fits(offer.shape, wanted.shape) or sent not in ("", wanted.dtype):
             room = f"room for {wanted.dtype} {list(wanted.shape)}"
-            sender = _Stand(wanted.source, node, f"{sent} {list(offer.shape)}".strip())
-            raise self._stalled(
-                "disagreement", [sender, _Stand(rank, self._ranks[rank].node, room)]
-            )
+            sender = _Stop(wanted.source, node, f"{sent} {list(offer.shape)}".strip())
+            raise self._stalled("disagreement", [sender, _Stop(rank, self._ranks[rank].node, room)])
         self._ready.append((rank, offer))
 
-    def _stand(self, rank: int, offer: Any, waits_for: Group = ()) -> _Stand:
+    def _stop(self, rank: int, offer: Any, waits_for: Group = ()) -> _Stop:
         node = self._ranks[rank].node
         shapes = " ".join(str(list(np.shape(leaf))) for leaf in leaves(offer))
         settings = [f"{name} {node.attrs[name]}" for name in AGREED_ATTRS if name in node.attrs]
         offers = ", ".join([f"{self._dtype(rank, node)} {shapes}".strip(), *settings])
-        return _Stand(rank, node, offers, waits_for)
+        return _Stop(rank, node, offers, waits_for)
 
     def _dtype(self, rank: int, node: Node) -> str:
         type_ = self._ranks[rank].model.type_of(node.inputs[0])
         return type_.dtype if isinstance(type_, TensorType) else ""
 
-    def _waiting(self) -> Iterable[_Stand]:
+    def _waiting(self) -> Iterable[_Stop]:
         for group, offers in self._meetings.items():
             absent = tuple(rank for rank in group if rank not in offers)
-            yield from (self._stand(rank, offer, absent) for rank, offer in offers.items())
+            yield from (self._stop(rank, offer, absent) for rank, offer in offers.items())
         for rank, wanted in self._collecting.items():
-            yield _Stand(rank, self._ranks[rank].node, waits_for=(wanted.source,))
+            yield _Stop(rank, self._ranks[rank].node, waits_for=(wanted.source,))
 
-    def _uncollected(self) -> Iterable[_Stand]:
+    def _uncollected(self) -> Iterable[_Stop]:
         """On a device, a send that nobody receives never ends."""
         for (rank, to, _), mail in self._mail.items():
             if mail and rank in self._results:
-                yield _Stand(rank, mail[0][0], waits_for=(to,))
+                yield _Stop(rank, mail[0][0], waits_for=(to,))
 
     def _stalled(
-        self, cause: Literal["deadlock", "disagreement", "misfit"], stands: Sequence[_Stand]
+        self, cause: Literal["deadlock", "disagreement", "misfit"], stops: Sequence[_Stop]
     ) -> Stalled:
         alike: dict[tuple[str, str | None, Group, str], dict[int, None]] = defaultdict(dict)
-        for stand in sorted(stands, key=lambda stand: stand.rank):
-            layer = self._layer_of(self._ranks[stand.rank], stand.node)
-            alike[stand.node.op, layer, stand.waits_for, stand.offers][stand.rank] = None
-        awaited = {rank for stand in stands for rank in stand.waits_for}
-        finished = (awaited & self._results.keys()) - {stand.rank for stand in stands}
+        for stop in sorted(stops, key=lambda stop: stop.rank):
+            layer = self._layer_of(self._ranks[stop.rank], stop.node)
+            alike[stop.node.op, layer, stop.waits_for, stop.offers][stop.rank] = None
+        awaited = {rank for stop in stops for rank in stop.waits_for}
+        finished = (awaited & self._results.keys()) - {stop.rank for stop in stops}
         waits = tuple(Wait(tuple(ranks), *what) for what, ranks in alike.items())
         return Stalled(Stall(cause, waits, tuple(sorted(finished))))

@@ -8,7 +8,7 @@ _ORDERING = ("UpdateState", "MakeTuple")
 def stale_parameters(model: Model) -> set[str]:
     """A stage that is sent a parameter has a copy of it too, which only its optimizer reads.
 
-    By MindSpore's names.
+    Returns MindSpore's names for these copies.
     """
     names = {key: weight.name for key, weight in model.parameters.items()}
     received, read = set(), set()

@@ -51,7 +51,7 @@ def _swiglu_grad(slope: Array, values: Array, axis: int) -> Array:
 
 
 def _quarter_turn(values: Array, interleaved: int) -> Array:
-    """Of each pair of features: neighbours if `interleaved`, else one from each half."""
+    """Turns each pair of features. A pair is two neighbours, or else one from each half."""
     if interleaved:
         pairs: Array = np.stack([-values[..., 1::2], values[..., ::2]], -1)
         return pairs.reshape(values.shape)
@@ -108,7 +108,7 @@ def _square_sums(first: Array, second: Array) -> tuple[Array, Array]:
     return np.asarray(np.square(first).sum()), np.asarray(np.square(second).sum())
 
 
-STAND_INS: dict[str, Callable[..., Any]] = {
+REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "RmsNorm": _rms_norm,
     "RmsNormGrad": _rms_norm_grad,
     "Swiglu": _swiglu,
@@ -125,9 +125,9 @@ STAND_INS: dict[str, Callable[..., Any]] = {
 _TAKE_ATTRS = (_resize, _resize_grad)
 
 
-def stand_in(node: Node, operands: Sequence[Any]) -> Any:
+def run_replacement(node: Node, operands: Sequence[Any]) -> Any:
     """A rule gives None for a result that the device leaves unwritten. It becomes zeros."""
-    rule = STAND_INS[node.op]
+    rule = REPLACEMENTS[node.op]
     results = rule(node.attrs, *operands) if rule in _TAKE_ATTRS else rule(*operands)
     if not isinstance(results, tuple) or not isinstance(node.type, tuple):
         return results

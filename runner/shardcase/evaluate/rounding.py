@@ -37,5 +37,5 @@ def _coarse(bits: int, carry: int) -> Rounding:
 COARSE = (_coarse(5, 0), _coarse(5, 2**5 - 1), _coarse(6, 2**5), _coarse(7, 2**6))
 """float32 with a few bits less: inwards, outwards, and twice to the nearest.
 
-How far a result moves under these shows how much of it is the luck of rounding.
+How far a result moves under these shows how much of it is due to rounding.
 """

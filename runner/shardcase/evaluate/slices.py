@@ -72,7 +72,7 @@ def tiles(part: Shape, whole: Shape) -> bool:
 
 
 def closest(values: Array, whole: Array, taken: Collection[Slice | None] = ()) -> Slice:
-    """The block that is most like `values`; of equally good ones, one that is not `taken`."""
+    """The block that is most like `values`. In a tie, it prefers one that is not `taken`."""
     if values.shape == whole.shape:
         return Slice(whole.shape)
     parts = tuple(total // size for size, total in zip(values.shape, whole.shape, strict=True))
@@ -88,7 +88,7 @@ def closest(values: Array, whole: Array, taken: Collection[Slice | None] = ()) -
 
 
 def distance(left: Array, right: Array) -> Array:
-    """Zero where both hold the same NaN or infinity, and infinite where only one does."""
+    """The absolute difference. Equal NaNs or infinities give zero; one alone gives infinity."""
     wide = np.result_type(left, right, np.float64)
     with np.errstate(invalid="ignore"):
         gap = np.abs(left.astype(wide) - right.astype(wide))

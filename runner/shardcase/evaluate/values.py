@@ -62,7 +62,7 @@ def widened(value: Any) -> Any:
 
 
 def conformed(value: Any, type_: Type, rounding: Rounding) -> Any:
-    """The value in the type that the compiler gave it. Raises Misfit if its shape is another."""
+    """The value in the type that the compiler gave it. Raises Misfit if its shape differs."""
     if isinstance(type_, tuple) and isinstance(value, tuple) and len(type_) == len(value):
         return tuple(conformed(*pair, rounding) for pair in zip(value, type_, strict=True))
     if not isinstance(type_, TensorType) or not isinstance(value, np.ndarray | np.generic):

@@ -47,14 +47,14 @@ class Refusal(Answer):
     log: tuple[str, ...] = ()
     rank: int = 0
     layer: str | None = None
-    """The path of the layer that MindSpore was working on, where it tells."""
+    """The path of the layer that MindSpore was working on, if its error shows that."""
     layers: dict[str, LayerPlan] = field(default_factory=dict)
     """The operands that MindSpore had worked out by then."""
 
 
 @dataclass(frozen=True)
 class Invalid(Answer):
-    """The program names what MindSpore does not have. That is no refusal."""
+    """The program names what MindSpore does not have. This does not count as a refusal."""
 
     findings: tuple[Finding, ...]
 
@@ -66,11 +66,11 @@ class Crash(Answer):
     log: tuple[str, ...] = ()
     owner: Owner = "machine"
     signal: str = ""
-    """The signal that the worker brought on itself, such as `SIGSEGV`."""
+    """The signal that the worker's own code caused, such as `SIGSEGV`."""
     where: str = ""
     """The Python file and line that was running, if that is known."""
     compiler_pass: str = ""
-    """The pass that was running. Only the log of a `PassLogJob` tells."""
+    """The pass that was running. Only the log of a `PassLogJob` shows it."""
     fix: str = ""
 
 

@@ -36,7 +36,7 @@ class Mismatch(Message):
     ranks: tuple[int, ...]
     """The rank that holds the element, or those whose shares add up to it."""
     index: tuple[int, ...] | None
-    """In the whole tensor. None where the shapes differ; the values are then the shapes."""
+    """The place in the whole tensor. None if the shapes differ; the values are then the shapes."""
     actual: str
     expected: str
     largest_error: str = ""
@@ -52,7 +52,7 @@ class Mismatch(Message):
 
 @dataclass(frozen=True)
 class Wait(Message):
-    """Ranks that stand at the same collective."""
+    """Ranks that wait at the same collective."""
 
     ranks: tuple[int, ...]
     op: str
@@ -81,7 +81,7 @@ class BatchEffect(Message):
     example: Mismatch
     """`actual` comes from the parts, and `expected` from the whole batch."""
     factor: float | None = None
-    """Set where that is all: every result is this multiple of the whole batch's."""
+    """Set if the only effect is that every result is this multiple of the whole batch's."""
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ class Numerics(Message):
     fix: str = ""
     """What may remove the obstacle."""
     layer: str | None = None
-    """Where the obstacle lies; or where the backward pass first gives a wrong gradient."""
+    """The layer that has the obstacle, or where the backward pass first gives a wrong gradient."""
     stand_ins: tuple[str, ...] = ()
-    """The operators that have no CPU kernel, and that our own maths stood in for."""
+    """The operators that have no CPU kernel, and that our own maths replaced."""
     notes: tuple[str, ...] = ()
     """What else a reader should know of the comparison, such as a scaling that it allowed for."""
     batch_effect: BatchEffect | None = None

@@ -12,7 +12,7 @@ from shardcase.engine.numerics.job import evaluate
 from shardcase.engine.numerics.ranks import member
 from shardcase.engine.virtual import devices
 from shardcase.engine.virtual.patches import speed
-from shardcase.evaluate.replacements import STAND_INS
+from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.protocol import encode
 from shardcase.protocol.comparison import Tolerance
 
@@ -22,9 +22,9 @@ def broken(*_arguments):
 
 
 FAULTS = {
-    "stand-in": patch.dict(STAND_INS, Tanh=broken),
-    "stand-in's shape": patch.dict(STAND_INS, Tanh=lambda values: values[1:]),
-    "numpy in a stand-in": patch.dict(STAND_INS, Tanh=lambda values: np.split(values, 7)),
+    "stand-in": patch.dict(REPLACEMENTS, Tanh=broken),
+    "stand-in's shape": patch.dict(REPLACEMENTS, Tanh=lambda values: values[1:]),
+    "numpy in a stand-in": patch.dict(REPLACEMENTS, Tanh=lambda values: np.split(values, 7)),
     "operands": patch.object(kernels, "to_mindspore", broken),
     "one device's parameters": patch.object(reference, "_weights", broken),
     "one device's run": patch.object(reference._Eager, "forward", broken),

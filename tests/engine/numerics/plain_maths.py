@@ -10,7 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from shardcase.evaluate.replacements import STAND_INS
+from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.protocol import encode
 
 generator = np.random.default_rng(0)
@@ -39,12 +39,12 @@ def errors(plain, inputs, forward, backward):
 def rms_norm(*normed):
     x, gamma = normal(2, 3, 8), normal(*normed)
     axes = tuple(range(3 - len(normed), 3))
-    y, scale = STAND_INS["RmsNorm"](x, gamma, 0.1)
+    y, scale = REPLACEMENTS["RmsNorm"](x, gamma, 0.1)
     return errors(
         lambda x, gamma: x / ops.sqrt(ops.mean(x * x, axes, True) + 0.1) * gamma,
         (x, gamma),
         y,
-        lambda slope: STAND_INS["RmsNormGrad"](slope, x, scale, gamma),
+        lambda slope: REPLACEMENTS["RmsNormGrad"](slope, x, scale, gamma),
     )
 
 
@@ -54,8 +54,8 @@ def swiglu(axis):
         return gate / (1 + ops.exp(-gate)) * linear
 
     x = normal(4, 6)
-    y = STAND_INS["Swiglu"](x, axis)
-    return errors(plain, (x,), y, lambda slope: [STAND_INS["SwigluGrad"](slope, x, axis)])
+    y = REPLACEMENTS["Swiglu"](x, axis)
+    return errors(plain, (x,), y, lambda slope: [REPLACEMENTS["SwigluGrad"](slope, x, axis)])
 
 
 def rotary(mode):
@@ -66,8 +66,8 @@ def rotary(mode):
     return errors(
         lambda x, cos, sin: x * cos + ops.matmul(x, ms.Tensor(turn)) * sin,
         (x, cos, sin),
-        STAND_INS["RotaryPositionEmbedding"](x, cos, sin, mode),
-        lambda slope: STAND_INS["RotaryPositionEmbeddingGrad"](slope, cos, sin, x, mode),
+        REPLACEMENTS["RotaryPositionEmbedding"](x, cos, sin, mode),
+        lambda slope: REPLACEMENTS["RotaryPositionEmbeddingGrad"](slope, cos, sin, x, mode),
     )
 
 
@@ -99,8 +99,8 @@ def attention(layout=BNSD, mode=0, mask=None, seen=None, shift=None, band=(ANY, 
     inputs = [laid_out(normal(batch, *size, 4)).copy() for size in ((4, 3), (2, 5), (2, 5))]
     masks = shift, None, None, mask
     settings = None, *(ends or (None, None)), 4, 1.0, 0.5, *band, 0, layout, mode
-    results = STAND_INS["FlashAttentionScore"](*inputs, *masks, *settings)
-    backward = STAND_INS["FlashAttentionScoreGrad"]
+    results = REPLACEMENTS["FlashAttentionScore"](*inputs, *masks, *settings)
+    backward = REPLACEMENTS["FlashAttentionScoreGrad"]
     return errors(
         plain,
         inputs,
@@ -121,11 +121,11 @@ def resize(corners):
     def backward(slope):
         total = np.zeros_like(image)
         for attrs, given, made in ranks:
-            rule = STAND_INS["ParallelResizeBilinearGrad"]
+            rule = REPLACEMENTS["ParallelResizeBilinearGrad"]
             total[given] += rule(attrs, slope[made], image[given], (5, 10))
         return [total]
 
-    rule = STAND_INS["ParallelResizeBilinear"]
+    rule = REPLACEMENTS["ParallelResizeBilinear"]
     parts = [rule(attrs, image[given], (5, 10)) for attrs, given, _ in ranks]
     resized = ops.ResizeBilinearV2(align_corners=corners)
     return errors(lambda x: resized(x, (5, 10)), (image,), np.concatenate(parts, 3), backward)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from shardcase.evaluate.replacements import STAND_INS
+from shardcase.evaluate.replacements import REPLACEMENTS
 
 
 def test_stand_ins_and_their_gradients_equal_plain_operators(in_mindspore):
@@ -11,9 +11,9 @@ def test_stand_ins_and_their_gradients_equal_plain_operators(in_mindspore):
 
 def test_all_finite_is_true_on_an_overflow():
     fine, spoilt = np.float32([1, 2]), np.float32([1, np.inf])
-    assert STAND_INS["AllFinite"]((fine, spoilt))
-    assert not STAND_INS["AllFinite"]((fine, fine))
+    assert REPLACEMENTS["AllFinite"]((fine, spoilt))
+    assert not REPLACEMENTS["AllFinite"]((fine, fine))
 
 
 def test_square_sum_all_keeps_its_operands_apart():
-    assert STAND_INS["SquareSumAll"](np.array([1.0, -2.0]), np.array([3.0, 4.0])) == (5, 25)
+    assert REPLACEMENTS["SquareSumAll"](np.array([1.0, -2.0]), np.array([3.0, 4.0])) == (5, 25)

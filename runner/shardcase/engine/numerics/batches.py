@@ -1,4 +1,4 @@
-"""Whether a step in micro-batches computes what it would on the whole batch. On one device."""
+"""Checks on one device whether micro-batches give the same result as the whole batch."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,7 +21,7 @@ def batch_parts(step: Step) -> int:
 def batch_effect(
     step: Step, weights: Mapping[str, StartingWeight], precision: str, kernels: CpuKernels
 ) -> BatchEffect | None:
-    """Raises Obstacle if the net can't take the whole batch."""
+    """Raises Unverified if the net can't take the whole batch."""
     program = step.program
     if program.step == "train":  # an optimizer can hide the size of a gradient
         program = replace(
@@ -43,8 +43,8 @@ def batch_effect(
         for key, values in in_parts.items():
             if key[0] != "change" and values.dtype.kind in "fc":
                 expected = _added_up(whole[key], values, step) * factor
-                blur = _added_up(noise[key], values, step) * factor if noise else 0.0
-                target = Target(key, np.asarray(expected), Tolerance(), precision, blur)
+                allowance = _added_up(noise[key], values, step) * factor if noise else 0.0
+                target = Target(key, np.asarray(expected), Tolerance(), precision, allowance)
                 findings.append(compare(target, [Piece((0,), values, Slice(expected.shape))]))
         return [finding for finding in findings if isinstance(finding, Mismatch)]
 

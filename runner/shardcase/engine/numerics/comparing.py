@@ -28,9 +28,7 @@ class Check:
     def __init__(
         self, program: Program, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
     ) -> None:
-        self.blind = False
-        """Whether all agreed, but only on tensors that are zero or the same everywhere."""
-        self.partly_blind = False
+        self.weak_evidence = False
         """Whether all agreed, but some tensor is zero or the same along a dimension."""
         self._compared: Sequence[Target] = ()
         self._program, self._members = program, members
@@ -42,7 +40,7 @@ class Check:
 
     @property
     def step(self) -> Step:
-        """Known after `run`."""
+        """The step that was compared. Only `run` sets it."""
         return self._one_device.step
 
     def run(self) -> Numerics:
@@ -54,13 +52,13 @@ class Check:
             self._compared = self._targets(expected, self._precision)
             findings = [compare(target, pieces[target.key]) for target in self._compared]
             if any(isinstance(finding, Mismatch) for finding in findings):
-                return self._second_look(expected, independent, pieces, findings)
+                return self._check_mismatches(expected, independent, pieces, findings)
         except Stalled as stalled:
             return Numerics(False, stall=stalled.stall)
         return self._agreed(findings)
 
     def _refuse_written_collectives(self) -> None:
-        """The ranks still run, since they may wait for each other forever."""
+        """One device can't run a written collective. The ranks still run, to find a deadlock."""
         plans = (member.compiled.plan for member in self._members)
         found = next((c for plan in plans for c in plan.collectives if c.role == "written"), None)
         if found:
@@ -123,7 +121,7 @@ class Check:
         weights = {("change", w.path): w for w in self._one_device.weights.values()}
         targets = []
         for key, values in tensors.items():
-            blur: Array | float = noise[key] if noise else 0.0
+            allowance: Array | float = noise[key] if noise else 0.0
             if weight := weights.get(key):
                 if not weight.trained and self._one_device.step.own_batches > 1:
                     continue  # each rank keeps the statistics of its own batch
@@ -131,11 +129,11 @@ class Check:
                     epsilon = _EPSILON[weight.dtype]
                     if precision == "float32":
                         epsilon = min(epsilon, _EPSILON[precision])
-                    blur = blur + epsilon * np.abs(weight.values.astype(np.float64))
-            targets.append(Target(key, values, self._tolerance, precision, blur))
+                    allowance = allowance + epsilon * np.abs(weight.values.astype(np.float64))
+            targets.append(Target(key, values, self._tolerance, precision, allowance))
         return targets
 
-    def _second_look(
+    def _check_mismatches(
         self,
         expected: Tensors,
         independent: bool,
@@ -191,8 +189,10 @@ class Check:
         mismatches: Sequence[Mismatch],
     ) -> None:
         doubted = {(mismatch.quantity, mismatch.name) for mismatch in mismatches}
-        blur = {key: noise[key] + 4 * finite(distance(ours[key], exact[key])).max() for key in ours}
-        for target in self._targets(expected, self._precision, blur):
+        allowance = {
+            key: noise[key] + 4 * finite(distance(ours[key], exact[key])).max() for key in ours
+        }
+        for target in self._targets(expected, self._precision, allowance):
             if target.key in doubted:
                 values = ours[target.key]
                 piece = Piece((0,), values, Slice(target.values.shape))
@@ -208,30 +208,30 @@ class Check:
         evidence = self._evidence()
         paths = self._members[0].net.parts.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
-        self.blind = not any(map(self._shows_places, evidence))
-        self.partly_blind = self.blind or any(map(self._tells_little, own))
-        if not any(target.telling for target in evidence):
-            raise Unverified(*_NOTHING_TO_TELL[self._program.step])
-        if self.blind:
+        all_alike = not any(map(self._shows_wrong_slices, evidence))
+        self.weak_evidence = all_alike or any(map(self._proves_little, own))
+        if not any(target.above_noise for target in evidence):
+            raise Unverified(*_NO_EVIDENCE[self._program.step])
+        if all_alike:
             raise Unverified(*_ALL_ALIKE[self._program.step])
         if self._ranks.pairing.order_is_open:
             self._notes.append(
                 "the graphs leave the order of some Sends or Receives to the back end; a device "
                 "gets these numbers only if they run in the order of their tags"
             )
-        if alike := [t.key[1] for t in own if t.telling and t.uniform_dimensions]:
+        if alike := [t.key[1] for t in own if t.above_noise and t.uniform_dimensions]:
             self._notes.append(
                 f"the same along a dimension, so slices could change places there: {quoted(alike)}"
             )
-        if blank := [target.key[1] for target in own if not target.telling]:
+        if blank := [target.key[1] for target in own if not target.above_noise]:
             self._notes.append(f"zero or lost in rounding on one device, too: {quoted(blank)}")
         if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
             self._notes.append(f"NaN or infinity on one device, too, in {quoted(odd)}")
         return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
 
-    def _shows_places(self, target: Target) -> bool:
-        """A single number has no slices to mix up, but what it was computed from has."""
-        if target.values.size > 1 or not target.telling:
+    def _shows_wrong_slices(self, target: Target) -> bool:
+        """Whether mixed-up slices would show. A single number is judged by the data behind it."""
+        if target.values.size > 1 or not target.above_noise:
             return target.varied
         paths = self._members[0].net.parts.parameters
         given = [w.values for w in self._one_device.weights.values() if w.path in paths]
@@ -244,10 +244,10 @@ class Check:
             or any(not isinstance(constant.init, int | float) for constant in constants)
         )
 
-    def _tells_little(self, target: Target) -> bool:
+    def _proves_little(self, target: Target) -> bool:
         """A gradient that should be zero, as after a softmax, often comes out as tiny noise."""
         tiny = target.magnitudes.max(initial=0) < 16 * _EPSILON["float32"]
-        return tiny or not target.telling or bool(target.uniform_dimensions)
+        return tiny or not target.above_noise or bool(target.uniform_dimensions)
 
     def _evidence(self) -> list[Target]:
         """The tensors that the step is there to compute."""
@@ -256,10 +256,12 @@ class Check:
             return [target for target in self._compared if target.key in trained]
         if self._program.step == "grad":
             return [target for target in self._compared if target.key[0] == "gradient"]
-        return [target for target in self._compared if target.key[0] == "output" or target.telling]
+        return [
+            target for target in self._compared if target.key[0] == "output" or target.above_noise
+        ]
 
     def with_batch_effect(self, numerics: Numerics) -> Numerics:
-        """Call it after `run`."""
+        """Adds whether micro-batches change the result. Call it after `run`."""
         if batch_parts(self.step) == 1:
             return numerics
         weights = self._one_device.weights
@@ -274,19 +276,19 @@ class Check:
         return replace(numerics, batch_effect=effect)
 
     def _trains_on_a_loss(self) -> bool:
-        """Otherwise the case never chose between a sum and a mean, and a factor is no surprise."""
+        """Without a loss, the case never chose a sum or a mean, so a factor is no surprise."""
         losses = [target.values for target in self._compared if target.key[0] == "loss"]
         return bool(losses) and all(loss.size == self.step.own_batches for loss in losses)
 
 
 def _comparisons(findings: Sequence[Comparison | Mismatch]) -> tuple[Comparison, ...]:
-    """Without the parameters that rightly stay as they are."""
+    """The tensors that agreed, without the parameters that the step should not change."""
     agreed = (finding for finding in findings if isinstance(finding, Comparison))
     return tuple(item for item in agreed if item.quantity != "change" or item.largest_value)
 
 
 _DATA = "give the inputs and parameters an `init` for which it is not"
-_NOTHING_TO_TELL = {
+_NO_EVIDENCE = {
     "forward": ("every output is zero, NaN or empty on one device, which proves nothing", _DATA),
     "grad": ("every gradient is zero or NaN on one device, which proves nothing", _DATA),
     "train": (

@@ -64,7 +64,7 @@ def _mismatch(target: Target, held: Sequence[tuple[Member, Computed]]) -> Mismat
 
 
 def _main_tensor(value: Any) -> Array | None:
-    """Of several outputs the largest: the others may be statistics, or scratch space."""
+    """The largest of an operator's outputs. The others may be statistics, or scratch space."""
     tensors = [leaf for leaf in leaves(value) if isinstance(leaf, np.ndarray)]
     return max(tensors, key=np.size, default=None)
 
@@ -85,7 +85,7 @@ def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piec
 
 
 def last_user(ranks: Ranks, mismatches: Sequence[Mismatch]) -> str | None:
-    """Of the layers that read a tensor with a wrong gradient, the one nearest to the output."""
+    """The last layer that reads a tensor whose gradient is wrong."""
     wrong = {mismatch.name for mismatch in mismatches}
     wrong |= {name.partition(".")[2] for name in wrong}  # an optimizer's state
     users = []

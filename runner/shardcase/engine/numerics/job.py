@@ -37,11 +37,11 @@ def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) 
     kernels = CpuKernels()
     check = Check(program, members, tolerance, kernels)
     numerics = _outcome(check)
-    if check.partly_blind and program.step != "forward":
+    if check.weak_evidence and program.step != "forward":
         numerics = _with_random_weights(numerics, check, members, tolerance, kernels)
     if numerics.verified:
         numerics = check.with_batch_effect(numerics)
-    return replace(numerics, stand_ins=tuple(sorted(kernels.stood_in)))
+    return replace(numerics, stand_ins=tuple(sorted(kernels.replaced)))
 
 
 def _outcome(check: Check) -> Numerics:
@@ -58,7 +58,7 @@ def _with_random_weights(
     tolerance: Tolerance,
     kernels: CpuKernels,
 ) -> Numerics:
-    """Checks again. If that can't be done, the first result stands, and says so."""
+    """Checks again with random weights on the output, or notes why that is not possible."""
     try:
         again = weighted(check.step, members, kernels)
         numerics = again.in_users_names(

@@ -15,14 +15,14 @@ from shardcase.engine.errors import NoFinalGraph, Refused, out_of_memory, owner_
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.engine.subjects.layers import data, safety
 from shardcase.engine.virtual import devices
-from shardcase.evaluate.replacements import STAND_INS, stand_in
+from shardcase.evaluate.replacements import REPLACEMENTS, run_replacement
 from shardcase.evaluate.values import Unverified, Variable, leaves, read, widened
 from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
 
 
 @contextmanager
 def on_cpu() -> Iterator[None]:
-    """Synchronous, since handing a small kernel to another thread costs 15 times its run."""
+    """Runs kernels on the CPU, in this thread: passing a small one on costs 15 times its run."""
     devices.use_cpu()
     ms.set_context(pynative_synchronize=True)
     try:
@@ -32,16 +32,16 @@ def on_cpu() -> Iterator[None]:
 
 
 class CpuKernels:
-    """Use it under `on_cpu`."""
+    """Computes the operators of a final graph. Use it inside `on_cpu`."""
 
     def __init__(self) -> None:
-        self.stood_in: set[str] = set()
+        self.replaced: set[str] = set()
         self._primitives: dict[Primitive, Any] = {}
 
     def __call__(self, node: Node, operands: Sequence[Any]) -> Any:
-        if node.op in STAND_INS:
-            self.stood_in.add(node.op)
-            return stand_in(node, read(operands))
+        if node.op in REPLACEMENTS:
+            self.replaced.add(node.op)
+            return run_replacement(node, read(operands))
         if node.op == "ReduceSum" and operands[3] and not np.size(read(operands[1])):
             return read(operands[0])  # `skip_mode`, which only a graph's runtime honours
         if node.op == "BatchMatMul":
@@ -80,7 +80,7 @@ def _call(primitive: Any, arguments: list[Any]) -> Any:
         RuntimeError,
         TypeError,
         ValueError,
-    ) as error:  # C++ leaves no frame to tell by
+    ) as error:  # an error from C++ has no frame of MindSpore's
         if out_of_memory(error):
             raise
         raise _obstacle(error, primitive.name) from error

@@ -1,4 +1,4 @@
-"""What can't be evaluated, told from the program and one rank's graph before more is compiled."""
+"""Finds what can't be evaluated, from the program and one rank, before all ranks are compiled."""
 
 import math
 
@@ -12,7 +12,7 @@ from shardcase.program.wrapping import micro_batches
 
 MOST_RANKS = 256
 MOST_NODES = 60_000
-"""Of all ranks together. That many take a few minutes to compile."""
+"""Nodes of all ranks together. That many take a few minutes to compile."""
 MOST_HELD = 64_000_000
 """Elements of the inputs and parameters of all ranks together."""
 MOST_COMPUTED = 1_000_000_000

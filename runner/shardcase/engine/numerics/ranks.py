@@ -44,7 +44,7 @@ class Member:
     net: BuiltNet
 
     def parameter_slice(self, name: str, whole: Shape) -> Slice:
-        """As MindSpore cuts a parameter or an input by its entry in `parameter_layout_dict`."""
+        """This rank's slice of a parameter or an input, by its `parameter_layout_dict` entry."""
         if not (layout := self.compiled.layouts.get(name)) or not layout[1]:
             return Slice(whole)
         matrix, tensor_map, _, _, uniform, optimizer_group, _, sizes, *_ = layout
@@ -249,7 +249,7 @@ class Ranks:
         best, planned = closest(values, whole, taken), member.output_slice(output, whole.shape)
         if planned is None or planned.shape != values.shape:
             return best
-        # If no block is right, the mismatch should be told for the one that was meant.
+        # If no block is right, the mismatch is reported for the one that was meant.
         errors = [distance(values, part.of(whole)).sum() for part in (best, planned)]
         return best if 100 * errors[0] < errors[1] else planned
 

@@ -70,19 +70,19 @@ class OneDevice:
     def __init__(
         self, step: Step, kernels: CpuKernels, weights: Mapping[str, StartingWeight] | None = None
     ) -> None:
-        """`weights` are those of another copy of the net, to start from."""
+        """With `weights`, it starts from the values of another copy of the net."""
         self.step = step
         self._kernels = kernels
         self._program = unsharded(step.program, step.turns()[0])
         with on_cpu(), failures_as_obstacles(_SUBJECT):
             self._net = build(self._program, with_data=True)
             self.weights = dict(_weights(self._net))
-            """By MindSpore's name."""
+            """The keys are MindSpore's names."""
         if weights:
             self.weights = {name: weights.get(name, own) for name, own in self.weights.items()}
 
     def run(self) -> tuple[dict[Key, Array], bool]:
-        """The step's tensors, and whether MindSpore made them without our evaluator. Works once."""
+        """The step's tensors, and whether PyNative made them. Call it only once."""
         try:
             with on_cpu(), failures_as_obstacles(_SUBJECT):
                 return self._run(_Eager(self._net, self.step, self.weights)), True
@@ -291,7 +291,7 @@ def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:
 
 
 def _initialised_by_case(net: BuiltNet, path: str) -> bool:
-    """Such as `dense.bias`, by `bias_init`."""
+    """Whether the case sets the parameter's values, as `bias_init` does for `dense.bias`."""
     layer = next(net.parts.layers[p].layer for p in prefixes(path) if p in net.parts.layers)
     leaf = path.rpartition(".")[2]
     return f"{leaf}_init" in layer.attrs or leaf in layer.attrs

@@ -41,7 +41,7 @@ def _described(value: Any, shape_only: bool) -> Any:
 def _calculated(
     functor: bytes, shapes_only: tuple[bool, ...], operands: tuple[Any, ...], count: int | None
 ) -> Any:
-    """One shape, or a tuple of `count`."""
+    """Returns one shape, or a tuple of `count` shapes."""
     graph = _Graph()
     result = graph.apply("ShapeCalc", *(graph.operand(*item) for item in operands))
     attributes = graph.model.primitives[-1].attribute

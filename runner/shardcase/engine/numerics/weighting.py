@@ -1,4 +1,4 @@
-"""The same program with random weights on its way out, so that its gradients vary.
+"""The same program with random weights on its output, so that its gradients vary.
 
 A step differentiates the plain sum of the output. Every element then gets the same gradient, and
 one that goes to the wrong place does not show.
@@ -99,8 +99,11 @@ class _Weigher:
             self._layers[name] = (
                 self._with_weighted_args(name, layer) if name in reducing else layer
             )
-        if any(map(self._is_wide, outputs)):
-            outputs = [self._weigh(ref, ref.name) if self._is_wide(ref) else ref for ref in outputs]
+        if any(map(self._has_several_floats, outputs)):
+            outputs = [
+                self._weigh(ref, ref.name) if self._has_several_floats(ref) else ref
+                for ref in outputs
+            ]
         else:
             outputs = list(self._main.outputs)
         self.main = replace(
@@ -112,7 +115,7 @@ class _Weigher:
             if name == str(ref) or name.startswith(f"{ref}."):
                 yield Ref(ref.name, tuple(map(int, name.split(".")[1:])))
 
-    def _is_wide(self, ref: Ref) -> bool:
+    def _has_several_floats(self, ref: Ref) -> bool:
         values = self._values.get(str(ref))
         return values is not None and values.dtype.kind == "f" and values.size > 1
 
@@ -128,8 +131,8 @@ class _Weigher:
         return found
 
     def _with_weighted_args(self, name: str, layer: Layer) -> Layer:
-        """Only the first tensor: the others of a loss are labels, which may have a narrow range."""
-        first = next(filter(self._is_wide, refs(layer.args)), None)
+        """Weights only the first tensor. A loss's other operands are labels, with a fixed range."""
+        first = next(filter(self._has_several_floats, refs(layer.args)), None)
         # Weights in front of a whole cell would vary the gradient only after it has left the cell.
         if first is None or layer.kind not in ("op", "fn"):
             return layer
@@ -137,7 +140,7 @@ class _Weigher:
         return replace(layer, args=tuple(_swapped(item, first, product) for item in layer.args))
 
     def _split_like(self, name: str, layer: Layer, operand: Ref) -> dict[str, Any]:
-        """As the layer takes its operand, so that the same data moves on the way there."""
+        """Shards the product as the layer shards its operand, so that the same data moves."""
         place: dict[str, Any] = {"segment": layer.segment}
         if isinstance(layer.stage, int):
             place["stage"] = layer.stage
@@ -199,7 +202,7 @@ def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:
 
 
 def _without_search(program: Program, members: Sequence[Member]) -> Program:
-    """With the strategies that the search found written out."""
+    """The program with the strategies that the search found, and without the search."""
     found = {
         id(built.layer): strategy
         for item in members
