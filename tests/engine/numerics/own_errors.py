@@ -17,8 +17,12 @@ from shardcase.protocol import encode
 from shardcase.protocol.comparison import Tolerance
 
 
-def broken(*_arguments):
-    raise TypeError("a bug of ours")
+def broken():
+    """Our code calls it with arguments, so the TypeError is raised in a frame of ours."""
+
+
+def users_code(*_arguments, **_keywords):
+    raise ValueError("no CPU, please")
 
 
 FAULTS = {
@@ -28,6 +32,7 @@ FAULTS = {
     "operands": patch.object(kernels, "to_mindspore", broken),
     "one device's parameters": patch.object(reference, "_weights", broken),
     "one device's run": patch.object(reference._Eager, "forward", broken),
+    "imported code": patch.object(reference, "build", users_code),
 }
 
 
@@ -41,7 +46,7 @@ def main():
     for name, fault in FAULTS.items():
         try:
             with fault:
-                found[name] = str(evaluate(program, ranks, Tolerance()))
+                found[name] = evaluate(program, ranks, Tolerance()).obstacle
         except Exception as error:
             found[name] = type(error).__name__
     Path(sys.argv[1]).write_text(encode(found))
