@@ -13,13 +13,14 @@ from shardcase.case.findings import Unreadable
 from shardcase.case.yaml import gbk
 from shardcase.problem import Place, Problem
 
-_MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_MARK = re.compile(b"|".join(_MARKS))
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")  # as YAML parsers count lines
 
 
@@ -82,9 +83,9 @@ def decode(data: bytes, file: str) -> Text:
         message = f"the file is larger than the limit of {limits.FILE_BYTES // 2**20} MB"
         fix = "split it, or use `repeat` and `matrix` in place of copies"
         raise Unreadable(Problem(message, Place(file, 1, 1), fix))
-    mark, encoding = next(
-        (known for known in _MARKS if data.startswith(known[0])), (b"", _unmarked_encoding(data))
-    )
+    found = _MARK.match(data)
+    mark = found[0] if found else b""
+    encoding = _MARKS[mark] if mark else _unmarked_encoding(data)
     body = data[len(mark) :]
     may_be_gbk = (mark, encoding) == (b"", "utf-8")
     try:
