@@ -12,3 +12,5 @@ MAX_BYTES = 1 << 16
 
 USER_VARIABLE_PREFIX = "SHARDCASE_USER_"
 """The parent gets the user's environment variables under this prefix, where they have no effect."""
+NO_SPEED_PATCHES = "SHARDCASE_NO_SPEED_PATCHES"
+"""Set this variable to 1 to leave out the patches of MindSpore that only save time."""

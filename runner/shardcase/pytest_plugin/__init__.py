@@ -108,27 +108,29 @@ def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
     count = option.virtual_devices_count
     if count is not None and count < 1:
         raise pytest.UsageError("--virtual-devices-count needs a number of devices above 0")
-    from shardcase.engine.virtual.support import UnsupportedError, check_installation
+    from shardcase.engine.process.installation import find_mindspore
+    from shardcase.engine.virtual.support import UnsupportedError
 
     try:
-        check_installation()
+        find_mindspore()
         from shardcase.engine.python_tests import harness
+        from shardcase.engine.python_tests.missing_results import MissingResults
 
         config.stash[_VIRTUAL] = harness.attach(option.virtual_devices_soc.lower(), count)
+        if config.stash[_VIRTUAL]:
+            config.pluginmanager.register(MissingResults())
     except UnsupportedError as error:
         raise pytest.UsageError(f"--virtual-devices: {error}") from None
 
 
 def _isolate_test_files(config: pytest.Config) -> None:
     from shardcase.engine.python_tests.isolation import Isolation
-    from shardcase.engine.python_tests.missing_results import MissingResults
 
     option = config.option
     if not option.virtual_devices_timeout > 0:
         raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
     if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
         return
-    config.pluginmanager.register(MissingResults())
     config.pluginmanager.import_plugin("shardcase.pytest_plugin.refusals")
     option.continue_on_collection_errors = True
     debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)

@@ -7,7 +7,7 @@ here. The others are for the user's own code: see engine/process/user_variables.
 import hashlib
 import os
 
-from shardcase.protocol.control import USER_VARIABLE_PREFIX
+from shardcase.protocol.control import NO_SPEED_PATCHES, USER_VARIABLE_PREFIX
 
 # Python may need these to start, to find its packages and libraries, and to read file names.
 _PASSED_ON = (
@@ -66,9 +66,10 @@ def for_probe() -> dict[str, str]:
 
 
 def fingerprint() -> str:
-    """A hash of all that MindSpore gets of this process's variables."""
+    """A hash of the variables that this process passes on to MindSpore. It is in the cache key."""
     return hashlib.sha256(ascii(_passed_on()).encode()).hexdigest()
 
 
 def _passed_on() -> dict[str, str]:
-    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    names = (*_PASSED_ON, NO_SPEED_PATCHES)
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -8,7 +8,8 @@ from shardcase.convert.export.python import string
 from shardcase.program.model import Program
 
 _ENGINE = Path(__file__).parents[2] / "engine" / "virtual"
-_MODULES = ("support", "native", "devices")
+_MODULES = ("support", "patches/targets", "native", "devices")
+_END_OF_NEEDED_PART = "# A standalone script holds this file up to here."
 
 _CONNECT = """\
 rank = int(os.environ.get("RANK_ID", {rank}))
@@ -35,7 +36,7 @@ def connection(program: Program, rank: int, standalone: bool) -> list[str]:
 
 
 def virtual_devices() -> str:
-    """Our own modules, joined, for a reader who has only MindSpore."""
+    """The source of the virtual devices, for a script that must run without shardcase."""
     parts = [part for name in _MODULES for part in _statements(_ENGINE / f"{name}.py")]
     rule = "# " + "-" * 20
     return "\n".join([f"{rule} virtual devices; not used on Ascend", *parts, f"{rule} end"])
@@ -52,8 +53,8 @@ def defined_names(text: str) -> set[str]:
 
 
 def _statements(file: Path) -> Iterator[str]:
-    """The module's lines, but for its docstring and what it imports from the others."""
-    text = file.read_text("utf-8")
+    """The module's lines, without its docstring and its imports from shardcase."""
+    text = file.read_text("utf-8").partition(_END_OF_NEEDED_PART)[0]
     dropped = {
         line
         for index, node in enumerate(ast.parse(text).body)

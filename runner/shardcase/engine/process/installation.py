@@ -11,12 +11,7 @@ from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from shardcase.engine.virtual.support import (
-    INSTALL,
-    UnsupportedError,
-    check_platform,
-    check_release,
-)
+from shardcase.engine.virtual.support import INSTALL, UnsupportedError, check_release
 
 _NO_CODE = ("__pycache__", "include")
 
@@ -28,17 +23,28 @@ class Installation:
     mindspore: str
     numpy: str
     folder: str
-    """Of the mindspore package."""
+    """The folder of the mindspore package."""
     build: str
     """A hash that changes with any of MindSpore's code, and not with a reinstall."""
 
 
-def describe() -> Installation:
-    """Raises UnsupportedError if the virtual devices can't work with this Python."""
-    check_platform(platform.system(), platform.machine())
+def find_mindspore() -> tuple[Path, str]:
+    """MindSpore's folder and version. Raises UnsupportedError if the virtual devices can't work."""
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) != ("Linux", "x86_64"):
+        raise UnsupportedError(
+            f"the virtual devices need Linux on x86-64, and this is {system} on {machine}. "
+            "Use WSL 2, or a linux/amd64 container; `check` and `list` work anywhere."
+        )
     folder = _folder_of("mindspore")
     version = _version_in(folder)
     check_release(version)
+    return folder, version
+
+
+def describe() -> Installation:
+    """Raises UnsupportedError if the virtual devices can't work with this Python."""
+    folder, version = find_mindspore()
     return Installation(
         executable=sys.executable,
         python=platform.python_version(),

@@ -113,7 +113,7 @@ class _Parent:
 
 def _load_mindspore() -> None:
     from shardcase.engine.process import worker  # noqa: F401 - once here, not in every fork
-    from shardcase.engine.virtual.patches import speed
+    from shardcase.engine.virtual.patches import speed, targets
 
     gc.disable()  # an import makes no garbage worth looking for
     speed.prefer_native_protobuf()
@@ -121,7 +121,7 @@ def _load_mindspore() -> None:
         import mindspore
 
         check_release(mindspore.__version__)
-        from shardcase.engine.virtual import devices
+        from shardcase.engine.virtual import devices, native
     except UnsupportedError:
         raise
     except Exception as error:
@@ -130,6 +130,10 @@ def _load_mindspore() -> None:
             f"Run: {INSTALL}"
         ) from None
     devices.attach()
+    # Workers use these later. If one is missing, say so once here, and not for every case.
+    native.scope_reader()
+    for target in targets.NEEDED_FOR_PLANS:
+        target.get()
     speed.prepare()
     sys.dont_write_bytecode = True  # next to the user's own modules
     gc.freeze()  # each compile collects garbage, which would scan and copy all that is here

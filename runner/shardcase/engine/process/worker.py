@@ -1,10 +1,8 @@
 """A worker: a fork of the warm parent that answers jobs, a line each, until its socket closes."""
 
 import contextlib
-import ctypes
 import gc
 import os
-import signal
 import socket
 import sys
 import tempfile
@@ -12,12 +10,9 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from shardcase.engine.process import user_variables
+from shardcase.engine.process import libc, user_variables
 from shardcase.engine.process.dispatch import answer
 from shardcase.protocol import decode, encode
-
-_PR_SET_PDEATHSIG = 1
-_libc = ctypes.CDLL(None)
 
 
 def main(connection: int, log: int, folder: Path, parent: int) -> NoReturn:
@@ -38,7 +33,7 @@ def main(connection: int, log: int, folder: Path, parent: int) -> NoReturn:
 
 def _depend_on(parent: int) -> None:
     os.setpgid(0, 0)  # so that whatever we start can be ended with us
-    _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    libc.die_with_parent()
     if os.getppid() != parent:
         os._exit(1)
     # If the whole machine runs out of memory, the kernel is to pick a worker.
@@ -62,7 +57,7 @@ def _serve(connection: socket.socket) -> None:
         text = encode(answer(job))
         sys.stdout.flush()
         sys.stderr.flush()
-        _libc.fflush(None)
+        libc.flush_native_output()
         connection.sendall(text.encode() + b"\n")
         # Each compile calls gc.collect(). Spare it what earlier jobs left for good, such as the
         # parser's syntax trees.

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore.parallel.shard import Layout, Shard, shard
+
+from shardcase.engine.virtual.patches import targets
 
 _ATTRIBUTES = ("in_strategy", "out_strategy", "in_layout", "out_layout")
 _LIBRARIES = {"mindspore", "numpy", "pytest", "_pytest", "shardcase", *sys.stdlib_module_names}
@@ -55,7 +56,7 @@ def note_dropped_shard() -> None:
 def noting_splits() -> Iterator[list[str]]:
     """Descriptions of such strategies that operators are given inside the block."""
     splits: list[str] = []
-    add = ops.Primitive.add_prim_attr
+    add = targets.ADD_ATTRIBUTE.get()
 
     def add_and_note(operator: Any, name: str, value: Any) -> Any:
         result = add(operator, name, value)
@@ -63,7 +64,7 @@ def noting_splits() -> Iterator[list[str]]:
             splits.append(split)
         return result
 
-    with patch.object(ops.Primitive, "add_prim_attr", add_and_note):
+    with targets.ADD_ATTRIBUTE.replaced(add_and_note):
         yield splits
 
 

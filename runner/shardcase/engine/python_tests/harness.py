@@ -6,26 +6,22 @@ Only calls that would reach hardware are answered here. A run still has no resul
 import gc
 import logging
 import os
-import sys
 from collections.abc import Callable
-from functools import wraps
-from types import SimpleNamespace
+from functools import partial, wraps
 from typing import Any
 
 import mindspore as ms
-from mindspore._c_expression import GraphExecutor_, JitExecutor_, ms_ctx_param
-from mindspore.communication import _comm_helper, management
-from mindspore.dataset.engine.datasets import TransferDataset, _ToDevice
-from mindspore.parallel import _auto_parallel_context
+from mindspore._c_expression import ms_ctx_param
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 
 from shardcase.engine.python_tests import device_count
 from shardcase.engine.python_tests.compile_errors import keeping_the_log
 from shardcase.engine.python_tests.find_strategies import note_dropped_shard
 from shardcase.engine.virtual import devices
-from shardcase.engine.virtual.devices import DEVICES_PER_HOST, cluster
+from shardcase.engine.virtual.devices import cluster
+from shardcase.engine.virtual.patches import targets
 
-TARGETS = ("Ascend", "GPU")
+_DEVICE_TARGETS = ("Ascend", "GPU")
 _DUMP_FOLDER = "MS_DEV_SAVE_GRAPHS_PATH"
 
 
@@ -35,7 +31,7 @@ def attach(soc: str, count: int | None) -> bool:
         return False
     logging.disable(logging.WARNING)  # about deprecated calls that are ours, not the user's
     try:
-        devices.attach(TARGETS)
+        devices.attach(_DEVICE_TARGETS)
         devices.use_virtual_devices(soc)
     finally:
         logging.disable(logging.NOTSET)
@@ -55,44 +51,31 @@ def install() -> None:
     gc.freeze()  # each compile calls gc.collect(), which then has little to look at
 
 
-def executor_module() -> Any:
-    return sys.modules[type(devices.executor()).__module__]
-
-
 def _follow_the_context() -> None:
     """The cluster is as large as `device_num` says, and this process is its `global_rank`."""
-    context = type(auto_parallel_context())
-    set_device_num = context.set_device_num
+    set_device_num = targets.PARALLEL_SETTERS["device_num"].get()
 
     def set_and_note(self: Any, device_num: int) -> None:
         set_device_num(self, device_num)
         device_count.note_device_num(device_num)
 
-    context.set_device_num = set_and_note
+    targets.PARALLEL_SETTERS["device_num"].replace(set_and_note)
     _on_change(_resize, "device_num", "global_rank")
-    _comm_helper.hccl = SimpleNamespace(
-        get_rank_id=lambda group=None: _members(group).index(cluster.rank),
-        get_rank_size=_size,
-        get_local_rank_id=lambda group=None: _members(None).index(cluster.rank) % DEVICES_PER_HOST,
-        get_world_rank_from_group_rank=lambda group, rank: _members(group)[rank],
-        get_group_rank_from_world_rank=lambda rank, group: _members(group).index(rank),
-        # MindSpore destroys a group by calling this with the name alone.
-        create_group=lambda group, _size=0, ranks=(): cluster.create(group, ranks),
-    )
+    devices.answer_group_queries(_members, _size)
     _resize()
 
 
 def _on_change(after: Callable[[], None], *keywords: str) -> None:
     """Call `after` whenever one of these keywords of the parallel context may have changed."""
-    context = auto_parallel_context()
-    for name in ("reset", *(f"set_{keyword}" for keyword in keywords)):
-        setattr(type(context), name, _then(after, getattr(type(context), name)))
-    for keyword in keywords:  # this table holds methods that were bound at import
-        setter = getattr(context, f"set_{keyword}")
-        _auto_parallel_context._set_auto_parallel_context_func_map[keyword] = setter
+    targets.PARALLEL_RESET.wrap(partial(_followed_by, after))
+    for keyword in keywords:
+        targets.PARALLEL_SETTERS[keyword].wrap(partial(_followed_by, after))
+        # This table holds methods that were bound at import, so it needs the new ones.
+        setter = getattr(auto_parallel_context(), f"set_{keyword}")
+        targets.PARALLEL_SETTER_TABLE.function_at(keyword, arguments=1).replace(setter)
 
 
-def _then(after: Callable[[], None], method: Callable[..., None]) -> Callable[..., None]:
+def _followed_by(after: Callable[[], None], method: Callable[..., None]) -> Callable[..., None]:
     @wraps(method)
     def call(*args: Any, **kwargs: Any) -> None:
         method(*args, **kwargs)
@@ -131,8 +114,8 @@ def _watch_compiles() -> None:
 
         return call
 
-    for executor in (GraphExecutor_, JitExecutor_):
-        executor.compile = watched(executor.compile)
+    for target in targets.NATIVE_COMPILES:
+        target.wrap(watched)
 
 
 def _dump_by_rank() -> None:
@@ -148,23 +131,21 @@ def _dump_by_rank() -> None:
             os.environ[_DUMP_FOLDER] = f"{path or '.'}/rank_{device_count.launch.rank}"
 
     _on_change(choose_folder, "parallel_mode")
-    setters = ms.context._context().setters
-    setters["save_graphs_path"] = _then(choose_folder, setters["save_graphs_path"])
+    targets.SET_DUMP_PATH.wrap(partial(_followed_by, choose_folder))
 
 
 def _skip_communication_setup() -> None:
-    for name in ("init_hccl", "finalize_hccl", "_check_hccl", "_check_parallel_envs"):
-        setattr(management, name, _nothing)
+    for target in targets.COMMUNICATION_SETUP:
+        target.replace(_nothing)
 
 
 def _skip_data_sink() -> None:
-    """Both halves: a dataset that sends to a queue which was never made segfaults."""
-    executor_module().init_exec_dataset = lambda **_: True
-    _ToDevice.send = _nothing
+    """Skip both the queue and the sending: to send to a queue that was never made segfaults."""
+    targets.START_DATA_SINK.replace(lambda **_: True)
+    targets.SEND_DATA.replace(_nothing)
     # Otherwise this waits for the first row to be sent.
-    TransferDataset.get_data_info = lambda queue: (
-        queue.children[0].output_types(),
-        queue.children[0].output_shapes(),
+    targets.DATA_INFO.replace(
+        lambda queue: (queue.children[0].output_types(), queue.children[0].output_shapes())
     )
 
 

@@ -6,7 +6,6 @@ so the forks come from a copy of pytest that has imported none. Only loaded insi
 """
 
 import contextlib
-import ctypes
 import inspect
 import math
 import os
@@ -24,7 +23,7 @@ from typing import Any, Literal
 import pytest
 from _pytest.runner import pytest_make_collect_report, runtestprotocol
 
-_PR_SET_PDEATHSIG = 1
+from shardcase.engine.process import libc
 
 
 class LostError(Exception):
@@ -41,7 +40,7 @@ class Fork:
         self._pid = os.fork()
         if self._pid == 0:
             self._pipe.close()
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            libc.die_with_parent()
             _serve(theirs, answer)
         theirs.close()
 

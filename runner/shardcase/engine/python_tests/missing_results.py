@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from shardcase.engine.virtual import devices
+from shardcase.engine.virtual.patches import targets
 
 _NOTE = (
     "This test ran a graph and got None: the virtual devices compile and do not execute.\n"
@@ -16,15 +16,14 @@ _NOTE = (
 class MissingResults:
     def __init__(self) -> None:
         self._got_none = False
-        executor = type(devices.executor())
-        run = executor.__call__
+        run = targets.RUN_CELL.get()
 
         def noting_run(*args: Any, **kwargs: Any) -> Any:
             result = run(*args, **kwargs)
             self._got_none |= result is None
             return result
 
-        executor.__call__ = noting_run
+        targets.RUN_CELL.replace(noting_run)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:

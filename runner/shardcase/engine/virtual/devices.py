@@ -1,20 +1,24 @@
-"""Virtual devices: an Ascend target with no hardware behind it, for the real compiler to aim at."""
+"""Virtual devices: an Ascend target with no hardware behind it, which the real compiler accepts."""
 
 import os
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import mindspore as ms
 from mindspore._c_expression import MSContext
-from mindspore.communication import _comm_helper
-from mindspore.parallel import _auto_parallel_context
 
 from shardcase.engine.virtual.native import Libraries
+from shardcase.engine.virtual.patches.targets import (
+    COMMUNICATION_STARTED,
+    CONTEXT_HANDLE,
+    EXECUTOR,
+    FUSION_SETTERS,
+    HCCL,
+    HCCL_TEST_FLAG,
+)
 from shardcase.engine.virtual.support import UnsupportedError, check_release
 
 DEFAULT_SOC = "ascend910b"
@@ -25,7 +29,7 @@ _STOP_AFTER_FRONT_END = "MS_DEV_PRECOMPILE_ONLY"
 
 @dataclass
 class Cluster:
-    """The devices that the compiler believes in, and which of them this process is."""
+    """The devices that the compiler is told about, and which of them this process is."""
 
     size: int = 1
     rank: int = 0
@@ -50,7 +54,7 @@ def plugin_loaded() -> bool:
 
 
 def attach(targets: Sequence[str] = ("Ascend",)) -> None:
-    """Call once in a process. Raises UnsupportedError, with nothing changed, if it can't work."""
+    """Set up the virtual devices, once in a process. Raises UnsupportedError if they can't work."""
     check_release(ms.__version__)
     if plugin_loaded():
         raise UnsupportedError(
@@ -59,7 +63,11 @@ def attach(targets: Sequence[str] = ("Ascend",)) -> None:
         )
     for target in targets:
         add_target(target)
-    _answer_python_queries()
+    answer_group_queries(cluster.members, lambda group=None: len(cluster.members(group)))
+    COMMUNICATION_STARTED.replace(True)
+    # Under the policy `ge`, these pass a fusion setting on to the HCCL library.
+    for setter in FUSION_SETTERS:
+        setter.replace(lambda _setting: None)
 
 
 def add_target(target: str) -> None:
@@ -67,19 +75,19 @@ def add_target(target: str) -> None:
     libraries.register_target(target)
     libraries.register_groups(target, _BACKENDS[target], cluster)
     # A second target makes MindSpore replace its context object.
-    ms.context._context()._context_handle = MSContext.get_instance()
+    CONTEXT_HANDLE.replace(MSContext.get_instance())
     use_virtual_devices()
 
 
 def use_virtual_devices(soc: str = DEFAULT_SOC) -> None:
     os.environ[_STOP_AFTER_FRONT_END] = "1"
     ms.set_context(mode=ms.GRAPH_MODE, device_target="Ascend")
-    _libraries().set_soc(soc)  # left empty, it means the group rules of the old Ascend 910
+    _libraries().set_soc(soc)  # without a chip, the old Ascend 910's rules for groups apply
     MSContext.get_instance().set_backend_policy("ge")  # as the real plugin does
 
 
 def become(rank: int, parallel: Mapping[str, Any], soc: str = DEFAULT_SOC) -> None:
-    """Be one rank of a fresh cluster. `parallel` has keywords of set_auto_parallel_context."""
+    """Act as one rank of a new cluster. `parallel` has keywords of set_auto_parallel_context."""
     use_virtual_devices(soc)
     cluster.rank, cluster.size = rank, parallel.get("device_num", 1)
     cluster.groups.clear()
@@ -88,33 +96,34 @@ def become(rank: int, parallel: Mapping[str, Any], soc: str = DEFAULT_SOC) -> No
 
 
 def use_cpu() -> None:
-    """Execute for real. A process that has run a kernel must not fork: its children hang."""
+    """Run kernels on the CPU. A process that has run a kernel must not fork: children hang."""
     os.environ.pop(_STOP_AFTER_FRONT_END, None)
     ms.reset_auto_parallel_context()
     ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU")
 
 
 def executor() -> Any:
-    """What compiles a Cell. It moved in 2.9."""
-    api = sys.modules.get("mindspore.graph.api") or sys.modules["mindspore.common.api"]
-    return api._cell_graph_executor
+    """MindSpore's object that compiles a Cell."""
+    return EXECUTOR.get()
+
+
+def answer_group_queries(
+    members: Callable[[str | None], Sequence[int]], size: Callable[..., int]
+) -> None:
+    """Make get_rank() and similar functions ask us and not HCCL, through MindSpore's test hook."""
+    answers = SimpleNamespace(
+        get_rank_id=lambda group=None: members(group).index(cluster.rank),
+        get_rank_size=size,
+        get_local_rank_id=lambda group=None: members(None).index(cluster.rank) % DEVICES_PER_HOST,
+        get_world_rank_from_group_rank=lambda group, rank: members(group)[rank],
+        get_group_rank_from_world_rank=lambda rank, group: members(group).index(rank),
+        # MindSpore destroys a group by calling this with the name alone.
+        create_group=lambda group, _size=0, ranks=(): cluster.create(group, ranks),
+    )
+    HCCL_TEST_FLAG.replace(True)
+    HCCL.replace(answers)
 
 
 @cache
 def _libraries() -> Libraries:
-    return Libraries(Path(ms.__file__).parent / "lib")
-
-
-def _answer_python_queries() -> None:
-    """get_rank() and its kin ask a stand-in for HCCL when MindSpore's test flag is set."""
-    _comm_helper.hccl = SimpleNamespace(
-        get_rank_id=lambda group=None: cluster.members(group).index(cluster.rank),
-        get_rank_size=lambda group=None: len(cluster.members(group)),
-        get_local_rank_id=lambda group=None: cluster.rank % DEVICES_PER_HOST,
-        create_group=lambda group, _size, ranks: cluster.create(group, ranks),
-    )
-    _comm_helper._HCCL_TEST_AVAILABLE = _auto_parallel_context._HCCL_TEST_AVAILABLE = True
-    _comm_helper.GlobalComm.INITED = True
-    # Under the policy `ge`, these two pass a fusion setting on to the HCCL library.
-    _auto_parallel_context._set_fusion_strategy_by_idx = lambda _indices: None
-    _auto_parallel_context._set_fusion_strategy_by_size = lambda _sizes: None
+    return Libraries()

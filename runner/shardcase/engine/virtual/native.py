@@ -1,4 +1,4 @@
-"""All of our native code: three calls into MindSpore's C++ libraries, and one C++ object.
+"""Every call that we make into MindSpore's C++ libraries, and the one C++ object that we build.
 
 The wheels use the old libstdc++ ABI, in which a std::string is one pointer to its characters.
 That ABI is part of each mangled name (`Ss`), so a build with another one lacks the symbols.
@@ -10,8 +10,12 @@ from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_size_t, c_uint
 from pathlib import Path
 from typing import Any, Protocol
 
-from shardcase.engine.virtual.support import INSTALL, UnsupportedError
+import mindspore as ms
 
+from shardcase.engine.virtual.support import UnsupportedError, missing_from_build
+
+_CORE = Path(ms.__file__).parent / "lib" / "libmindspore_core.so"
+_COMMON = _CORE.with_name("libmindspore_common.so")
 _alive: list[object] = []  # C++ keeps raw pointers to these
 
 
@@ -27,16 +31,15 @@ class Groups(Protocol):
 class Libraries:
     """Finds every symbol first, so that nothing is changed unless all of it can be."""
 
-    def __init__(self, folder: Path) -> None:
-        core, common = folder / "libmindspore_core.so", folder / "libmindspore_common.so"
+    def __init__(self) -> None:
         self._new_string = _symbol("libstdc++.so.6", "_ZNSsC1EPKcRKSaIcE")
-        self._context = _symbol(core, "_ZN9mindspore9MsContext13inst_context_E")
-        self._set_soc = _symbol(core, "_ZN9mindspore9MsContext22set_ascend_soc_versionERKSs")
+        self._context = _symbol(_CORE, "_ZN9mindspore9MsContext13inst_context_E")
+        self._set_soc = _symbol(_CORE, "_ZN9mindspore9MsContext22set_ascend_soc_versionERKSs")
         self._register_target = _symbol(
-            core, "_ZN9mindspore9MsContext16RegisterInitFuncERKSsPFvPS0_E"
+            _CORE, "_ZN9mindspore9MsContext16RegisterInitFuncERKSsPFvPS0_E"
         )
         self._register_manager = _symbol(
-            common, "_ZN9mindspore11CommManager8RegisterERKSsRKSt10shared_ptrIS0_E"
+            _COMMON, "_ZN9mindspore11CommManager8RegisterERKSsRKSt10shared_ptrIS0_E"
         )
         self._register_manager.restype = c_bool
         self._strings: dict[str, c_void_p] = {}
@@ -50,13 +53,13 @@ class Libraries:
     def set_soc(self, soc: str) -> None:
         context = cast(self._context, POINTER(c_void_p))[0]
         if not context:
-            raise UnsupportedError(f"this MindSpore has no context object. Run: {INSTALL}")
+            raise missing_from_build("it has no context object")
         self._set_soc(c_void_p(context), byref(self._string(soc)))
 
     def register_groups(self, target: str, backend: str, groups: Groups) -> None:
         """Answer the compiler's questions about groups.
 
-        Left alone, it takes every group for 2048 ranks, and folds that into gradients.
+        Without this, it assumes 2048 ranks in every group, and scales gradients by that number.
         """
         methods = _comm_manager_methods(groups)
         vtable = (c_void_p * len(methods))(*(cast(method, c_void_p) for method in methods))
@@ -73,14 +76,34 @@ class Libraries:
         return self._strings[text]
 
 
+class _ScopePointer(ctypes.Structure):
+    """A std::shared_ptr<Scope>. A Scope starts with its name, which is one pointer.
+
+    C++ returns it through memory. The padding makes ctypes expect that too.
+    """
+
+    _fields_ = (("scope", POINTER(c_char_p)), ("counts", c_void_p), ("padding", c_void_p))
+
+
+def scope_reader() -> Callable[[], str]:
+    """A function that returns the name of the scope that the parser is in."""
+    manager = _symbol(_CORE, "_ZN9mindspore12ScopeManager11GetInstanceEv")
+    manager.restype = c_void_p
+    current = _symbol(_CORE, "_ZN9mindspore12ScopeManager15GetCurrentScopeEv")
+    current.restype, current.argtypes = _ScopePointer, [c_void_p]
+    return lambda: str(current(manager()).scope[0].decode(errors="replace"))
+
+
+def reload_log_settings() -> None:
+    """MindSpore reads its log variables when it is loaded. This makes it read them again."""
+    _symbol(_CORE, "common_log_init")()
+
+
 def _symbol(library: Path | str, name: str) -> Any:
     try:
         return ctypes.CDLL(str(library))[name]
     except (OSError, AttributeError) as error:
-        raise UnsupportedError(
-            f"this MindSpore build lacks what the virtual devices need ({error}). "
-            f"Install a released wheel: {INSTALL}"
-        ) from None
+        raise missing_from_build(error) from None
 
 
 def _comm_manager_methods(groups: Groups) -> list[Any]:
@@ -96,7 +119,7 @@ def _comm_manager_methods(groups: Groups) -> list[Any]:
         def method(_this: int, group: int, out: Any) -> bool:
             try:
                 out[0] = answer(groups.members(_text(group)))
-            except ValueError:  # the compiler reports the failure; a guess would pass unseen
+            except ValueError:  # the compiler reports this; nobody would notice a wrong guess
                 return False
             return True
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn
-from mindspore.parallel import _auto_parallel_context, _cost_model_context, algo_parameter_config
+from mindspore.parallel import _cost_model_context, algo_parameter_config
 
 from shardcase.engine.python_tests.trace.hooks import closure
+from shardcase.engine.virtual.patches import targets
 
 _ARGUMENTS = "_shardcase_arguments"
 
@@ -99,39 +99,38 @@ def same(left: Any, right: Any) -> bool:
 
 
 def _record_constructors() -> None:
-    new = nn.Cell.__new__
+    new = targets.NEW_CELL.get()
 
     def recording_new(kind: type, /, *args: Any, **kwargs: Any) -> Any:
         cell = new(kind, *args, **kwargs)
         vars(cell)[_ARGUMENTS] = args, kwargs
         return cell
 
-    nn.Cell.__new__ = staticmethod(recording_new)
+    targets.NEW_CELL.replace(staticmethod(recording_new))
 
 
 def _record_context() -> None:
-    table = _auto_parallel_context._set_auto_parallel_context_func_map
-    table.update({name: _recorded(name, setter) for name, setter in table.items()})
-    context = type(_auto_parallel_context.auto_parallel_context())
-    reset = context.reset
+    table = targets.PARALLEL_SETTER_TABLE
+    for name, setter in table.get().items():
+        table.function_at(name, arguments=1).replace(_recorded(name, setter))
+    reset = targets.PARALLEL_RESET.get()
 
     def recording_reset(self: Any) -> None:
         reset(self)
         _settings.clear()
 
-    context.reset = recording_reset
+    targets.PARALLEL_RESET.replace(recording_reset)
 
 
 def _record_speed_ups() -> None:
-    context = type(ms.context._context())
-    load = context._set_speedup_config_path
+    load = targets.LOAD_SPEED_UPS.get()
 
     def recording_load(self: Any, path: str | None) -> None:
         load(self, path)
         if path:
             _speed_ups.update(json.loads(Path(path).read_bytes()))
 
-    context._set_speedup_config_path = recording_load
+    targets.LOAD_SPEED_UPS.replace(recording_load)
 
 
 def _recorded(name: str, setter: Callable[[Any], None]) -> Callable[[Any], None]:

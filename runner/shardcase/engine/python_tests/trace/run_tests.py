@@ -23,6 +23,8 @@ from shardcase.engine.python_tests.trace.assertions import AssertionWatcher
 from shardcase.engine.python_tests.trace.fingerprint import fingerprint
 from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
 from shardcase.engine.virtual import devices
+from shardcase.engine.virtual.patches import targets
+from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.protocol import decode, encode
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.tracing import CaughtCompile, Traced, TracedTest, TraceJob
@@ -31,12 +33,15 @@ _PROPERTY = "shardcase"
 
 
 def run(job: TraceJob) -> Traced:
-    devices.add_target("GPU")
-    harness.install()
-    captured.start()
+    try:
+        devices.add_target("GPU")
+        harness.install()
+        captured.start()
+        catcher, collector = _Catcher(job), _Collector()
+    except UnsupportedError as error:
+        return Traced((), str(error))
     sys.path[:0] = job.import_paths
     os.environ.pop("PYTEST_ADDOPTS", None)
-    catcher, collector = _Catcher(job), _Collector()
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "addopts=", "-k", job.keyword]
     plugins = [Isolation(job.seconds, one_file=True), catcher, collector]
     signal.alarm(math.ceil(3 * job.seconds))  # for a conftest.py that hangs
@@ -56,9 +61,8 @@ class _Catcher:
         self._compiles: list[CaughtCompile] = []
         self._calls: set[tuple[Any, ...]] = set()
         self._watcher: AssertionWatcher | None = None
-        executors = harness.executor_module()
-        executors._CellGraphExecutor.compile = self._catching(executors._CellGraphExecutor.compile)
-        executors._JitExecutor.compile = self._noting(executors._JitExecutor.compile)
+        targets.COMPILE_CELL.wrap(self._catching)
+        targets.COMPILE_JIT.wrap(self._noting)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:

@@ -1,1 +1,1 @@
-"""Every patch of MindSpore."""
+"""Patches of MindSpore. `targets.py` lists all that is patched, and is the only way to patch it."""

@@ -1,22 +1,18 @@
 """MindSpore ends a compile by filling each parameter's slice. A plan needs only their shapes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from mindspore.parallel import _utils
-
-# The compiler calls these by name once the graph is final, in the auto-parallel modes.
-_FILLERS = ("_slice_parameter", "_init_optimizer_state")
+from shardcase.engine.virtual.patches.targets import PARAMETER_FILLERS
 
 
 @contextmanager
 def parameters_left_empty(net: Any) -> Iterator[None]:
-    net.init_parameters_data = lambda auto_parallel_mode=False: {}  # in the other modes
-    originals = {name: getattr(_utils, name) for name in _FILLERS if hasattr(_utils, name)}
-    vars(_utils).update(dict.fromkeys(originals, lambda *_: None))
-    try:
+    with ExitStack() as patches:
+        # In the auto-parallel modes, the compiler calls these by name once the graph is final.
+        for filler in PARAMETER_FILLERS:
+            patches.enter_context(filler.replaced(lambda *_: None))
+        net.init_parameters_data = lambda auto_parallel_mode=False: {}  # in the other modes
+        patches.callback(delattr, net, "init_parameters_data")
         yield
-    finally:
-        vars(_utils).update(originals)
-        del net.init_parameters_data

@@ -3,24 +3,20 @@
 MindSpore parses a Python function once, gives the nodes the scope in which it first met the
 function, and keeps the graph under the key that `get_object_key` returns. Every later caller
 inlines those nodes with that scope. Here the caller's scope is part of the key, so each Cell gets
-a graph of its own. After inlining, the nodes are the same as before, but for their scopes.
+a graph of its own. After inlining, the nodes are the same as without this patch, except for their
+scopes.
 """
 
-import ctypes
 import re
-import sys
 from collections import defaultdict
-from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_void_p
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import mindspore as ms
 
-from shardcase.engine.virtual.native import _symbol
+from shardcase.engine.virtual.native import scope_reader
+from shardcase.engine.virtual.patches.targets import OBJECT_KEY
 
 # These check and convert arguments for nearly every operator, and compute nothing that is sharded.
 # To parse them for each layer would double the time of a compile.
@@ -44,11 +40,7 @@ def parse_functions_for_each_caller() -> None:
 
 @cache
 def _extend_keys() -> None:
-    # The compiler calls the function through this package, which moved in 2.9.
-    parser: Any = sys.modules.get("mindspore.graph._parse") or import_module(
-        "mindspore._extends.parse"
-    )
-    plain_keys, current_scope = parser.get_object_key, _scope_reader()
+    plain_keys, current_scope = OBJECT_KEY.get(), scope_reader()
 
     def get_object_key(target: Any) -> tuple[str, str]:
         own_key, key_of_copies = plain_keys(target)
@@ -59,11 +51,11 @@ def _extend_keys() -> None:
             return own_key, key_of_copies
         return f"{own_key}_in_{current_scope()}", key_of_copies
 
-    parser.get_object_key = get_object_key
+    OBJECT_KEY.replace(get_object_key)
 
 
 def _has_own_scope(target: Any) -> bool:
-    """A Cell of the net's tree has one, and so have its methods."""
+    """A Cell in the net's tree has a scope of its own, and so have its methods."""
     owner = getattr(target, "__self__", target)
     return isinstance(owner, ms.nn.Cell) and owner.get_scope() is not None
 
@@ -72,21 +64,3 @@ def _is_argument_helper(target: Any) -> bool:
     return isinstance(target, FunctionType) and bool(
         _ARGUMENT_HELPERS.fullmatch(f"{target.__module__}.{target.__name__}")
     )
-
-
-class _ScopePointer(ctypes.Structure):
-    """A std::shared_ptr<Scope>. A Scope starts with its name, which is one pointer.
-
-    C++ returns it through memory. The padding makes ctypes expect that too.
-    """
-
-    _fields_ = (("scope", POINTER(c_char_p)), ("counts", c_void_p), ("padding", c_void_p))
-
-
-def _scope_reader() -> Callable[[], str]:
-    core = Path(ms.__file__).parent / "lib" / "libmindspore_core.so"
-    manager = _symbol(core, "_ZN9mindspore12ScopeManager11GetInstanceEv")
-    manager.restype = c_void_p
-    current = _symbol(core, "_ZN9mindspore12ScopeManager15GetCurrentScopeEv")
-    current.restype, current.argtypes = _ScopePointer, [c_void_p]
-    return lambda: str(current(manager()).scope[0].decode(errors="replace"))

@@ -1,21 +1,23 @@
-"""Work that MindSpore's Python side would repeat in every worker or compile, done once.
+"""Patches that only save time: they do once what MindSpore would repeat in every compile.
 
-Nothing here touches a compiler pass, or changes what the parser returns. The parent is warmed
-without a compile, which would start a thread that its forks then lack.
+Nothing here touches a compiler pass, or changes what the parser returns. The parent must not
+compile: that would start a thread, and its forks would not have it.
 """
 
 import contextlib
 import inspect
-import sys
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module, util
-from operator import attrgetter
 from pathlib import Path
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from shardcase.engine.process.dispatch import MODULES
+from shardcase.engine.virtual.patches import targets
+from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.protocol.control import NO_SPEED_PATCHES
 
 # What nearly every gradient or training step parses, below `mindspore`.
 _OFTEN_PARSED = {
@@ -33,11 +35,13 @@ _OFTEN_PARSED = {
 
 
 def prefer_native_protobuf() -> None:
-    """Call it before MindSpore's import, which selects the pure-Python protobuf for good.
+    """Call it before MindSpore's import, which selects the pure-Python protobuf permanently.
 
-    That one reads a final graph some twenty times slower. Older releases need it, for their
-    generated code.
+    The pure-Python one reads a final graph about twenty times slower. Older releases need it for
+    their generated code.
     """
+    if _switched_off():
+        return
     spec = util.find_spec("mindspore")
     files = list(Path(spec.origin).parent.glob("train/*_pb2.py")) if spec and spec.origin else []
     if files and all(b"AddSerializedFile" in file.read_bytes() for file in files):
@@ -50,28 +54,22 @@ def prepare() -> None:
     from shardcase.engine.subjects.layers import catalog
 
     for module in MODULES.values():
-        with contextlib.suppress(Exception):  # the job that needs it will tell
+        with contextlib.suppress(Exception):  # the job that needs the module reports the error
             import_module(module)
     catalog.operators()
     catalog.nn_layers()
-    parser = _parser_module()
-    _remember_source_lines(parser)
-    _remember_locations(parser.Parser)
-    _remember_script_names(parser)
-    # The parser calls this for nearly every name. Workers log warnings and errors only.
-    import_module("mindspore.log").debug = lambda *_, **__: None  # type: ignore[attr-defined]
-    for package, names in _OFTEN_PARSED.items():
-        for name in names:
-            function = attrgetter(name)(import_module(f"mindspore.{package}"))
-            parser.Parser(function).parse()  # which keeps the syntax tree
+    if _switched_off():
+        return
+    for patch in _PATCHES:
+        with contextlib.suppress(UnsupportedError):  # without it, a compile is only slower
+            patch()
 
 
-def _parser_module() -> ModuleType:
-    moved = sys.modules.get("mindspore.graph._parse.parser")  # in 2.9
-    return moved or import_module("mindspore._extends.parse.parser")
+def _switched_off() -> bool:
+    return os.environ.get(NO_SPEED_PATCHES, "") not in ("", "0")
 
 
-def _remember_source_lines(parser: Any) -> None:
+def _remember_source_lines() -> None:
     """Finding a function's last line means tokenizing it, each time that it is parsed."""
     known: dict[tuple[str, object], tuple[list[str], int]] = {}
 
@@ -83,12 +81,13 @@ def _remember_source_lines(parser: Any) -> None:
             known[key] = inspect.getsourcelines(target)
         return known[key]
 
-    parser.inspect = SimpleNamespace(**{**vars(inspect), "getsourcelines": getsourcelines})
+    replacement = SimpleNamespace(**{**vars(inspect), "getsourcelines": getsourcelines})
+    targets.PARSER_INSPECT.replace(replacement)
 
 
-def _remember_locations(parser_class: Any) -> None:
+def _remember_locations() -> None:
     """MindSpore keeps its syntax trees, so a node is the same object in the next compile."""
-    locate: Callable[[Any, Any], list[Any]] = parser_class.get_location
+    locate: Callable[[Any, Any], list[Any]] = targets.NODE_LOCATION.get()
     known: dict[tuple[object, str, int], list[Any]] = {}
 
     def get_location(parser: Any, node: Any) -> list[Any]:
@@ -99,15 +98,32 @@ def _remember_locations(parser_class: Any) -> None:
             known[key] = locate(parser, node)
         return known[key]
 
-    parser_class.get_location = get_location
+    targets.NODE_LOCATION.replace(get_location)
 
 
-def _remember_script_names(parser: Any) -> None:
-    """The names in a piece of Python that the graph leaves to the interpreter."""
-    names_in = cache(parser.get_script_id_attrs)
+def _remember_script_names() -> None:
+    """The compiler asks for the names in each piece of Python that it leaves to the interpreter."""
+    names_in = cache(targets.SCRIPT_NAMES.get())
+    targets.SCRIPT_NAMES.replace(lambda script: set(names_in(script)))
 
-    def get_script_id_attrs(script: str) -> set[str]:
-        return set(names_in(script))
 
-    # The compiler calls it through the package.
-    sys.modules[parser.__package__].get_script_id_attrs = get_script_id_attrs  # type: ignore[attr-defined]
+def _skip_debug_log() -> None:
+    """The parser logs nearly every name, and workers show only warnings and errors."""
+    targets.DEBUG_LOG.replace(lambda *_, **__: None)
+
+
+def _parse_ahead() -> None:
+    """MindSpore keeps the syntax trees, so every worker inherits them."""
+    parser = targets.PARSER.get()
+    for package, names in _OFTEN_PARSED.items():
+        for name in names:
+            parser(targets.Target(f"{package}:{name}").get()).parse()
+
+
+_PATCHES = (
+    _remember_source_lines,
+    _remember_locations,
+    _remember_script_names,
+    _skip_debug_log,
+    _parse_ahead,
+)
