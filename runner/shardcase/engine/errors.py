@@ -1,4 +1,4 @@
-"""Telling MindSpore's refusals from mistakes in the case, and both from faults of our own."""
+"""Separates three kinds of error: MindSpore's refusals, mistakes in the case, and our own bugs."""
 
 import traceback
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class ProgramError(Exception):
 
 
 class NoFinalGraph(Exception):
-    """The program compiled, but MindSpore can't hand out the result. That is no refusal."""
+    """The program compiled, but MindSpore can't export the graph. This is not a refusal."""
 
 
 class BadDump(Exception):

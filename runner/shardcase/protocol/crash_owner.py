@@ -1,4 +1,4 @@
-"""What the worker and the user's process both need to tell whose a crash is, and where it was."""
+"""What the worker and the user's process both need to find whose code crashed, and where."""
 
 import sysconfig
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class CodeFolders(Message):
         return cls(_folder("shardcase"), _folder("mindspore"), _folder("numpy"), standard_library)
 
     def owner(self, file: str) -> Owner | None:
-        """None for Python's own modules and numpy, which only do what their caller asks."""
+        """Whose file it is. Python's modules and numpy have no owner: they act for their caller."""
         path = Path(file)
         if path.is_relative_to(self.shardcase):
             return "shardcase"

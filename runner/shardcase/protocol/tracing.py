@@ -11,7 +11,7 @@ from shardcase.protocol.jobs import CompileJob, Job
 
 @dataclass(frozen=True)
 class Fingerprint(Message):
-    """What the compiler made of a net, free of the names that only one spelling of it has."""
+    """What the compiler made of a net, without names that depend on how the net was written."""
 
     operators: dict[str, int]
     """Each execution in the final graph, with its operands and its result, and how often."""
@@ -24,13 +24,13 @@ class Fingerprint(Message):
 @dataclass(frozen=True)
 class CaughtCompile(Message):
     outcome: Fingerprint | Refusal | None
-    """None where there is no program to compare it with."""
+    """What the compiler made of the test's net, or None if the net did not become a program."""
     program: Program | None = None
     obstacle: str = ""
     """Why there is no program."""
     rank: int = 0
     net: str = ""
-    """The class of the user's that says most about the net."""
+    """The name of the user's class that describes the net best."""
     paths: dict[str, str] = field(default_factory=dict)
     """MindSpore's name for each parameter, to its path in the program."""
 

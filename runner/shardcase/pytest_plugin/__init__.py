@@ -1,4 +1,4 @@
-"""The way in from pytest. Every pytest run loads this file, so it is inert until asked for."""
+"""The pytest plugin. Every pytest run loads this file, so it does nothing without our flags."""
 
 import argparse
 import sys

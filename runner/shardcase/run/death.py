@@ -9,7 +9,7 @@ from shardcase.protocol.answers import OUT_OF_MEMORY, Crash, Owner
 from shardcase.protocol.crash_owner import CodeFolders
 from shardcase.run.parent_handle import describe_status
 
-# A process brings these on itself. Any other signal was sent to it.
+# A process causes these signals itself. Any other signal was sent to it.
 _FAULTS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")  # faulthandler writes ASCII
@@ -44,6 +44,6 @@ def _running_code(stack: str) -> tuple[Owner, str]:
     for escaped, line in _FRAME.findall(current.partition("\n\n")[0]):
         file = _ESCAPE.sub(lambda found: chr(int(found[0][2:], 16)), escaped)
         if owner := folders.owner(file):
-            # Our Python code can't crash so. It called native code, and we don't know whose.
+            # Our Python code can't crash this way. It called native code, and we don't know whose.
             return "unknown" if owner == "shardcase" else owner, f"{folders.shorten(file)}:{line}"
     return "unknown", ""

@@ -51,7 +51,7 @@ class Log:
         return _ROUND.sub("", running[-1][1]) if running else ""
 
     def take(self) -> tuple[str, ...]:
-        """The lines since the last call. Of very many, the first and the last."""
+        """The lines since the last call. If there are very many, the middle is left out."""
         lines = self.peek()
         os.ftruncate(self.fd, 0)
         os.lseek(self.fd, 0, os.SEEK_SET)  # the writer shares this position
@@ -70,7 +70,7 @@ class Log:
         os.close(self.fd)
 
     def _lines(self) -> Iterator[str]:
-        """All of them, also those that `take` leaves out."""
+        """Every log line of MindSpore, including the middle part that `take` leaves out."""
         rest = b""
         for offset in range(0, self.size, _KEPT_BYTES):
             *lines, rest = (rest[:_KEPT_BYTES] + os.pread(self.fd, _KEPT_BYTES, offset)).split(

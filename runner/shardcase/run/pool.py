@@ -64,14 +64,14 @@ class Pool:
             worker.close()
             raise
         with self._lock:
-            if request.shared and worker.fit_for_more(reply) and not parent.lost:
+            if request.shared and worker.can_be_reused(reply) and not parent.lost:
                 self._idle.append(worker)
                 return reply
         worker.close()
         return reply
 
     def _attempt_apart(self, request: Request) -> Reply:
-        """Under a parent of its own: if one job kills parents, no other is to suffer twice."""
+        """Retry under a new parent, so a job that kills parents can't hit other jobs again."""
         self._check_not_stopped()
         with contextlib.closing(Parent(self._executable)) as parent:
             self._apart.append(parent)

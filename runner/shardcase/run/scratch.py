@@ -1,7 +1,7 @@
 """Where workers keep their files.
 
-A plan is read from dumps that MindSpore writes there, and it does not tell when a full disk cuts
-one short. So no answer is trusted that was made with little room left.
+A plan is read from dumps that MindSpore writes there, and it does not say when a full disk cuts
+one short. So we trust no answer that was made while the disk was nearly full.
 """
 
 import os
@@ -15,7 +15,7 @@ _AMPLE_ROOM = 1 << 30
 
 
 def choose() -> Path:
-    """A folder that does not exist yet. It is never among the user's own."""
+    """The path for a new temporary folder, outside the user's project."""
     names = (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")
     places = [Path(name).resolve() for name in names if name and os.access(name, os.W_OK | os.X_OK)]
     place = max(places, key=lambda place: min(_room(place), _AMPLE_ROOM), default=None)

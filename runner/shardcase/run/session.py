@@ -125,7 +125,7 @@ class Session:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def stop(self) -> None:
-        """Abandon the cases under way, for good. A signal handler may call this."""
+        """Abandon the running cases, and all later ones. A signal handler may call this."""
         self._stopped = True
         self._pool.stop()
         if self._cluster:

@@ -29,10 +29,10 @@ _MAX_GROWTH = 256 << 20
 
 @dataclass(frozen=True)
 class Request(Message):
-    """A job with the terms that it is to run under."""
+    """A job and the limits that it runs under."""
 
     job: str
-    """Encoded."""
+    """The job as JSON."""
     shared: bool
     """Whether the worker may have had other jobs before, and may have more."""
     timeout: float
@@ -85,7 +85,7 @@ class Worker:
             environment=self._parent.environment,
         )
 
-    def fit_for_more(self, reply: Reply) -> bool:
+    def can_be_reused(self, reply: Reply) -> bool:
         """A compile that did not reach its end may have left anything behind."""
         return (
             isinstance(reply.answer, Compiled)
@@ -126,14 +126,14 @@ class Worker:
             # A process that the worker started may hold the socket open after it has died.
             if not self._alive() and silent:
                 return self._death()
-            if excess := self._excess(request, deadline):
+            if excess := self._broken_limit(request, deadline):
                 self._end()
                 return excess
         answer: Answer = decode(bytes(received))
         return answer
 
     def _alive(self) -> bool:
-        """Also notes the peak of its memory, which the kernel tracks between our looks."""
+        """Whether the worker still runs. This also reads its peak memory from the kernel."""
         try:
             status = self._status_file.read_bytes()
         except OSError:
@@ -142,7 +142,7 @@ class Worker:
             self._peak = max(self._peak, int(memory[1]) << 10)
         return b"State:\tZ" not in status
 
-    def _excess(self, request: Request, deadline: float) -> Answer | None:
+    def _broken_limit(self, request: Request, deadline: float) -> Answer | None:
         if self._peak > request.memory_limit:
             limit = f"{request.memory_limit >> 20:,} MiB"
             fix = "raise --memory-limit, or use smaller shapes"

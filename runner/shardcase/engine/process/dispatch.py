@@ -94,7 +94,7 @@ def _crash(error: BaseException) -> Crash:
 
 @cache
 def _write_stack_at_death() -> None:
-    """A worker that dies of a signal can't answer, but its stack tells whose code was running."""
+    """A worker that dies of a signal can't answer, but its stack shows whose code was running."""
     file = Path(tempfile.gettempdir(), STACK_FILE).open("w")  # noqa: SIM115 - faulthandler keeps it
     print(encode(code_folders()), file=file, flush=True)
     faulthandler.enable(file)

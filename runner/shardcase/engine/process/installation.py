@@ -74,7 +74,7 @@ def _folder_of(package: str) -> Path:
 
 
 def _version_in(folder: Path) -> str:
-    """The package's own word comes first: metadata may be another copy's, further down the path."""
+    """Read the package's own files first: the metadata may belong to another copy on the path."""
     for file in (folder / "version.py", folder / "__init__.py"):
         text = file.read_text("utf-8", "replace") if file.is_file() else ""
         if found := re.search(r"^_*version_* *= *['\"](.+?)['\"]", text, re.MULTILINE):
@@ -88,7 +88,7 @@ def _version_in(folder: Path) -> str:
 
 
 def _hash_of_build(folder: Path, version: str) -> str:
-    """The wheel's own list of hashes stands for a gigabyte of files, unless one is newer."""
+    """Hash the wheel's list of hashes, not a gigabyte of files, and the times of edited files."""
     digest, installed = hashlib.sha256(version.encode()), -1
     record = folder.with_name(f"mindspore-{version}.dist-info") / "RECORD"
     if record.is_file():

@@ -21,7 +21,7 @@ def main(connection: int, log: int, folder: Path, parent: int) -> NoReturn:
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
-        _depend_on(parent)
+        _end_with(parent)
         _move_to(folder)
         _serve(socket.socket(fileno=connection))
         status = 0
@@ -31,12 +31,12 @@ def main(connection: int, log: int, folder: Path, parent: int) -> NoReturn:
         os._exit(status)  # never return into the parent's loop
 
 
-def _depend_on(parent: int) -> None:
+def _end_with(parent: int) -> None:
     os.setpgid(0, 0)  # so that whatever we start can be ended with us
     libc.die_with_parent()
     if os.getppid() != parent:
         os._exit(1)
-    # If the whole machine runs out of memory, the kernel is to pick a worker.
+    # If the whole machine runs out of memory, the kernel should kill a worker.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 
@@ -59,7 +59,7 @@ def _serve(connection: socket.socket) -> None:
         sys.stderr.flush()
         libc.flush_native_output()
         connection.sendall(text.encode() + b"\n")
-        # Each compile calls gc.collect(). Spare it what earlier jobs left for good, such as the
+        # Each compile calls gc.collect(). Make it skip what earlier jobs left behind, such as the
         # parser's syntax trees.
         gc.collect()
         gc.freeze()

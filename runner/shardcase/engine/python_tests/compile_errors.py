@@ -1,4 +1,4 @@
-"""Keeps with an exception of the compiler what it logged, where its reason usually is."""
+"""Attaches the compiler's log to its exception, because the reason is usually in the log."""
 
 import os
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def keeping_the_log() -> Iterator[None]:
 
 
 def refusal_behind(error: BaseException | None) -> Refusal | None:
-    """Also where the test raised another error because of it, as `pytest.raises(match=)` does."""
+    """The refusal that caused this error, directly or not, as with `pytest.raises(match=)`."""
     seen = []
     while error is not None and error not in seen:
         if refusal := getattr(error, _ATTRIBUTE, None):

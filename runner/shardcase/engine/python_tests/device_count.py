@@ -59,7 +59,7 @@ def note_device_num(count: int) -> None:
 
 
 def size_and_rank() -> tuple[int, int]:
-    """From the context, or else from MindSpore's own test hook, or else from the launch."""
+    """The device count and rank: from the context, MindSpore's test hook, or else the launcher."""
     size, rank = launch.size, launch.rank
     if module := sys.modules.get("hccl_test.manage.api"):
         hook = module.Hccl()

@@ -26,7 +26,7 @@ _dropped: list[tuple[Any, str]] = []
 
 
 def first_split(net: Any) -> str | None:
-    """A description of one such strategy, among all that the net's code can reach."""
+    """Describes a strategy that the net's code can reach and that needs several devices."""
     waiting, seen = [net], {id(net): net}
     for holder in waiting:
         if split := _split_in(holder):
@@ -54,7 +54,7 @@ def note_dropped_shard() -> None:
 
 @contextmanager
 def noting_splits() -> Iterator[list[str]]:
-    """Descriptions of such strategies that operators are given inside the block."""
+    """Collects descriptions of the strategies for several devices that are set inside the block."""
     splits: list[str] = []
     add = targets.ADD_ATTRIBUTE.get()
 
@@ -89,7 +89,7 @@ def _split_in(holder: Any) -> str | None:
 
 
 def _described(strategy: Any) -> str | None:
-    """None if one device is enough."""
+    """The strategy in words, or None if one device is enough for it."""
     if isinstance(strategy, Layout):
         strategy = {"device_matrix": strategy._device_shape}
     if isinstance(strategy, dict):
@@ -125,7 +125,7 @@ def _parts(holder: Any) -> Iterable[Any]:
 
 
 def _globals_used(function: FunctionType) -> Iterator[Any]:
-    """Also those that it reaches through modules, as in `blocks.matmul`."""
+    """The global values that a function names, also through modules, as in `blocks.matmul`."""
     names, spaces = set(_names(function.__code__)), [function.__globals__]
     for space in spaces:
         for value in (space[name] for name in sorted(names & space.keys())):

@@ -140,7 +140,7 @@ class _FileRunner:
 
 
 def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
-    """The user has been told of these tests already."""
+    """Collect a file's tests without reporting them, since pytest has listed them already."""
     plugins = session.config.pluginmanager
     terminal = plugins.get_plugin("terminalreporter")
     for plugin in plugins.get_plugins():

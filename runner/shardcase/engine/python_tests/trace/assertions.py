@@ -101,7 +101,7 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 @cache
 def _checks(file: str) -> dict[int, ast.stmt]:
-    """By each line of the statement, or of its head."""
+    """The checking statements of a file, by line. A `with` or an `if` has only its first line."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):

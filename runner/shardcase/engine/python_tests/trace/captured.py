@@ -58,7 +58,7 @@ def whole_shape(tensor: Any) -> tuple[int, ...]:
 
 
 def arguments_of(cell: Any) -> dict[str, Any] | None:
-    """By name, without those that equal their default. None if they are not known."""
+    """The Cell's constructor arguments that differ from their defaults, or None if unknown."""
     if _ARGUMENTS not in vars(cell):
         return None
     args, kwargs = vars(cell)[_ARGUMENTS]

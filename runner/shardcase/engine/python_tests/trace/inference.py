@@ -166,7 +166,7 @@ def _needed(node: TracedNode) -> list[TracedNode]:
 
 
 def _depends_on_data(node: TracedNode) -> bool:
-    """Otherwise the compiler knows its elements, and later shapes may follow from them."""
+    """If it uses only constants, the compiler knows its elements, which may become shapes."""
     return any(symbol.node.role != "const" for symbol in symbols(node.operands))
 
 

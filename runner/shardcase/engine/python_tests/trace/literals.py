@@ -54,7 +54,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 def tensor_like(tensor: Any) -> Tensor:
-    """Its shape and type. A compile reads no more of an input or a parameter."""
+    """A tensor's shape and type, which is all that a compile reads of an input or a parameter."""
     if tuple(tensor.shape) == (-2,):
         raise UntraceableError("has an input whose number of dimensions is dynamic")
     symbolic = getattr(tensor, "symbolic_shape", None) or tensor.shape
@@ -63,7 +63,7 @@ def tensor_like(tensor: Any) -> Tensor:
 
 
 def constant_like(tensor: Any) -> Tensor:
-    """With its elements, which the compiler may fold, unless they are many and differ."""
+    """A constant with its elements, which the compiler may fold. Many unequal ones are left out."""
     shaped = tensor_like(tensor)
     if shaped.dtype == "bfloat16":
         array = np.asarray(ms._c_expression.TensorPy.asnumpy(tensor), np.float32)

@@ -35,7 +35,7 @@ class Recorder:
         self._inside_nn: dict[int, Any] = {}
 
     def symbolic(self, value: Any) -> Any:
-        """With a symbol for each tensor in it."""
+        """The value, with each tensor in it replaced by a symbol."""
         if isinstance(value, tuple | list):
             return (tuple if isinstance(value, tuple) else list)(map(self.symbolic, value))
         if not isinstance(value, ms.Tensor):

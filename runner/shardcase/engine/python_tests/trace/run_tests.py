@@ -113,7 +113,7 @@ class _Catcher:
         return compile_and_note
 
     def _trace(self, net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CaughtCompile:
-        """Before the compile, which slices parameters; in a fork, so that the test sees nothing."""
+        """Trace before the compile slices the parameters, in a fork, to leave the test alone."""
         call = (net, net.training, kwargs.get("phase"), *map(_kind, args))
         if call in self._calls:  # Model.train asks for the same compile in every step
             return CaughtCompile(None, obstacle="compiles one net twice")
@@ -187,7 +187,7 @@ def _log() -> Iterator[list[str]]:
 
 
 def _description(item: pytest.Item) -> str:
-    """MindSpore's own tests say it after `Description:`."""
+    """The docstring's first line, or the text after `Description:` as in MindSpore's own tests."""
     text = inspect.getdoc(getattr(item, "function", None)) if hasattr(item, "function") else None
     labelled = re.search(r"^Description:[ \t]*(.*)", text or "", re.MULTILINE)
     return " ".join((labelled[1] if labelled else _first_line(text or "")).split())

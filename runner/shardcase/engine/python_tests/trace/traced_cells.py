@@ -112,7 +112,7 @@ class Outline:
     def _place_parameters(
         self, nodes: list[TracedNode], layers: list[TracedNode], main: _Block, order: list[int]
     ) -> None:
-        """Each lives in the innermost cell that holds all its uses."""
+        """Put each parameter in the innermost cell that holds all its uses."""
         users: dict[TracedNode, list[_Block]] = {node: [] for node in nodes if node.role == "param"}
         for user, used in self._uses(layers, main):
             if used.node in users:

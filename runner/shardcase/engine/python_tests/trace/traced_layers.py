@@ -1,4 +1,4 @@
-"""One of MindSpore's primitives, layers or functions as the layer that builds its like."""
+"""Turns a MindSpore primitive, `nn` layer or function into the layer of a case that builds it."""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def snake_case(name: str) -> str:
 
 
 def operator_layer(primitive: Any) -> Layer:
-    """Without its `args`."""
+    """The layer that builds this primitive. The caller adds its `args`."""
     kind = type(primitive)
     name = kind.__name__ if catalog.operator(kind.__name__) is kind else primitive.name
     found = catalog.operator(name)
@@ -78,7 +78,7 @@ def _is_ours(kind: type) -> bool:
 
 
 def _with_layouts(layer: Layer, added: dict[str, Any]) -> Layer:
-    """Takes them out of `added`. Those of lists of tensors stay, and become `prim_attrs`."""
+    """Move the layouts from `added` to the layer. Layouts of tensor lists stay, as `prim_attrs`."""
     written = [*added.get("in_layout", ()), *added.get("out_layout", ())]
     if not written or not all(isinstance(item, dict) for item in written):
         return layer
@@ -108,11 +108,11 @@ def layout_of(operands: Any) -> Layout:
 
 
 def nn_layer(cell: Any) -> Layer | None:
-    """None unless its constructor's arguments and some strategies make the same Cell again."""
+    """The `nn` layer for a Cell, or None if its arguments and strategies can't build it again."""
     kind, arguments = type(cell), arguments_of(cell)
     if catalog.nn_layers().get(kind.__name__) is not kind or arguments is None:
         return None
-    # Initial values are of no account to the compiler.
+    # Initial values do not matter to the compiler.
     arguments = {key: value for key, value in arguments.items() if not key.endswith("_init")}
     arguments.pop("embedding_table", None)
     try:

@@ -273,7 +273,7 @@ class Tracer(Recorder):
         return self.call_in(scope, cell.construct if cell is not None else inner, args, {})
 
     def _function(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        """One that only calls a primitive is written as that primitive."""
+        """Record a call of a MindSpore function, or of its primitive if it only calls one."""
         args = self.symbolic(args)
         count = len(self.nodes)
         if not name.startswith("Tensor."):  # in a graph, a method is not its Python source

@@ -68,7 +68,7 @@ class Target:
         return owner, name, value
 
     def _check(self, value: Any) -> None:
-        if not isinstance(value, self.kind):
+        if not issubclass(type(value), self.kind):
             raise TypeError(f"it is a {type(value).__name__}, not a {self.kind.__name__}")
         if self.arguments is not None:
             try:
