@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 
 def written(value: object) -> str:
+    """The value as a case file writes it."""
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, dict):
@@ -13,10 +14,16 @@ def written(value: object) -> str:
 
 
 def listed(items: Sequence[object], last: str = "and", most: int = 6) -> str:
+    """Such as "1, 2 and 4"."""
     words = [str(item) for item in items]
     if len(words) > most:
         return f"{', '.join(words[: most - 1])} {last} {len(words) - most + 1} more"
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def listed_names(names: Iterable[object]) -> str:
+    """Such as "`a`, `b` and `c`"."""
+    return listed([f"`{name}`" for name in names])
 
 
 def counted(count: int, noun: str) -> str:
@@ -40,6 +47,6 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """Empty if no known name is close."""
+    """A question that suggests the closest known name, or an empty string if none is close."""
     close = closest(word, known)
     return f"did you mean `{close}`?" if close else ""

@@ -1,11 +1,11 @@
-"""The paths by which expectations and plans name what is inside a net: `blocks.3.w1`."""
+"""Which paths a case has before it is compiled, and where in its file each one is written."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
 
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Program
-from shardcase.program.paths import is_wildcard, matches
+from shardcase.program.paths import is_wildcard, layer_copies, longest_prefix, matches
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Paths:
     others: dict[str, None] = field(default_factory=dict)
     """Inputs, constants, and layers that only hold other layers."""
     opaque: dict[str, None] = field(default_factory=dict)
-    """Layers whose insides only MindSpore knows."""
+    """Layers that hold operators and parameters which only a compile shows."""
 
     def may_be_inside(self, pattern: str) -> bool:
         """Whether the pattern could match something inside an opaque layer."""
@@ -30,19 +30,18 @@ class Paths:
 def paths_of(program: Program) -> Paths:
     paths = Paths(others=dict.fromkeys(program.inputs))
 
-    def add(cell: Cell, prefix: str) -> None:
+    def add_tensors(cell: Cell, prefix: str) -> None:
         paths.params.update((prefix + name, None) for name in cell.params)
         paths.others.update((prefix + name, None) for name in cell.consts)
-        for name, layer in cell.layers.items():
-            paths.others[prefix + name] = None
-            for copy in [f"{name}.{i}" for i in range(layer.repeat)] if layer.repeat else [name]:
-                (paths.others if layer.kind == "cell" else paths.layers)[prefix + copy] = None
-                if layer.kind == "cell":
-                    add(program.cells[layer.target], f"{prefix}{copy}.")
-                elif layer.kind != "op":
-                    paths.opaque[prefix + copy] = None
 
-    add(program.main, "")
+    add_tensors(program.main, "")
+    for path, layer, _, _ in layer_copies(program):
+        paths.others[path.rpartition(".")[0] if layer.repeat else path] = None
+        (paths.others if layer.kind == "cell" else paths.layers)[path] = None
+        if layer.kind == "cell":
+            add_tensors(program.cells[layer.target], f"{path}.")
+        elif layer.kind != "op":
+            paths.opaque[path] = None
     return paths
 
 
@@ -69,8 +68,9 @@ def _keys_within(program: Program, cell: Cell, keys: Keys, path: str) -> Keys:
     if name is None:
         return ()
     layer = cell.layers[name]
-    if layer.repeat and rest.partition(".")[0] in ("*", *filter(str.isdigit, rest.split(".")[:1])):
-        rest = rest.partition(".")[2]
+    copy, _, after_copy = rest.partition(".")
+    if layer.repeat and (copy == "*" or copy.isdigit()):
+        rest = after_copy
     inside: Keys = ()
     if layer.kind == "cell" and rest:
         inner = program.cells[layer.target]
@@ -80,7 +80,5 @@ def _keys_within(program: Program, cell: Cell, keys: Keys, path: str) -> Keys:
 
 def _split(path: str, names: Container[str]) -> tuple[str | None, str]:
     """The longest name that the path starts with, and the rest."""
-    head = path
-    while head and head not in names:
-        head = head.rpartition(".")[0]
-    return head or None, path[len(head) + 1 :]
+    name = longest_prefix(path, names)
+    return name, path[len(name or "") + 1 :]

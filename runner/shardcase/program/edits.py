@@ -1,23 +1,23 @@
-"""Small changes to a program, for trial compiles."""
+"""Changed copies of a program, for trial compiles and sweeps."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from shardcase.program.model import Cell, Layer, ListOf, Operation, Program, Ref, Value
+from shardcase.program.model import Cell, Layer, ListOf, Operation, Program, Ref, Strategy, Value
 
 T = TypeVar("T")
 
 
 def one_then_all(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Each item by itself, so that no innocent one is named; then all of them together."""
+    """Each item by itself, then all together. In this order the smallest cause is found first."""
     yield from ([item] for item in items)
     if len(items) > 1:
         yield items
 
 
 def with_cells(program: Program, edited: Callable[[Cell], Cell]) -> Program:
-    """The main cell is edited too."""
+    """The program with each cell edited, the main cell too."""
     cells = {key: edited(cell) for key, cell in program.cells.items()}
     return replace(program, main=edited(program.main), cells=cells)
 
@@ -29,16 +29,29 @@ def with_layers(program: Program, edited: Callable[[Layer], Layer]) -> Program:
     )
 
 
+def with_layer(program: Program, old: Layer, new: Layer) -> Program:
+    """`old` must be the program's own object. All its copies change with it."""
+    return with_layers(program, lambda layer: new if layer is old else layer)
+
+
+def with_strategy(layer: Layer, strategy: Strategy | None, inner: str | None = None) -> Layer:
+    """The layer sharded by this strategy alone, or not sharded if that is None.
+
+    With `inner`, only the strategy of that primitive inside the layer changes.
+    """
+    if inner:
+        changed = {**layer.inner_strategies, inner: strategy}
+        return replace(layer, inner_strategies={n: s for n, s in changed.items() if s is not None})
+    unsharded = replace(layer, out_strategy=None, layout=None, out_layout=None, mesh={}, meshes=())
+    return replace(unsharded, strategy=strategy)
+
+
 def with_lazy_net(program: Program, lazy: bool = True) -> Program:
     return replace(program, main=replace(program.main, lazy_inline=lazy))
 
 
-def on_one_device(program: Program) -> Program:
-    return replace(program, parallel={}, search={}, speed_up={}, repeat_dim_direct=None)
-
-
 def with_first_outputs(value: Value, tuples: Collection[Ref]) -> Value:
-    """`n.0` in place of each `n`."""
+    """The value with `name.0` in place of each name in `tuples`."""
 
     def each(items: tuple[Value, ...]) -> tuple[Value, ...]:
         return tuple(with_first_outputs(item, tuples) for item in items)

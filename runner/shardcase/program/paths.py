@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shardcase.program.model import Cell, Layer, Program
 
-_COPY_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")
+_COPY_NUMBER = re.compile(r"(?<=\.)(?:[0-9]+|\{[-0-9,.]+\})(?=\.|$)")
 
 
 class LayerCopy(NamedTuple):
@@ -64,7 +64,7 @@ def copy_paths(path: str, repeat: int | None) -> Iterator[str]:
 
 
 def for_every_copy(path: str) -> str:
-    """The wildcard for this place in all copies: `blocks.*.w1` for `blocks.3.w1`."""
+    """The wildcard for all copies: `blocks.*.w1` for `blocks.3.w1` and for `blocks.{0-7}.w1`."""
     return _COPY_NUMBER.sub("*", path)
 
 

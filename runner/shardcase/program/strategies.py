@@ -1,13 +1,18 @@
 """Reading and comparing strategies, and the strategies that layouts amount to."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar
 
-from shardcase.program.model import Axes, Layer, ListOf, Strategy, refs
+from shardcase.program.model import Axes, Layer, ListOf, Strategy, Value, refs
 
 T = TypeVar("T")
 Mesh = Mapping[str, int]
+
+
+def is_tensor_list(argument: Value) -> bool:
+    return isinstance(argument, tuple | ListOf) and any(refs(argument))
 
 
 def list_operands(layout: Sequence[Sequence[Any]], is_list: Sequence[bool]) -> set[int]:
@@ -29,10 +34,10 @@ def list_operands(layout: Sequence[Sequence[Any]], is_list: Sequence[bool]) -> s
 def map_layouts(
     layer: Layer, key: Literal["layout", "out_layout"], convert: Callable[[Mesh, Any], T]
 ) -> list[T | tuple[T, ...]]:
-    """`convert` of each tensor's mesh and axes. An operand that is a list gives a tuple of them."""
+    """Calls `convert` with each tensor's mesh and axes. A list of tensors gives a tuple."""
     inputs = layer.layout or ()
     if key == "layout":
-        is_list = [isinstance(arg, tuple | ListOf) and any(refs(arg)) for arg in layer.args]
+        is_list = [is_tensor_list(argument) for argument in layer.args]
         layout, first, lists = inputs, 0, list_operands(inputs, is_list)
     else:
         layout, first, lists = layer.out_layout or (), len(inputs), set()
@@ -62,6 +67,10 @@ def is_list_operand(operand: Sequence[Any]) -> bool:
     return any(isinstance(entry, tuple | list) for entry in operand)
 
 
+def is_flat(strategy: Strategy) -> bool:
+    return not any(map(is_list_operand, strategy))
+
+
 def flat_strategy(strategy: Sequence[Any]) -> Strategy:
     """One entry for each tensor, also for the tensors inside a list."""
     flat: list[tuple[int, ...]] = []
@@ -78,3 +87,15 @@ def tensor_splits(strategy: Sequence[Any]) -> Strategy:
 def same_splits(one: Sequence[Any], other: Sequence[Any]) -> bool:
     """Whether two strategies split alike. The compiler adds and drops their empty entries."""
     return tensor_splits(one) == tensor_splits(other)
+
+
+def unsplit(shapes: Iterable[Sequence[object]]) -> Strategy:
+    """The strategy that leaves tensors of these shapes whole."""
+    return tuple((1,) * len(shape) for shape in shapes)
+
+
+@cache
+def divisors(number: int) -> tuple[int, ...]:
+    """The numbers of equal slices that `number` can be split into, smallest first."""
+    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return tuple(sorted({*small, *(number // n for n in small)}))

@@ -1,4 +1,4 @@
-"""MindSpore's own reason for a refusal. It is mostly in the log, among much that is not."""
+"""MindSpore's own reason for a refusal. It is often in the log, among many other lines."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _NOISE = re.compile(
     r"|Something went wrong during the graph parsing|SAPP algorithm uses|less mem vpp"
 )
 # Each caller on the way up reports that its callee failed.
-_ECHO = re.compile(
+_ONLY_SAYS_FAILED = re.compile(
     r"^(?:[\w:]+ ){0,4}failed[.!]?$|^invalid origin tensor layout|^The in_layout configured incorr"
     r"|^Exception happened|infer failed, failed info|^The output strategy is invalid",
     re.IGNORECASE,
@@ -26,29 +26,31 @@ _MOST = 3
 
 
 def log_messages(log: Iterable[str]) -> list[str]:
-    """Without headers, and without what MindSpore also says when all is well."""
+    """The log's messages, without headers and without those that a good compile has too."""
     return [_HEADER.sub("", line).strip() for line in log if not _NOISE.search(line)]
 
 
 def reasons(refusal: Refusal) -> list[str]:
-    """The lines that tell why, the most telling first. Never empty."""
+    """The lines that give the reason, the most useful first. There is always at least one."""
     errors = [line for line in refusal.log if not line.startswith("[WARNING]")]
     warnings = [line for line in refusal.log if line.startswith("[WARNING] PARALLEL")]
     said = [line.strip() for line in refusal.exception.split("\n") if line.strip()]
     exception = " ".join(line for line in said if not line.startswith("at "))
     if _SAYS_NOTHING.match(exception):
-        found = _telling(errors) or _telling(warnings)[-_MOST:] or [exception]
+        found = _useful_messages(errors) or _useful_messages(warnings)[-_MOST:] or [exception]
     else:
-        found = [exception, *(line for line in _telling(errors) if line not in exception)]
-    return [_plain(line) for line in found[:_MOST]]
+        found = [exception, *(line for line in _useful_messages(errors) if line not in exception)]
+    return [_without_internal_names(line) for line in found[:_MOST]]
 
 
-def _telling(log: Iterable[str]) -> list[str]:
+def _useful_messages(log: Iterable[str]) -> list[str]:
     messages = (_OPERATOR.sub("", message) for message in log_messages(log))
-    return list(dict.fromkeys(text for text in messages if text and not _ECHO.search(text)))
+    return list(
+        dict.fromkeys(text for text in messages if text and not _ONLY_SAYS_FAILED.search(text))
+    )
 
 
-def _plain(line: str) -> str:
-    """The numbers in operator names differ with the order of compiles."""
+def _without_internal_names(line: str) -> str:
+    """Removes what differs between compiles, such as the numbers in operator names."""
     line = re.sub(r" node: ?@\w*shardcase_cell_.*", "", line)  # a node of the generated code
     return re.sub(r"(?<=[A-Za-z\d]Info)\d+", "", line).replace("[const vector]", "")

@@ -21,7 +21,7 @@ from shardcase.program.model import (
 class NetTensor:
     kind: Literal["input", "param", "const"]
     shape: Shape | None = None
-    """-1 is a dynamic dimension. None for a value that is no tensor."""
+    """A size of -1 is a dynamic dimension. A value that is not a tensor has no shape."""
     dtype: str = ""
 
 

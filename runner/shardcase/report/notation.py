@@ -7,7 +7,6 @@ from typing import TypeVar
 
 _Value = TypeVar("_Value", bound=Hashable)
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
-_COPY = re.compile(r"(?<=\.)(?:[0-9]+|\{[-0-9,.]+\})(?=\.|$)")
 
 
 def nested(value: object) -> str:
@@ -29,7 +28,7 @@ def size(number: int | None, *, exact: bool = False) -> str:
 
 
 def numbers(values: Sequence[int], most: int = 6) -> str:
-    """`0-7`, `0,2,4,6`, `0,8,..,1016` or `0-3,8-11`, in the order given."""
+    """The numbers in their order, written briefly: `0-7`, `0,8,..,1016` or `0-3,8-11`."""
     steps = {second - first for first, second in pairwise(values)}
     if len(values) > 4 and len(steps) == 1 and steps != {1}:
         return f"{values[0]},{values[1]},..,{values[-1]}"
@@ -48,11 +47,6 @@ def ranks(values: Sequence[int]) -> str:
         return "unknown ranks"
     text = f"rank{'s' * (len(values) > 1)} {numbers(values)}"
     return f"{text} ({len(values):,})" if ".." in text else text
-
-
-def without_copies(path: str) -> str:
-    """`blocks.3.up`, or `blocks.{0-79}.up`, gives `blocks.*.up`."""
-    return _COPY.sub("*", path)
 
 
 def fold_paths(pairs: Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import TypeAlias
 
 from shardcase.program.model import Shape, Strategy
+from shardcase.program.strategies import divisors, unsplit
 
 ANY_SIZE = 0
 """A dimension whose size is not known. Every number divides it."""
@@ -21,7 +22,10 @@ _MOST_COMBINED = 6
 
 @dataclass(frozen=True)
 class Space:
-    """Each dimension is split by a divisor of its size, each operand by one of `devices`."""
+    """All strategies that fit some shapes.
+
+    A dimension's slices divide its size, and an operand's slices together divide `devices`.
+    """
 
     shapes: tuple[Shape, ...]
     devices: int
@@ -43,11 +47,11 @@ class Space:
 
     @property
     def unsplit(self) -> Strategy:
-        return tuple((1,) * len(shape) for shape in self.shapes)
+        return unsplit(self.shapes)
 
     def factors(self, cut: Cut) -> Sequence[int]:
-        """Into how many slices a cut can go, from the fewest."""
-        return _divisors(math.gcd(self.devices, *self._sizes(cut)))[1:]
+        """The numbers of slices that a cut allows, smallest first."""
+        return divisors(math.gcd(self.devices, *self._sizes(cut)))[1:]
 
     def strategy(self, cuts: Iterable[tuple[Cut, int]]) -> Strategy:
         splits = [list(operand) for operand in self.unsplit]
@@ -58,7 +62,7 @@ class Space:
         return tuple(map(tuple, splits))
 
     def combined(self, cuts: Sequence[Cut]) -> Iterator[Strategy]:
-        """The devices shared out among the cuts; first those ways that leave none over."""
+        """Strategies that make several cuts at once. The ones that use all devices come first."""
         cuts = cuts[:_MOST_COMBINED]
         sizes = tuple(math.gcd(*self._sizes(cut)) for cut in cuts)
         shares = sorted(_splits(sizes, self.devices), key=lambda s: (-math.prod(s), -s.count(1)))
@@ -66,7 +70,7 @@ class Space:
         return (strategy for strategy in strategies if strategy in self)
 
     def aligned_cuts(self) -> Iterator[Cut]:
-        """A dimension with those of its size at its place in the other operands; then alone."""
+        """Cuts through dimensions of equal size and position, then cuts of one operand alone."""
         entries = [(i, d) for i, shape in enumerate(self.shapes) for d in range(len(shape))]
         for from_right in (True, False):
             for operand, dimension in entries:
@@ -77,7 +81,7 @@ class Space:
             yield tuple(dimension if i == operand else None for i in range(len(self.shapes)))
 
     def equal_cuts(self) -> Iterator[Cut]:
-        """Dimensions of one size, wherever they are."""
+        """Cuts through dimensions of equal size, at any position."""
         for size in dict.fromkeys(size for shape in self.shapes for size in shape):
             yield from _cuts([d for d, n in enumerate(shape) if n == size] for shape in self.shapes)
 
@@ -89,7 +93,7 @@ class Space:
 
 
 def cuts_in(strategy: Strategy) -> Iterator[Cut]:
-    """Dimensions that a strategy splits into equally many slices may belong together."""
+    """The cuts that a strategy suggests: dimensions with equally many slices may be one cut."""
     for slices in sorted({n for splits in strategy for n in splits} - {1}):
         yield tuple(splits.index(slices) if slices in splits else None for splits in strategy)
 
@@ -106,18 +110,12 @@ def _cuts(dimensions: Iterable[Iterable[int]]) -> Iterator[Cut]:
 
 
 @cache
-def _divisors(number: int) -> tuple[int, ...]:
-    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
-    return tuple(sorted({*small, *(number // n for n in small)}))
-
-
-@cache
 def _splits(shape: Shape, devices: int) -> tuple[Shape, ...]:
     if not shape:
         return ((),)
     return tuple(
         (slices, *rest)
-        for slices in _divisors(math.gcd(shape[0], devices))
+        for slices in divisors(math.gcd(shape[0], devices))
         for rest in _splits(shape[1:], devices // slices)
     )
 
@@ -126,4 +124,4 @@ def _splits(shape: Shape, devices: int) -> tuple[Shape, ...]:
 def _count(shape: Shape, devices: int) -> int:
     if not shape:
         return 1
-    return sum(_count(shape[1:], devices // n) for n in _divisors(math.gcd(shape[0], devices)))
+    return sum(_count(shape[1:], devices // n) for n in divisors(math.gcd(shape[0], devices)))

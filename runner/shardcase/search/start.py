@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.program.model import Program, Strategy
+from shardcase.program.search_modes import SEARCH_KEYS
+from shardcase.program.strategies import flat_strategy, same_splits
 from shardcase.protocol.answers import Answer, Compiled, Invalid, Refusal
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.plan import LayerPlan
@@ -16,19 +18,14 @@ from shardcase.search.slots import (
     check_patterns,
     chosen,
     find_slots,
-    flat,
-    same_splits,
     with_strategies,
 )
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result
 
-SEARCH_KEYS = ("search_mode", "auto_parallel_search_mode", "sharding_propagation", "auto_pipeline")
-"""The settings under `parallel` that only `auto_parallel` reads."""
-
 
 class CannotStart(Exception):
-    """The case does not compile, whatever its swept layers are given."""
+    """The case does not compile, with or without the strategies of its swept layers."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.id)
@@ -38,18 +35,18 @@ class CannotStart(Exception):
 @dataclass(frozen=True)
 class Start:
     case: Case
-    """In `semi_auto_parallel` mode, where written strategies hold, with a rank of each stage."""
+    """The case in `semi_auto_parallel` mode, which keeps strategies, with a rank of each stage."""
     slots: tuple[Slot, ...]
     ops: tuple[str, ...]
     spaces: tuple[Space, ...]
     strategies: tuple[Strategy | None, ...]
-    """What the compiler applies to the case as written, or else to the bare layers."""
+    """What the compiler applies to the written case or, if that fails, to the unsharded layers."""
     as_written: Answer
     notes: tuple[str, ...]
 
 
 def check_case(case: Case, patterns: Sequence[str]) -> None:
-    """All that can be told without a compile."""
+    """Raises an error if the case can't be swept, as far as that is known without a compile."""
     program = case.program
     if program.mode == "pynative":
         raise SweepError("a `pynative` case compiles nothing, so it has no strategies to sweep")
@@ -64,7 +61,7 @@ def check_case(case: Case, patterns: Sequence[str]) -> None:
 
 
 def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
-    case = replace(case, ranks=_ranks(case), skip=None, xfail=None)
+    case = replace(case, ranks=_ranks_of_all_stages(case), skip=None, xfail=None)
     program = case.program
 
     def compiled(program: Program) -> Answer:
@@ -84,7 +81,7 @@ def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
     if plans:
         usable = [slot for slot in usable if any(applied.get(slot.paths[0], ()))]
     elif not all(chosen(usable, [pattern]) for pattern in patterns):
-        raise CannotStart(verdict_on(session, case))  # before it came to that layer's stage
+        raise CannotStart(verdict_on(session, case))  # refused before that layer's stage
     check_patterns(program, patterns, usable)
     slots = chosen(usable, patterns)
     if not slots:
@@ -112,7 +109,7 @@ def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
 
 
 def in_mode(program: Program, search_mode: str | None) -> Program:
-    """Under one of MindSpore's searches, or with None under none."""
+    """The program with this search for strategies, or in `semi_auto_parallel` mode for None."""
     parallel = {key: value for key, value in program.parallel.items() if key not in SEARCH_KEYS}
     if search_mode is None:
         unsearched = parallel | {"parallel_mode": "semi_auto_parallel"}
@@ -127,7 +124,7 @@ def verdict_on(session: Session, case: Case) -> Result:
     return judge(plain, lambda job: session.ask(job, case.timeout), Rules(session.mindspore))
 
 
-def _ranks(case: Case) -> tuple[int, ...]:
+def _ranks_of_all_stages(case: Case) -> tuple[int, ...]:
     size = case.program.device_num // case.program.stages
     seen = {rank // size for rank in case.ranks}
     missing = (stage * size for stage in range(case.program.stages) if stage not in seen)
@@ -141,6 +138,6 @@ def _layers(answer: Answer) -> dict[str, LayerPlan]:
 
 
 def _form(slot: Slot, applied: Mapping[str, Strategy]) -> Strategy | None:
-    """The written spelling of the applied strategy, where there is one."""
-    found, written = applied.get(slot.paths[0]), slot.strategy and flat(slot.strategy)
+    """The strategy that the compiler applied, as the case writes it if the two split alike."""
+    found, written = applied.get(slot.paths[0]), slot.strategy and flat_strategy(slot.strategy)
     return written if found and written and same_splits(found, written) else found

@@ -11,7 +11,7 @@ from shardcase.program.model import Strategy
 from shardcase.search.candidates import Cut, Space, cuts_in
 from shardcase.search.trials import Choice, Trial, Trials
 
-_Stage = tuple[Iterator[Strategy], bool]
+_Round = tuple[Iterator[Strategy], bool]
 """Candidates that don't depend on each other's trials, and whether to expect refusals."""
 
 
@@ -19,11 +19,11 @@ class Survey:
     def __init__(
         self, trials: Trials, base: Choice, index: int, space: Space, accepted: dict[Cut, bool]
     ) -> None:
-        """Layers of one operator share `accepted`, and so spare each other refusals."""
+        """Layers with the same operator share `accepted`, so that a refused cut is tried once."""
         self._trials, self._base, self._index, self._space = trials, base, index, space
         self._accepted = accepted
         self._tried: dict[Strategy | None, None] = {base[index]: None}
-        self._likely = _Queue(self._likely_stages())
+        self._likely = _Queue(self._likely_rounds())
         self._rest = _Queue(iter([(iter(space), True)]))
 
     @property
@@ -34,7 +34,7 @@ class Survey:
 
     @property
     def tried(self) -> int:
-        """How many of the space's candidates."""
+        """How many of the space's candidates were compiled."""
         return sum(s is not None and s in self._space for s in self._tried)
 
     @property
@@ -42,15 +42,16 @@ class Survey:
         return self.tried == self._space.size
 
     def advance(self, most: int, *, likely_only: bool = False) -> None:
+        """Compiles at most `most` more candidates."""
         stop = max(self._trials.left - most, 0)
         for queue in (self._likely,) if likely_only else (self._likely, self._rest):
-            while self._trials.left > stop and queue.stage:
-                candidates, doubtful = queue.stage
+            while self._trials.left > stop and queue.current:
+                candidates, doubtful = queue.current
                 fresh = (strategy for strategy in candidates if strategy not in self._tried)
                 if batch := [*islice(fresh, self._trials.left - stop)]:
                     self._run(batch, doubtful)
                 else:
-                    queue.step()
+                    queue.next_round()
 
     def _run(self, strategies: Sequence[Strategy], doubtful: bool) -> None:
         try:
@@ -61,7 +62,7 @@ class Survey:
     def _with(self, strategy: Strategy | None) -> Choice:
         return (*self._base[: self._index], strategy, *self._base[self._index + 1 :])
 
-    def _likely_stages(self) -> Iterator[_Stage]:
+    def _likely_rounds(self) -> Iterator[_Round]:
         space, start = self._space, self._base[self._index]
         yield iter([space.unsplit]), False
         known = cuts_in(start) if start is not None and start in space else ()
@@ -72,14 +73,15 @@ class Survey:
         yield from self._learn(plain, -1)
         yield from self._learn([*space.all_cuts()], 0)
 
-    def _learn(self, cuts: Sequence[Cut], which: int) -> Iterator[_Stage]:
+    def _learn(self, cuts: Sequence[Cut], factor_index: int) -> Iterator[_Round]:
+        """Tries each cut alone, then the accepted ones together."""
         space = self._space
         probes = {
-            cut: space.strategy([(cut, factors[which])])
+            cut: space.strategy([(cut, factors[factor_index])])
             for cut in cuts
             if (factors := space.factors(cut))
         }
-        retry = which != 0 and sum(self._accepted.values()) < 2
+        retry = factor_index != 0 and sum(self._accepted.values()) < 2
         probes = {
             cut: strategy
             for cut, strategy in probes.items()
@@ -93,11 +95,11 @@ class Survey:
 
 
 class _Queue:
-    """Holds a stage until it is used up, since the next one is made from its trials."""
+    """Holds a round until it is used up, because the next one is made from its trials."""
 
-    def __init__(self, stages: Iterator[_Stage]) -> None:
-        self._stages = stages
-        self.stage: _Stage | None = (iter(()), False)
+    def __init__(self, rounds: Iterator[_Round]) -> None:
+        self._rounds = rounds
+        self.current: _Round | None = (iter(()), False)
 
-    def step(self) -> None:
-        self.stage = next(self._stages, None)
+    def next_round(self) -> None:
+        self.current = next(self._rounds, None)

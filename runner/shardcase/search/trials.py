@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from shardcase.case.case import Case
 from shardcase.program.model import Program, Strategy
+from shardcase.program.strategies import same_splits
 from shardcase.protocol.answers import Answer, Compiled, Crash, Invalid, Refusal, Timeout
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
@@ -16,7 +17,7 @@ from shardcase.protocol.metrics import BUDGETS, COMM_BYTES, METRICS, PARAM_BYTES
 from shardcase.protocol.plan import LayerPlan, Plan, count_by_op
 from shardcase.protocol.reasons import reasons
 from shardcase.run import Session
-from shardcase.search.slots import Slot, same_splits, with_strategies
+from shardcase.search.slots import Slot, with_strategies
 
 Choice: TypeAlias = tuple[Strategy | None, ...]
 """For each swept layer a strategy, or None to leave the layer as the case has it."""

@@ -7,6 +7,7 @@ from typing import Any
 from shardcase.case import Case, dump, load_text
 from shardcase.case.rewrite.measured import expectations_of
 from shardcase.program.model import Program
+from shardcase.program.search_modes import SEARCH_KEYS
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
 from shardcase.protocol.metrics import measured_budgets
@@ -14,7 +15,6 @@ from shardcase.protocol.plan import Plan
 from shardcase.run import Session
 from shardcase.search.ranking import SweepResult
 from shardcase.search.slots import with_strategies
-from shardcase.search.start import SEARCH_KEYS
 from shardcase.search.trials import Trial
 from shardcase.verdict.result import Result
 

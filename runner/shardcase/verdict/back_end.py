@@ -34,7 +34,7 @@ def back_end_settings(case: Case) -> Iterator[Problem]:
 
 
 def _parameters_with_fusion(case: Case) -> dict[Keys, str]:
-    """By where they are written, so that a parameter of a repeated cell comes once."""
+    """The names of parameters with `comm_fusion`, by their keys, so that copies count once."""
     program = case.program
     cells = {"": program.main} | {
         f"{path}.": program.cells[layer.target]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from shardcase.case.case import Case
 from shardcase.problem import Problem
+from shardcase.program.search_modes import search_mode
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.reasons import log_messages
 from shardcase.verdict.known_bugs import KNOWN_BUGS
@@ -13,7 +14,6 @@ from shardcase.verdict.known_bugs.signs import (
     gives_local_index,
 )
 from shardcase.verdict.operators import Operator, operators
-from shardcase.verdict.search_modes import search_mode
 
 _ABOUT_AN_INDEX = "the output index may be not compatible with the stand alone Primitive"
 
@@ -21,8 +21,8 @@ _ABOUT_AN_INDEX = "the output index may be not compatible with the stand alone P
 def doubts(case: Case, compiled: Compiled) -> Iterator[Problem]:
     said = list(dict.fromkeys(log_messages(compiled.doubts)))
     if any(_ABOUT_AN_INDEX in line for line in said):
-        # This one names no layer. MindSpore also gives it for an index that nothing uses, and for
-        # strategies that a search tries and drops. So the plans tell which layers are meant.
+        # This warning names no layer. MindSpore also gives it for an index that nothing uses, and
+        # for strategies that a search tries and drops. The plans show which layers are meant.
         split = [
             operator
             for operator in operators(case.program, compiled.plans)

@@ -6,14 +6,15 @@ from itertools import islice
 
 from shardcase.case.case import Case
 from shardcase.problem import Keys, Problem
+from shardcase.program.edits import with_layer, with_strategy
 from shardcase.program.model import Program
 from shardcase.program.paths import layers_by_path
+from shardcase.program.search_modes import search_mode, with_search_mode
 from shardcase.protocol.answers import Answer, Compiled, Crash, Owner
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.reasons import log_messages
 from shardcase.verdict.known_bugs import Evidence, with_known_bugs
-from shardcase.verdict.search_modes import search_mode, with_layer, with_search_mode
 
 _LOG_LINES = 6
 _TRIALS = 6  # compiles to spend on a suggestion
@@ -32,7 +33,7 @@ _FIXES: dict[Owner, str] = {
     "mindspore": "`shardcase export` turns the case into a script for MindSpore's maintainers",
     "imported": "run that code by itself, outside shardcase, to find the fault",
     "shardcase": "please report it, with this case",
-    "machine": "run the case again; if it ends so again, try fewer --jobs or smaller shapes",
+    "machine": "run the case again; if this happens again, try fewer --jobs or smaller shapes",
     "unknown": "see what it prints with `shardcase run -v`, and please report it, with this case",
 }
 
@@ -43,7 +44,7 @@ def is_fault_of_the_case(case: Case, crash: Crash) -> bool:
 
 
 def explain_crash(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) -> Problem:
-    """For a crash of the compiler, it compiles again to find the pass and a variant that works."""
+    """Describes the crash. If the compiler crashed, more compiles find its pass and a fix."""
     if crash.owner != "mindspore" or case.program.mode != "graph":
         return crash_problem(case, crash)
     if isinstance(answer_to(CompileJob(case.program, case.ranks)), Compiled):
@@ -86,7 +87,7 @@ def crash_problem(case: Case, crash: Crash) -> Problem:
 
 
 def _owner(case: Case, crash: Crash) -> Owner:
-    """A worker takes any code that it does not know for imported code, even a library's."""
+    """Whose crash it is. A worker calls all code that it does not know imported, even a library."""
     return "unknown" if crash.owner == "imported" and not case.program.imports_code else crash.owner
 
 
@@ -107,7 +108,7 @@ def _variants(case: Case) -> Iterator[tuple[Program, Keys, str]]:
         variant = program
         for layer in rings.values():
             attrs = {**layer.prim_attrs, "enable_ra_send_recv": True}
-            variant = with_layer(variant, layer, prim_attrs=attrs)
+            variant = with_layer(variant, layer, replace(layer, prim_attrs=attrs))
         fix = f"{_SEND_AND_RECEIVE}: with it the case compiles"
         yield variant, (*list(rings)[-1], "prim_attrs"), fix
     if current := search_mode(program):
@@ -118,7 +119,5 @@ def _variants(case: Case) -> Iterator[tuple[Program, Keys, str]]:
     for keys, (path, layer) in reversed(layers.items()):
         if layer.strategy or layer.layout:
             key = "strategy" if layer.layout is None else "layout"
-            variant = with_layer(
-                program, layer, strategy=None, out_strategy=None, layout=None, out_layout=None
-            )
+            variant = with_layer(program, layer, with_strategy(layer, None))
             yield variant, (*keys, key), f"try another `{key}` for `{path}`: with none it compiles"

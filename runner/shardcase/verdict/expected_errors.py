@@ -12,7 +12,7 @@ from shardcase.verdict.result import Outcome
 
 _LINE_SECONDS = 2
 _CASE_SECONDS = 4
-"""For all patterns and all lines together."""
+"""The time limit for all patterns and all lines together."""
 
 
 def error_misses(case: Case, refusal: Refusal) -> Iterator[tuple[Outcome, Problem]]:
@@ -33,15 +33,15 @@ def error_misses(case: Case, refusal: Refusal) -> Iterator[tuple[Outcome, Proble
             pattern = regex.compile(error.pattern, cache_pattern=False)
             if any(pattern.search(text, timeout=seconds_left()) for text in texts):
                 continue
-        except (TimeoutError, MemoryError, RecursionError, regex.error) as trouble:
-            message = f"`{error.pattern}` can't be searched for: {trouble}"
+        except (TimeoutError, MemoryError, RecursionError, regex.error) as failure:
+            message = f"`{error.pattern}` can't be searched for: {failure}"
             fix = "quote a part of MindSpore's reason, and repeat no group that itself repeats"
             yield Outcome.INVALID, Problem(message, place, fix)
             return
         message = f"MindSpore refused the case, but nothing that it said matches `{error.pattern}`"
-        yield Outcome.FAILED, Problem(message, place, _retyping(error.pattern, texts))
+        yield Outcome.FAILED, Problem(message, place, _fix_for_lookalikes(error.pattern, texts))
 
 
-def _retyping(pattern: str, texts: tuple[str, ...]) -> str:
+def _fix_for_lookalikes(pattern: str, texts: tuple[str, ...]) -> str:
     fix = retype(pattern, intended="".join(texts))
     return fix and f"the pattern has a character that MindSpore did not say: {fix}"

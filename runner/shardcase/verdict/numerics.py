@@ -24,12 +24,12 @@ _STALLS = {
 @dataclass(frozen=True)
 class NumericsVerdict:
     problems: tuple[Problem, ...] = ()
-    """The sharded program is wrong."""
+    """How the sharded program is wrong."""
     unverified: Problem | None = None
     warnings: tuple[Problem, ...] = ()
     """The sharded program is right, but the step may not compute what its author means."""
     notes: tuple[str, ...] = ()
-    """No warnings: they hold for a case that is in order, too."""
+    """Facts about the check. They are not warnings, because a correct case can have them too."""
 
 
 def judge_numerics(case: Case, numerics: Numerics) -> NumericsVerdict:
@@ -77,7 +77,7 @@ def _batch_warning(case: Case, effect: BatchEffect) -> Problem:
 
 
 def _mismatches(case: Case, numerics: Numerics) -> Problem:
-    """One fault upstream spoils every tensor after it, so they make one problem."""
+    """All mismatches as one problem, because one fault makes every later tensor wrong too."""
     first, *others = numerics.mismatches
     details = [_describe(mismatch) for mismatch in others[: _MOST_MISMATCHES - 1]]
     if len(others) >= _MOST_MISMATCHES:

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shardcase.program.model import Layer, Program, Strategy, refs
-from shardcase.program.paths import layers_by_path
+from shardcase.program.paths import cell_of, layers_by_path, prefixes
 from shardcase.protocol.plan import Collective, LayerPlan, Operand, Plan
 
 
 @dataclass(frozen=True)
 class Operator:
     path: str
-    """That of an `op` layer, or of a primitive inside another kind of layer."""
+    """The path of an `op` layer, or of a primitive inside another kind of layer."""
     layer_path: str
     layer: Layer
     plan: LayerPlan
     strategy: Strategy
-    """Empty if the compiler does not show it."""
+    """The applied strategy, or an empty one if the compiler does not show it."""
     collectives: tuple[Collective, ...]
-    """Those of its layer, in the forward pass."""
+    """The collectives of its layer in the forward pass."""
     program: Program
 
     @property
@@ -38,20 +38,18 @@ class Operator:
         return {axis for axes in operand.axes or () for axis in axes if matrix[axis] > 1}
 
     def output_is_used(self, index: int) -> bool | None:
-        """None where the case does not show it, as inside imported code."""
+        """Whether the net uses that output, or None if the case does not show it."""
         if self.layer.kind != "op" or self.layer.repeat:
             return None
-        for cell in (self.program.main, *self.program.cells.values()):
-            for name, layer in cell.layers.items():
-                if layer is self.layer:
-                    args = tuple(other.args for other in cell.layers.values())
-                    uses = (ref for ref in refs((args, cell.outputs)) if ref.name == name)
-                    return any(ref.index[:1] in ((), (index,)) for ref in uses)
-        return None
+        cell = cell_of(self.program, self.layer)
+        name = next(name for name, layer in cell.layers.items() if layer is self.layer)
+        args = tuple(layer.args for layer in cell.layers.values())
+        uses = (ref for ref in refs((args, cell.outputs)) if ref.name == name)
+        return any(ref.index[:1] in ((), (index,)) for ref in uses)
 
 
 def operators(program: Program, plans: Sequence[Plan]) -> Iterator[Operator]:
-    """Each once, as the first rank that has it sees it."""
+    """Each operator once, from the plan of the first rank that has it."""
     layers = layers_by_path(program)
     seen: set[str] = set()
     for plan in plans:
@@ -63,13 +61,10 @@ def operators(program: Program, plans: Sequence[Plan]) -> Iterator[Operator]:
             if path in seen:
                 continue
             seen.add(path)
-            layer_path, collectives = path, list(forward.get(path, ()))
-            while layer_path and layer_path not in layers:
-                layer_path = layer_path.rpartition(".")[0]
-                collectives += forward.get(layer_path, ())
-            if layer_path:
-                strategy = plan.strategies.get(path, ())
-                layer = layers[layer_path]
-                yield Operator(
-                    path, layer_path, layer, layer_plan, strategy, tuple(collectives), program
-                )
+            collectives: tuple[Collective, ...] = ()
+            for prefix in prefixes(path):
+                collectives += tuple(forward.get(prefix, ()))
+                if layer := layers.get(prefix):
+                    strategy = plan.strategies.get(path, ())
+                    yield Operator(path, prefix, layer, layer_plan, strategy, collectives, program)
+                    break

@@ -6,18 +6,17 @@ from shardcase.case.case import Case
 from shardcase.problem import Keys, Problem
 from shardcase.program.model import Layer, Program, Strategy
 from shardcase.program.paths import layers_by_path
-from shardcase.program.strategies import tensor_splits, written_strategy
+from shardcase.program.search_modes import search_mode
+from shardcase.program.strategies import same_splits, written_strategy
 from shardcase.protocol.plan import Plan
 from shardcase.verdict.back_end import back_end_settings
 from shardcase.words import written
-
-__all__ = ["warnings", "written_strategy"]
 
 
 def warnings(case: Case, plans: Sequence[Plan]) -> list[Problem]:
     return [
         *_strategies_not_applied(case, plans),
-        *_idle_parallel_optimizer(case, plans),
+        *_parallel_optimizer_without_effect(case, plans),
         *back_end_settings(case),
     ]
 
@@ -27,11 +26,11 @@ def _strategies_not_applied(case: Case, plans: Sequence[Plan]) -> Iterator[Probl
     applied = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}
     seen: set[Keys] = set()  # a line of a repeated cell gets one warning
     for layer_path, layer in layers_by_path(program).items():
-        for path, inner_keys, strategy in _written(layer_path, layer):
+        for path, inner_keys, strategy in _written_strategies(layer_path, layer):
             found = applied.get(path)
             if found is None and not _all_stages_compiled(program, plans):
                 continue
-            if found is not None and tensor_splits(found) == tensor_splits(strategy):
+            if found is not None and same_splits(found, strategy):
                 continue
             keys = (*case.source.layer_keys(layer_path), *inner_keys)
             if keys not in seen:
@@ -40,7 +39,7 @@ def _strategies_not_applied(case: Case, plans: Sequence[Plan]) -> Iterator[Probl
                 yield Problem(message, case.source.place(keys), fix)
 
 
-def _written(path: str, layer: Layer) -> Iterator[tuple[str, Keys, Strategy]]:
+def _written_strategies(path: str, layer: Layer) -> Iterator[tuple[str, Keys, Strategy]]:
     if layer.kind == "op" and (strategy := written_strategy(layer)) is not None:
         yield path, ("strategy" if layer.layout is None else "layout",), strategy
     for name, strategy in layer.inner_strategies.items():
@@ -61,13 +60,12 @@ def _not_applied(
         return f"{start}: {mode} ignores strategies", "write `parallel_mode: semi_auto_parallel`"
     if found is None:
         return f"{start}: the compiler gave the layer none", ""
-    search = program.parallel.get("search_mode", "recursive_programming")
-    overrides = program.parallel["parallel_mode"] == "auto_parallel" and "recursive" in search
+    overrides = search_mode(program) == "recursive_programming"
     fix = "`search_mode: sharding_propagation` keeps written strategies" if overrides else ""
     return f"{start}: the compiler chose {written(found)}", fix
 
 
-def _idle_parallel_optimizer(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
+def _parallel_optimizer_without_effect(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
     program = case.program
     if not (program.parallel.get("enable_parallel_optimizer") and program.auto_parallel):
         return

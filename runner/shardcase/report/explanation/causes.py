@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from shardcase.program.model import Shape
+from shardcase.program.paths import for_every_copy
 from shardcase.protocol.plan import ANY_PART, Collective
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import nested, without_copies
+from shardcase.report.notation import nested
 from shardcase.words import listed
 
 
@@ -25,10 +26,10 @@ def _possible(path: str) -> str:
 
 
 def _name(path: str | None, seen_from: str | None = None) -> str:
-    """As its neighbours call it, so that the copies of a block get the same sentence."""
+    """The path relative to `seen_from`, so that the copies of a block get the same sentence."""
     parts, here = (path or "").split("."), (seen_from or path or "").split(".")
     if parts[1:] and parts[-1].isdecimal():  # a copy of a layer that is repeated itself
-        return f"`{without_copies('.'.join(parts[-2:]))}`"
+        return f"`{for_every_copy('.'.join(parts[-2:]))}`"
     while parts[1:] and here[1:] and parts[0] == here[0]:
         parts, here = parts[1:], here[1:]
     if parts[1:] and parts[0].isdecimal() and here[0].isdecimal():
@@ -36,7 +37,7 @@ def _name(path: str | None, seen_from: str | None = None) -> str:
     return f"`{'.'.join(parts)}`"
 
 
-def _lying(split: Shape) -> str:
+def _split_in_words(split: Shape) -> str:
     return f"split {nested(split)}" if any(count > 1 for count in split) else "whole"
 
 
@@ -46,17 +47,17 @@ def _redistribution(collective: Collective, rank: int, placement: Placement) -> 
     name = _name(source, path) if source else "an operand"
     if collective.direction == "backward":
         return f"the backward counterpart of moving {name} to {_name(path)}"
-    takers = placement.takers(path, source) if source else []
-    wanted = {placement.input_split(path, index) for index, _ in takers}
+    operands = placement.operands_from(path, source) if source else []
+    wanted = {placement.input_split(path, index) for index, _ in operands}
     wants = wanted.pop() if len(wanted) == 1 else None
-    has = placement.output_split(source, takers[0][1] if takers else 0) if source else None
+    has = placement.output_split(source, operands[0][1] if operands else 0) if source else None
     tensor = placement.flat.tensors.get(source or "")
     if tensor and tensor.kind == "input":
         left = f"input {name} arrives as `dataset_strategy` splits it"
     elif tensor:
         left = f"{name} is stored as another layer wants it"
     elif has is not None:
-        left = f"{name} leaves its output {_lying(has)}"
+        left = f"{name} leaves its output {_split_in_words(has)}"
     else:
         left = f"{name} {'leaves its output' if source else 'arrives'} in a layout of its own"
     if wants is None:
@@ -67,7 +68,7 @@ def _redistribution(collective: Collective, rank: int, placement: Placement) -> 
 
 
 def _only_producer(path: str, placement: Placement) -> str | None:
-    """The graph of one stage does not tell which layer of another made a value."""
+    """The one layer that feeds this one. A stage's graph does not name layers of other stages."""
     layer = placement.flat.layers.get(path)
     producers = {
         use.source for use in (layer.uses if layer else ()) if use.source in placement.flat.layers
@@ -80,8 +81,8 @@ def _output(collective: Collective, rank: int, placement: Placement) -> str:
     if collective.direction == "backward":
         return f"the backward counterpart of gathering {name} as the net's output"
     wanted = "whole" if collective.op == "AllGather" else "in another layout"
-    lying = _lying(split) if split else "split"
-    return f"{name} leaves its output {lying}; the net returns it {wanted}"
+    left_as = _split_in_words(split) if split else "split"
+    return f"{name} leaves its output {left_as}; the net returns it {wanted}"
 
 
 def _partial_result(collective: Collective, rank: int, placement: Placement) -> str:
@@ -92,7 +93,7 @@ def _partial_result(collective: Collective, rank: int, placement: Placement) -> 
 
 
 def _parameter(path: str | None, placement: Placement) -> str:
-    """One inside an `nn` or `import` layer goes by its path in that layer."""
+    """A parameter's name. Inside an `nn` or `import` layer, that is its path in the layer."""
     owner = None if path in placement.flat.tensors else placement.flat.owner(path)
     return _name(path, f"{owner}." if owner and owner != path else None)
 

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from shardcase.program.paths import for_every_copy
 from shardcase.protocol.plan import Collective
 from shardcase.report.explanation.causes import cause
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import nested, numbers, ranks, size, without_copies
+from shardcase.report.notation import nested, numbers, ranks, size
 
 OUTPUT = "(output)"
-"""The id of the last node. No layer can be called so."""
+"""The id of the last node. No layer can have this name."""
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Edge:
     start: str
     end: str
     labels: dict[Label, str] = field(default_factory=dict)
-    """Each with its ranks and its cause."""
+    """For each label, the ranks and the cause of its collective."""
 
 
 def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
@@ -48,13 +49,13 @@ def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
     for path, starts in sources.items():
         for start in starts:
             users[start].append(path)
-            ends = without_copies(start), without_copies(path)
+            ends = for_every_copy(start), for_every_copy(path)
             edges.setdefault(ends, Edge(*ends))
     for plan in placement.plans:
         for collective in dict.fromkeys(plan.communication):
             if not (link := _link(collective, plan.rank, placement, sources, users)):
                 continue
-            edge = edges[without_copies(link[0]), without_copies(link[1])]
+            edge = edges[for_every_copy(link[0]), for_every_copy(link[1])]
             sent = "" if collective.op == "Receive" else size(collective.bytes)
             label = Label(collective.op, collective.direction, sent.partition(" (")[0])
             if label not in edge.labels:
@@ -70,6 +71,7 @@ def _link(
     sources: dict[str, list[str]],
     users: dict[str, list[str]],
 ) -> tuple[str, str] | None:
+    """The start and end of the edge on which to show the collective."""
     path = collective.layer or ""
     node = path if path in placement.flat.tensors else placement.flat.owner(path)
     if node is None:
@@ -105,14 +107,14 @@ def _nodes(placement: Placement) -> list[Box]:
 
     for path, tensor in placement.flat.tensors.items():
         shape = "" if tensor.shape is None else nested(tensor.shape)
-        add(Box(without_copies(path), tensor.kind, shape))
+        add(Box(for_every_copy(path), tensor.kind, shape))
     for path, layer in placement.flat.layers.items():
         placed = placement.operators.get(path)
         strategy = (placed and placed.strategy) or layer.written.strategy
         applied = nested(strategy) if strategy else ""
-        add(Box(without_copies(path), "layer", layer.written.target, applied))
+        add(Box(for_every_copy(path), "layer", layer.written.target, applied))
         if placement.net.stages > 1 and (stage := placement.stage_of(path)) is not None:
-            stages[without_copies(path)].add(stage)
+            stages[for_every_copy(path)].add(stage)
     for id, found in stages.items():
         nodes[id].stages = f"stage{'s' * (len(found) > 1)} {numbers(sorted(found))}"
     add(Box(OUTPUT, "output"))

@@ -1,9 +1,9 @@
-"""A net with its cells opened and its repeats unrolled, so that names are a plan's paths."""
+"""A net as one list of layers, named by the paths that plans use, with what each layer takes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
+from shardcase.program.paths import copy_paths, lies_in, longest_prefix
 from shardcase.report.net import Net, NetCell, NetLayer, NetTensor
 
 # Far beyond what a case file may hold; they stop an edited report whose cells contain themselves.
@@ -19,7 +19,7 @@ class UsedValue:
     """A value that a layer takes."""
 
     name: str
-    """As written in `args`."""
+    """The name that stands in `args`."""
     source: str
     output: int = 0
 
@@ -41,20 +41,17 @@ class FlatNet:
     outputs: _Sources = ()
     first_users: dict[str, str] = field(default_factory=dict)
     opened: int = 0
-    """How many layers were met, cells among them."""
+    """How many layers were visited, `cell` layers included."""
 
     def owner(self, path: str | None) -> str | None:
         """The layer that a path lies in; for a tensor, the first layer that uses it."""
         if path in self.tensors:
             return self.first_users.get(path)
-        while path and path not in self.layers:
-            path = path.rpartition(".")[0]
-        return path or None
+        return longest_prefix(path or "", self.layers)
 
     def matching(self, pattern: str) -> list[str]:
-        """The layers that a name, or a wildcard, stands for: also those inside a cell."""
-        patterns = (pattern, f"{pattern}.*")
-        return [path for path in self.layers if any(fnmatchcase(path, p) for p in patterns)]
+        """The layers that a name or a wildcard stands for, and the layers inside them."""
+        return [path for path in self.layers if lies_in(pattern, path)]
 
 
 def flatten(net: Net) -> FlatNet:
@@ -76,9 +73,7 @@ def _open(
         values[name] = [(prefix + name,)]
     for name, layer in cell.layers.items():
         args = [tuple(use for ref in refs for use in _uses(ref, values)) for refs in layer.args]
-        copies = [name] if layer.repeat is None else (f"{name}.{n}" for n in range(layer.repeat))
-        for copy in copies:
-            path = prefix + copy
+        for path in copy_paths(prefix + name, layer.repeat):
             flat.opened += 1
             if flat.opened > _MOST_LAYERS:
                 break

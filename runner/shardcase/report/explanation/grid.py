@@ -35,7 +35,7 @@ class Grid:
 
     @property
     def corner(self) -> str:
-        """Which dimensions the sides' ranges are of. Empty for a tensor that is not split."""
+        """The heading that names the dimensions of rows and columns. Empty if nothing is split."""
         sides = [",".join(map(str, dims)) for dims in (self.row_dims, self.column_dims) if dims]
         return "dim " + " \\ ".join(sides) if sides else ""
 
@@ -55,7 +55,7 @@ class Devices:
 
     @classmethod
     def of(cls, layer: LayerPlan, first: int, size: int) -> "Devices | None":
-        """None unless the compiler tells where every one of the stage's ranks stands."""
+        """The layer's devices, or None if the plan does not place every rank of the stage."""
         matrix = layer.device_matrix
         if not matrix or min(matrix) < 1 or math.prod(matrix) != size or size > _MOST_RANKS:
             return None
@@ -64,8 +64,8 @@ class Devices:
         if not used <= set(range(len(matrix))):
             return None
         known = operands and all(each.axes is not None for each in operands)
-        idle = [axis for axis, count in enumerate(matrix) if axis not in used and count > 1]
-        return cls(matrix, first, tuple(idle) if known else ())
+        unused = [axis for axis, count in enumerate(matrix) if axis not in used and count > 1]
+        return cls(matrix, first, tuple(unused) if known else ())
 
     @property
     def repeats(self) -> int:
@@ -77,7 +77,7 @@ class Devices:
         return tuple(math.prod(self.matrix[axis] for axis in axes) for axes in operand.axes)
 
     def along(self, axes: Iterable[int]) -> list[int]:
-        """The ranks' distances from the first, as these axes count up, the last one fastest."""
+        """The ranks along these axes, as offsets from the first. The last axis runs fastest."""
         offsets = [0]
         for axis in axes:
             stride = math.prod(self.matrix[axis + 1 :])
@@ -96,15 +96,15 @@ def grid_of(operand: Operand, devices: Devices) -> Grid | None:
     row_axes = [axis for dim in row_dims for axis in operand.axes[dim]]
     column_axes = [axis for dim in column_dims for axis in operand.axes[dim]]
     taken = {*row_axes, *column_axes, *devices.idle_axes}
-    sharers = devices.along(axis for axis in range(len(devices.matrix)) if axis not in taken)
-    repeaters = sorted(a + b for b in devices.along(devices.idle_axes)[1:] for a in sharers)
+    holders = devices.along(axis for axis in range(len(devices.matrix)) if axis not in taken)
+    repeaters = sorted(a + b for b in devices.along(devices.idle_axes)[1:] for a in holders)
     row_starts, column_starts = devices.along(row_axes), devices.along(column_axes)
 
     def block(row: int | None, column: int | None) -> Block | None:
         if row is None or column is None:
             return None
         start = devices.first + row_starts[row] + column_starts[column]
-        return Block(*(numbers([start + n for n in each], 4) for each in (sharers, repeaters)))
+        return Block(*(numbers([start + n for n in each], 4) for each in (holders, repeaters)))
 
     def label(index: int | None, dims: Shape) -> str | None:
         return None if index is None else _ranges(index, dims, operand.shape, split)
@@ -124,7 +124,7 @@ def _shown(count: int) -> list[int | None]:
 
 
 def _ranges(index: int, dims: Shape, shape: Shape, split: Shape) -> str:
-    """`0:8,16:32` for the block at `index` of those that these dimensions make."""
+    """The part of these dimensions that block `index` holds, such as `0:8,16:32`."""
     ranges = []
     for dim in reversed(dims):
         index, part = divmod(index, split[dim])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from shardcase.program.paths import for_every_copy
 from shardcase.report.escape import visible, width
 from shardcase.report.explanation.grid import Block, Grid
 from shardcase.report.explanation.views import (
@@ -12,7 +13,6 @@ from shardcase.report.explanation.views import (
     LayerView,
     OperandView,
 )
-from shardcase.report.notation import without_copies
 from shardcase.report.wording import Style, wrapped
 
 _MARGIN = " " * 12
@@ -26,7 +26,7 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
     for path, layer in explanation.layers:
         stage = layer.stage and f"  ({layer.stage})"
         yield from ("", *wrapped(f"{path}  {layer.op}{stage}", style, "", "    ", "bold"))
-        sharding = without_copies(path), replace(layer, collectives=())
+        sharding = for_every_copy(path), replace(layer, collectives=())
         if (first := first_copies.setdefault(sharding, path)) == path:
             yield from _sharding(path, layer, drawn, style)
         else:

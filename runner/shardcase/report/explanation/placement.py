@@ -45,12 +45,12 @@ class Placement:
         return rank // self.stage_size
 
     def stage_of(self, path: str) -> int | None:
-        """None unless a rank of the layer's stage was compiled."""
+        """The layer's stage, or None if no rank of that stage was compiled."""
         placed = self.operators.get(self.parts.get(path, [path])[0])
         return placed.stage if placed else None
 
     def home(self, path: str | None) -> str | None:
-        """Under which layer, or primitive inside one, to show what a path has caused."""
+        """The layer, or primitive inside one, under which to show the collectives of a path."""
         owner = self.flat.owner(path)
         if path is None or owner is None or path in self.flat.tensors:
             return owner
@@ -61,7 +61,7 @@ class Placement:
         return owner
 
     def operands(self, path: str) -> list[UsedValue | None]:
-        """For each tensor that an operator takes, what it is in the case, where that is sure."""
+        """The case's value for each tensor that an operator takes, or None if that is unclear."""
         placed, layer = self.operators.get(path), self.flat.layers.get(path)
         wanted = len(placed.plan.inputs) if placed and placed.plan else None
         if layer is None:
@@ -83,7 +83,7 @@ class Placement:
         return with_numbers if wanted == len(with_numbers) else [None] * (wanted or 0)
 
     def input_split(self, path: str, index: int) -> Shape | None:
-        """The tensor map says what a rank gets. A strategy may not: Tile's is of its output."""
+        """How an operand is split. The tensor map counts first: Tile's strategy is its output's."""
         placed = self.operators.get(path)
         if placed is None:
             return None
@@ -101,15 +101,15 @@ class Placement:
             return placed.devices.split(placed.plan.outputs[index])
         return None
 
-    def takers(self, path: str, source: str) -> list[tuple[int, int]]:
-        """Which operands of an operator may be which outputs of `source`."""
+    def operands_from(self, path: str, source: str) -> list[tuple[int, int]]:
+        """The operands that may come from `source`, each as its index and that of the output."""
         named = [(index, use) for index, use in enumerate(self.operands(path)) if use]
         if named:
             owner = source if source in self.flat.tensors else self.flat.owner(source)
             return [(index, use.output) for index, use in named if use.source == owner]
-        # Inside a layer operands have no names, so they are told by their shapes.
-        taker, giver = (self.operators.get(each) for each in (path, source))
-        if not (taker and taker.plan and giver and giver.plan and giver.plan.outputs):
+        # Inside a layer operands have no names, so they are matched by their shapes.
+        user, producer = (self.operators.get(each) for each in (path, source))
+        if not (user and user.plan and producer and producer.plan and producer.plan.outputs):
             return []
-        shape = giver.plan.outputs[0].shape
-        return [(index, 0) for index, each in enumerate(taker.plan.inputs) if each.shape == shape]
+        shape = producer.plan.outputs[0].shape
+        return [(index, 0) for index, each in enumerate(user.plan.inputs) if each.shape == shape]

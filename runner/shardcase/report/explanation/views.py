@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.program.model import Shape
+from shardcase.program.paths import for_every_copy
 from shardcase.program.strategies import tensor_splits
 from shardcase.protocol.metrics import COMM_BYTES, METRICS, Metric
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan, count_by_op
@@ -13,7 +14,7 @@ from shardcase.report import notation
 from shardcase.report.explanation.causes import cause
 from shardcase.report.explanation.grid import Devices, Grid, grid_of
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import fold_paths, nested, size, without_copies
+from shardcase.report.notation import fold_paths, nested, size
 
 _MOST_GROUPS = 4
 
@@ -96,13 +97,13 @@ def explain(
     paths = [each for path in shown for each in (path, *inner.get(path, ()))]
     parameters = _parameters(placement)
     stages = {path: placement.stage_of(path) for path in paths}
-    order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(without_copies, paths)))}
+    order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(for_every_copy, paths)))}
     pipeline = compiled and placement.net.stages > 1
 
     def sort_key(path: str) -> tuple[float, int]:
         """Sorts by stage. Within a stage, the copies of a repeated layer stay together."""
         stage = stages[path] if pipeline else 0
-        return math.inf if stage is None else stage, order[without_copies(path)]
+        return math.inf if stage is None else stage, order[for_every_copy(path)]
 
     layers = fold_paths(
         (path, _layer(path, placement, collectives.get(path, ()), _stage(stages[path], pipeline)))

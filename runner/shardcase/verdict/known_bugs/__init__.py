@@ -1,4 +1,4 @@
-"""Gives a fault the name of the known bug of MindSpore's that it is, and that bug's workaround."""
+"""Recognises MindSpore's known bugs, and adds their names and workarounds to a problem."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ __all__ = ["KNOWN_BUGS", "Evidence", "KnownBug", "with_known_bugs"]
 
 
 def with_known_bugs(problem: Problem, evidence: Evidence) -> Problem:
-    """The problem as it is, unless the evidence fits a known bug."""
+    """The problem, with each known bug that fits the evidence added to its fix."""
     lines = [
         bug.described(certain=match is Match.CERTAIN)
         for bug in KNOWN_BUGS

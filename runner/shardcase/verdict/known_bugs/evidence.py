@@ -16,7 +16,7 @@ from shardcase.verdict.operators import Operator, operators
 
 Kind: TypeAlias = Literal["wrong-numbers", "wrongly-refused", "crash"]
 
-# These only pass values on, so a layer with one other operator is that operator.
+# These operators only pass values on, so they are never counted as the cause of wrong values.
 _PASSING_ON = frozenset({"Cast", "ExpandDims", "Reshape", "Shape", "Squeeze"})
 
 
@@ -69,7 +69,7 @@ class Evidence:
         return self.answer
 
     def plans_of(self, variant: Program) -> tuple[Plan, ...]:
-        """Empty if the variant does not compile."""
+        """Compiles a changed program. Returns no plans if it does not compile."""
         answer = self.answer_to(CompileJob(variant, self.case.ranks))
         return answer.plans if isinstance(answer, Compiled) else ()
 

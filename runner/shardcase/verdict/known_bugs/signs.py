@@ -1,6 +1,6 @@
 """How each known bug is recognised. A fault that shows only some of a bug's signs is not that bug.
 
-A function here asks for the bug's whole condition at the place where the fault first shows. Where
+A function here checks the bug's whole condition at the place where the fault first shows. Where
 the data are part of the condition, it runs the case again with the workaround.
 """
 
@@ -8,10 +8,12 @@ import math
 import re
 from dataclasses import replace
 
+from shardcase.program.edits import with_layer
 from shardcase.program.model import Program
+from shardcase.program.search_modes import search_mode, with_search_mode
+from shardcase.program.strategies import unsplit
 from shardcase.verdict.known_bugs.evidence import Evidence, Match
 from shardcase.verdict.operators import Operator, operators
-from shardcase.verdict.search_modes import search_mode, with_layer, with_search_mode
 
 _WITH_VALUE = ("ArgMaxWithValue", "ArgMinWithValue")
 INDEX_OPERATORS = ("Argmax", "Argmin", *_WITH_VALUE)
@@ -47,7 +49,7 @@ def gather_d_offset(evidence: Evidence) -> Match:
 
 
 def batch_parallel_unsplit(evidence: Evidence) -> Match:
-    """Any operator that has no sharding rules of its own can show it, so it goes by the plan."""
+    """Any operator without sharding rules of its own can have this bug, so no name is checked."""
 
     def fits(operator: Operator) -> bool:
         plan = operator.plan
@@ -206,7 +208,10 @@ def _scales_by_parameter(program: Program) -> bool:
 
 
 def _gone_when_unsplit(evidence: Evidence, ops: tuple[str, ...]) -> Match:
-    """A wrong gradient often shows only at a layer further back, so its place tells little."""
+    """Whether wrong gradients become right when these operators are not split.
+
+    The place of the fault is not used, because a wrong gradient often shows at an earlier layer.
+    """
     numerics = evidence.numerics
     quantities = {mismatch.quantity for mismatch in numerics.mismatches}
     if numerics.divergence or not quantities or not quantities <= {"gradient", "change"}:
@@ -216,6 +221,6 @@ def _gone_when_unsplit(evidence: Evidence, ops: tuple[str, ...]) -> Match:
         return Match.POSSIBLE  # we can't write another strategy for it
     variant = evidence.program
     for item in split:
-        whole = tuple((1,) * len(splits) for splits in item.strategy)
-        variant = with_layer(variant, item.layer, strategy=whole)
+        whole = replace(item.layer, strategy=unsplit(item.strategy))
+        variant = with_layer(variant, item.layer, whole)
     return Match.of(split and evidence.is_right(variant))

@@ -13,11 +13,11 @@ class KnownBug:
     name: str
     kind: Kind
     status: Literal["undocumented", "documented", "unlisted"]
-    """What MindSpore's list of parallel operators says of it; docs/known-bugs.md explains each."""
+    """What MindSpore's list of parallel operators says of it; see docs/known-bugs.md."""
     summary: str
     workaround: str
     matches: Callable[[Evidence], Match]
-    """It is only asked about faults of its own `kind`."""
+    """Recognises the bug. It is called only for faults of the same `kind`."""
 
     def described(self, certain: bool = True) -> str:
         start = "this is" if certain else "the cause may be"

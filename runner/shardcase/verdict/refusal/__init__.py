@@ -10,7 +10,7 @@ from itertools import chain
 
 from shardcase.case.case import Case
 from shardcase.problem import Problem
-from shardcase.program.edits import on_one_device
+from shardcase.program.one_device import on_one_device
 from shardcase.program.paths import layers_by_path
 from shardcase.protocol.answers import Answer, Refusal
 from shardcase.protocol.jobs import Job
@@ -41,10 +41,11 @@ def explain_refusal(
     diagnosis = _diagnose(case, refusal, site, reason, TrialCompiles(case, refusal.rank, answer_to))
     on_rank = f" (rank {refusal.rank})" if refusal.rank != min(case.ranks, default=0) else ""
     own_code = re.findall(r"^at (.*\.py:\d+)$", refusal.exception, re.MULTILINE)
-    if site and diagnosis.keys[: len(site.keys)] != site.keys:
+    keys_of = case.source.layer_keys
+    if site and not (diagnosis.layer and keys_of(diagnosis.layer) == keys_of(site.path)):
         own_code = []  # the traceback does not lead to the cause
     details = (*(f"in {line}" for line in own_code), *(f"MindSpore: {line}" for line in said))
-    place = case.source.place(diagnosis.keys)
+    place = case.source.problem(diagnosis).place
     return Problem(diagnosis.message + on_rank, place, diagnosis.fix, details)
 
 
@@ -53,24 +54,24 @@ def _diagnose(
 ) -> Diagnosis:
     text = f"{reason}\n{refusal.exception}"
     stated = (*pipeline_diagnoses(case, site, text), *setting_diagnoses(case, text))
-    if diagnosis := _first_that_stands(stated, site, trials):
+    if diagnosis := _first_confirmed(stated, site, trials):
         return diagnosis
     if site and _is_about_strategy(refusal, site):
         return _strategy_diagnosis(site, reason, trials)
-    if diagnosis := _first_that_stands(tuple_diagnoses(case, site, reason), site, trials):
+    if diagnosis := _first_confirmed(tuple_diagnoses(case, site, reason), site, trials):
         return diagnosis
     if site and _is_about_operands(case, refusal, trials):
         return operand_diagnosis(site, reason)
     guesses = chain(nested_outputs(case, refusal), suspects(case, site, reason))
-    if diagnosis := _first_that_stands(guesses, site, trials):
+    if diagnosis := _first_confirmed(guesses, site, trials):
         return diagnosis
     if site and re.search(rf"(?<![A-Za-z]){re.escape(site.op)}(?![a-z])", reason):
-        return Diagnosis(f"{_UNKNOWN}; MindSpore stopped at {site.subject}", site.keys)
-    return Diagnosis(_UNKNOWN, ())
+        return Diagnosis(f"{_UNKNOWN}; MindSpore stopped at {site.subject}", site.path)
+    return Diagnosis(_UNKNOWN)
 
 
 def _is_about_strategy(refusal: Refusal, site: Site) -> bool:
-    """Not if the refused operator is one that MindSpore put beside the layer's own."""
+    """Whether the layer's own operator refused its strategy, and not one that MindSpore added."""
     if site.layer.kind == "cell" or not _ABOUT_THE_STRATEGY.search(refusal.exception):
         return False
     own = refusal.layers.get(site.path)
@@ -78,17 +79,17 @@ def _is_about_strategy(refusal: Refusal, site: Site) -> bool:
 
 
 def _is_about_operands(case: Case, refusal: Refusal, trials: TrialCompiles) -> bool:
-    """Shapes and types are checked again after sharding, and then the layer is not to blame."""
+    """Whether shapes or types were refused before sharding. Later, the layer is not to blame."""
     sharding_began = any(plan.outputs for plan in refusal.layers.values())
     if sharding_began or re.search(r"frontend/parallel/|pipeline_split", refusal.exception):
         return False
     if len(layers_by_path(case.program)) > 1 or not case.program.auto_parallel:
         return True
-    return not trials.compiles(on_one_device(case.program))  # no other layer's plan could tell
+    return not trials.compiles(on_one_device(case.program))  # no other layer's plan shows it
 
 
 def _strategy_diagnosis(site: Site, reason: str, trials: TrialCompiles) -> Diagnosis:
-    found = _first_that_stands(strategy_diagnoses(site, reason, trials), site, trials)
+    found = _first_confirmed(strategy_diagnoses(site, reason, trials), site, trials)
     if found is None:
         found = refused_strategy(site)
         found = replace(found, fix=suggestion(site, found.candidates, trials) or found.fix)
@@ -109,10 +110,10 @@ def _origin(site: Site) -> str:
     return f" (the strategy is {strategy})"
 
 
-def _first_that_stands(
+def _first_confirmed(
     diagnoses: Iterable[Diagnosis], site: Site | None, trials: TrialCompiles
 ) -> Diagnosis | None:
-    """With the fix that a trial has shown to work, if there is one."""
+    """The first diagnosis that is no guess, or that has a fix with which the case compiles."""
     for diagnosis in diagnoses:
         fix = suggestion(site, diagnosis.candidates, trials) if site else ""
         fix = fix or next((e.fix for e in diagnosis.edits if trials.compiles(e.program)), "")

@@ -1,9 +1,9 @@
-"""One reading of a refusal."""
+"""A possible cause of a refusal, and the changes that may fix it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shardcase.problem import Keys
+from shardcase.problem import Finding
 from shardcase.program.model import Program, Strategy
 
 
@@ -16,13 +16,10 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    message: str
-    keys: Keys
-    fix: str = ""
+class Diagnosis(Finding):
     candidates: Sequence[Strategy] = ()
-    """Strategies that might do, the likeliest first. Only those that compile are shown."""
+    """Strategies that may work, the most likely first. Only those that compile are shown."""
     guess: bool = False
-    """Whether it stands only if a candidate or an edit compiles, which shows the cause."""
+    """A guess is shown only if a candidate or an edit compiles, which confirms the cause."""
     edits: Sequence[Edit] = ()
-    """Other changes that might do. The first one that compiles takes the place of `fix`."""
+    """Other changes that may work. The first one that compiles takes the place of `fix`."""

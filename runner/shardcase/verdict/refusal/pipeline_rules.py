@@ -1,6 +1,6 @@
 """Refusals in which MindSpore states a rule of its pipelines.
 
-The layer in the traceback of such a refusal is mostly one that a pass happened to be at.
+The layer in the traceback of such a refusal is usually not the cause.
 """
 
 import re
@@ -40,24 +40,26 @@ def _unused_stages(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosi
     for path, stage in stages.items():
         if stage >= count:
             message = f"layer `{path}` is in stage {stage}, but the stages are 0 to {count - 1}"
-            return Diagnosis(message, (*case.source.layer_keys(path), "stage"))
+            return Diagnosis(message, path, ("stage",))
     used = set(stages.values())
     if len(used) < found and not case.program.imports_code:
         used.add(0)  # a layer without `stage` that reads only inputs
     unused = [stage for stage in range(count) if stage not in used]
     if len(used) != found or not unused:  # imported code has stages, or a layer is never used
         message = f"`pipeline_stages` is {count}, but MindSpore finds layers for {found}"
-        return Diagnosis(message, STAGES)
+        return Diagnosis(message, keys=STAGES)
     which = f"stage{'s' * (len(unused) > 1)} {listed(unused)}"
     message = f"`pipeline_stages` is {count}, but no layer is in {which}"
-    return Diagnosis(message, STAGES, f"give a layer `stage: {unused[0]}`, or use fewer stages")
+    return Diagnosis(
+        message, keys=STAGES, fix=f"give a layer `stage: {unused[0]}`, or use fewer stages"
+    )
 
 
 def _unused_segments(_: Case, __: Site | None, match: re.Match[str]) -> Diagnosis:
     count, used = int(match[1]), int(match[2])
     message = f"`pipeline_segments` is {count}, but the layers use {used}"
     fix = f"give layers each `segment` from 0 to {count - 1}, and no other"
-    return Diagnosis(message, ("parallel", "pipeline_segments"), fix)
+    return Diagnosis(message, keys=("parallel", "pipeline_segments"), fix=fix)
 
 
 def _stage_without_parameter(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosis:
@@ -68,18 +70,18 @@ def _stage_without_parameter(case: Case, _: Site | None, match: re.Match[str]) -
         + (f", the stage of layer `{first}`" if first else "")
         + ", and it needs one there"
     )
-    keys = (*case.source.layer_keys(first), "stage") if first else STAGES
+    keys = ("stage",) if first else STAGES
     fix = f"move a layer with a trainable parameter into stage {stage}, or use fewer stages"
     lazy = Edit(
         with_lazy_net(case.program), f"write `lazy_inline: true` at the top level; or {fix}"
     )
-    return Diagnosis(message, keys, fix, edits=[lazy])
+    return Diagnosis(message, first, keys, fix, edits=[lazy])
 
 
 def _reshape_ends_stage(case: Case, site: Site | None, _: re.Match[str]) -> Diagnosis:
     rule, fix = "a stage may not end in a Reshape", "move the Reshape into the next stage"
     if site is None:
-        return Diagnosis(rule, STAGES, fix)
+        return Diagnosis(rule, keys=STAGES, fix=fix)
     stages = _written_stages(case)
     paths = list(layers_by_path(case.program))
     later = (stages[path] for path in paths[paths.index(site.path) + 1 :] if path in stages)
@@ -95,14 +97,14 @@ def _reshape_ends_stage(case: Case, site: Site | None, _: re.Match[str]) -> Diag
     message = f"{rule}, but layer `{site.path}` ends in one, and a later stage uses its output"
     if site.layer.target == "Reshape":
         message = f"{rule}, but layer `{site.path}` is one, and a later stage uses its output"
-    return Diagnosis(message, (*site.keys, key), fix, edits=edits)
+    return Diagnosis(message, site.path, (key,), fix, edits=edits)
 
 
 def _too_few_micro_batches(case: Case, _: Site | None, __: re.Match[str]) -> Diagnosis:
     stages = case.program.stages
     message = f"a pipeline of {stages} stages needs at least {stages} micro-batches"
     edit = Edit(replace(case.program, micro_batches=stages), f"try `micro_batches: {stages}`")
-    return Diagnosis(message, ("micro_batches",), edits=[edit])
+    return Diagnosis(message, keys=("micro_batches",), edits=[edit])
 
 
 def _stage_order(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosis:
@@ -114,8 +116,10 @@ def _stage_order(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosis:
         for ref in refs(layers[path].args):
             if stages.get(f"{cell}.{ref.name}" if cell else ref.name) == later:
                 message = f"layer `{path}`, in stage {earlier}, uses `{ref}` from stage {later}"
-                return Diagnosis(message, (*case.source.layer_keys(path), "stage"), fix)
-    return Diagnosis(f"a layer in stage {earlier} uses one from stage {later}", STAGES, fix)
+                return Diagnosis(message, path, ("stage",), fix)
+    return Diagnosis(
+        f"a layer in stage {earlier} uses one from stage {later}", keys=STAGES, fix=fix
+    )
 
 
 _RULES: dict[str, Rule] = {

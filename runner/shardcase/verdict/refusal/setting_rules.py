@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from shardcase.case.case import Case
 from shardcase.program.model import Tensor
 from shardcase.verdict.refusal.diagnosis import Diagnosis
-from shardcase.words import listed, written
+from shardcase.words import listed_names, written
 
 Rule = Callable[[Case, re.Match[str]], Diagnosis | None]
 STAGES = ("parallel", "pipeline_stages")
@@ -27,21 +27,23 @@ def _micro_batches(case: Case, match: re.Match[str]) -> Diagnosis:
         f"dimension 0 ({size}) is not divisible by {count}"
     )
     if case.program.interleave == count != case.program.micro_batches:
-        return Diagnosis(message, ("interleave",))
+        return Diagnosis(message, keys=("interleave",))
     if case.program.micro_batches:
-        return Diagnosis(message, ("micro_batches",))
-    return Diagnosis(message, STAGES, "write `micro_batches`; by default each stage has one")
+        return Diagnosis(message, keys=("micro_batches",))
+    fix = "write `micro_batches`; by default each stage has one"
+    return Diagnosis(message, keys=STAGES, fix=fix)
 
 
 def _device_count(case: Case, _: re.Match[str]) -> Diagnosis:
     message = f"MindSpore can't use {case.program.device_num} devices"
-    return Diagnosis(message, ("parallel", "device_num"), "it takes 1, 2, 4 or a multiple of 8")
+    fix = "it takes 1, 2, 4 or a multiple of 8"
+    return Diagnosis(message, keys=("parallel", "device_num"), fix=fix)
 
 
 def _devices_per_stage(case: Case, _: re.Match[str]) -> Diagnosis | None:
     program = case.program
     message = f"{program.device_num} devices can't be shared among {program.stages} stages"
-    return Diagnosis(message, STAGES) if program.device_num % program.stages else None
+    return Diagnosis(message, keys=STAGES) if program.device_num % program.stages else None
 
 
 def _dataset(case: Case, _: re.Match[str]) -> Diagnosis:
@@ -49,7 +51,7 @@ def _dataset(case: Case, _: re.Match[str]) -> Diagnosis:
     default = "full_batch" if parallel.get("full_batch") else "data_parallel"
     strategy = written(parallel.get("dataset_strategy", default))
     message = f"the inputs can't be split by the dataset strategy {strategy}"
-    return Diagnosis(message, ("parallel", "dataset_strategy"))
+    return Diagnosis(message, keys=("parallel", "dataset_strategy"))
 
 
 def _several_outputs(case: Case, _: re.Match[str]) -> Diagnosis:
@@ -57,18 +59,18 @@ def _several_outputs(case: Case, _: re.Match[str]) -> Diagnosis:
     fix = "name one under `outputs`, or add them up in a last layer"
     if len(outputs := case.program.main.outputs) == 1:
         fix = f"`{outputs[0]}` is a tuple; name one part of it, as in `outputs: [{outputs[0]}.0]`"
-    return Diagnosis(message, ("step",), fix)
+    return Diagnosis(message, keys=("step",), fix=fix)
 
 
 def _setting(case: Case, match: re.Match[str]) -> Diagnosis | None:
-    """MindSpore's Python side names the keyword."""
+    """Finds the setting under `parallel` that MindSpore's message names."""
     words = set(re.findall(r"\w+", match.string)) - {"parallel_mode"}
     if not (named := [key for key in case.program.parallel if key in words]):
         return None
-    keys = listed([f"`{key}`" for key in named])
+    keys = listed_names(named)
     if len(named) > 1:
-        return Diagnosis(f"MindSpore refuses a setting, and names {keys}", ("parallel",))
-    return Diagnosis(f"MindSpore refuses {keys}", ("parallel", named[0]))
+        return Diagnosis(f"MindSpore refuses a setting, and names {keys}", keys=("parallel",))
+    return Diagnosis(f"MindSpore refuses {keys}", keys=("parallel", named[0]))
 
 
 def _optimizer_setting(case: Case, match: re.Match[str]) -> Diagnosis | None:
@@ -79,7 +81,7 @@ def _optimizer_setting(case: Case, match: re.Match[str]) -> Diagnosis | None:
     named = [key for key in optimizer.attrs if re.search(rf"\b{re.escape(key)}\b", text)]
     if len(named) != 1:
         return None
-    return Diagnosis(f"{optimizer.name} refuses its `{named[0]}`", ("optimizer", named[0]))
+    return Diagnosis(f"{optimizer.name} refuses its `{named[0]}`", keys=("optimizer", named[0]))
 
 
 _RULES: dict[str, Rule] = {

@@ -8,12 +8,13 @@ from typing import Any
 
 from shardcase.case.case import Case
 from shardcase.problem import Keys
+from shardcase.program.edits import with_layer, with_strategy
 from shardcase.program.model import Layer, ListOf, Operation, Program, Ref, Strategy, Value
 from shardcase.program.paths import layers_by_path
+from shardcase.program.search_modes import search_mode
+from shardcase.program.strategies import is_flat, written_strategy
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.plan import LayerPlan, Operand
-from shardcase.verdict.search_modes import with_layer
-from shardcase.verdict.warnings import written_strategy
 from shardcase.words import listed, written
 
 Entry = tuple[int, int]
@@ -28,13 +29,12 @@ class Site:
     program: Program
     path: str
     layer: Layer
-    keys: Keys
     inner: str | None
     """The primitive inside an `nn` or `import` layer."""
     op: str
     operands: tuple[Operand, ...]
     strategy: Strategy | None
-    """As written or, failing that, as MindSpore's reason quotes it."""
+    """The written strategy, or else the one that MindSpore's reason quotes."""
     is_written: bool
 
     @property
@@ -47,7 +47,7 @@ class Site:
         layer = self.layer
         if self.is_written or layer.kind not in ("op", "expr") or "in_strategy" in layer.prim_attrs:
             return False
-        was_overridden = self.program.parallel.get("parallel_mode") == "auto_parallel"
+        was_overridden = search_mode(self.program) is not None
         written_here = written_strategy(layer)
         return written_here is None or (was_overridden and is_flat(written_here))
 
@@ -80,11 +80,12 @@ class Site:
                 yield (operand, dimension), slices, size
 
     def strategy_keys(self, *entry: int) -> Keys:
+        """Where in the layer its strategy, or this entry of it, is written."""
         if not self.is_written:
-            return (*self.keys, self.layer.kind)
+            return (self.layer.kind,)
         if self.inner:
-            return (*self.keys, "strategy", self.inner, *entry)
-        return (*self.keys, "strategy" if self.layer.layout is None else "layout", *entry)
+            return ("strategy", self.inner, *entry)
+        return ("strategy" if self.layer.layout is None else "layout", *entry)
 
     def changed(self, changes: Mapping[Entry, int]) -> Strategy:
         return tuple(
@@ -96,7 +97,7 @@ class Site:
         """The layer with that strategy, if it can be written in the way that this one is."""
         layer = self.layer
         if self.inner:
-            return replace(layer, inner_strategies={**layer.inner_strategies, self.inner: strategy})
+            return with_strategy(layer, strategy, self.inner)
         if layer.kind != "op":
             return None
         if layer.layout is None:
@@ -105,7 +106,7 @@ class Site:
         return None if layout is None else replace(layer, layout=layout)
 
     def program_with(self, layer: Layer) -> Program:
-        return with_layer(self.program, self.layer, **vars(layer))
+        return with_layer(self.program, self.layer, layer)
 
 
 def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
@@ -124,13 +125,12 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
     strategy = layer.inner_strategies.get(inner) if inner else written_strategy(layer)
     if not is_flat(strategy or ()):
         strategy = None
-    searched = case.program.parallel.get("parallel_mode") == "auto_parallel"
+    searched = search_mode(case.program) is not None
     is_written = strategy is not None and not (searched and quoted not in (None, strategy))
     return Site(
         program=case.program,
         path=path,
         layer=layer,
-        keys=case.source.layer_keys(path),
         inner=inner,
         op=op,
         operands=plan.inputs if plan else (),
@@ -139,15 +139,18 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
     )
 
 
-def is_flat(strategy: Strategy) -> bool:
-    """The strategy of an operator that takes lists of tensors may be nested."""
-    return all(isinstance(slices, int) for splits in strategy for slices in splits)
+def contracted_dimensions(left: int, right: int, attrs: Mapping[str, Value]) -> tuple[int, int]:
+    """The dimensions that a MatMul sums over, given how many each of its operands has."""
+    return (
+        left - (2 if attrs.get("transpose_a") else 1),
+        right - (1 if attrs.get("transpose_b") else 2),
+    )
 
 
 def _inner_primitive(
     layer: Layer, path: str, op: str, quoted: Strategy | None, plans: Mapping[str, LayerPlan]
 ) -> tuple[str | None, LayerPlan | None]:
-    """MindSpore names only the operator. Of several, the strategy tells; else we don't guess."""
+    """The refused primitive inside a layer, if its operator and strategy fit exactly one."""
     found = {
         name.removeprefix(f"{path}."): plan
         for name, plan in plans.items()
@@ -169,9 +172,9 @@ def _quoted_strategy(reason: str) -> Strategy | None:
 
 
 def _operand_names(layer: Layer, count: int) -> Sequence[str]:
-    """Only MindSpore knows which arguments are tensors; a number may have become one."""
+    """The names of `count` tensor operands, or none if unsure: a number may become a tensor."""
     if layer.kind == "expr" and _has_inner_operation(layer.args[0]):
-        return []  # an operand may be a result in between, which has no name
+        return []  # an operand may be an intermediate result, which has no name
     leaves = list(_leaves(layer.args))
     names = [str(leaf) for leaf in leaves if isinstance(leaf, Ref)]
     if len(names) >= count:
@@ -196,7 +199,7 @@ def _leaves(value: Value) -> Iterator[Value]:
 
 
 def _as_layout(layer: Layer, strategy: Strategy) -> Any:
-    """Entries that stay keep their axes; a changed one takes the axes of its new size."""
+    """The layer's layout, changed to give this strategy, or None if the mesh has no such axes."""
     old, layout = written_strategy(layer) or (), layer.layout or ()
     if [len(splits) for splits in old] != [len(splits) for splits in strategy]:
         return None

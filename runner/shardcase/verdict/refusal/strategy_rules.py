@@ -1,4 +1,4 @@
-"""Why a strategy was refused. The reason that MindSpore gives picks a rule; it finds the spot."""
+"""Why a strategy was refused. MindSpore's reason selects a rule, which finds the wrong entry."""
 
 import math
 import re
@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from shardcase.program.edits import with_strategy
 from shardcase.program.model import Strategy
+from shardcase.program.search_modes import search_mode
+from shardcase.program.strategies import divisors, unsplit
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
-from shardcase.verdict.refusal.site import Entry, Site
+from shardcase.verdict.refusal.site import Entry, Site, contracted_dimensions
 from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.words import counted, listed, written
 
@@ -21,32 +24,33 @@ _CANNOT_SPLIT = re.compile(
 
 
 def strategy_diagnoses(site: Site, reason: str, trials: TrialCompiles) -> Iterator[Diagnosis]:
-    """The likeliest first. If none stands, all we know is that the layer was refused."""
+    """Possible causes, the most likely first."""
     for pattern, rule in _RULES.items():
         if match := re.search(pattern, reason):
             yield from rule(site, match)
     if _CANNOT_SPLIT.search(reason):
         yield from _unsplittable(site, reason, trials)
     yield from _disagreements(site, guess=True)
-    yield from _splits_that_hinder(site, trials, _split_entries(site), "")
-    searched = site.program.parallel.get("parallel_mode") == "auto_parallel"
+    yield from _refused_splits(site, trials, _split_entries(site), "")
+    searched = search_mode(site.program) is not None
     if site.strategy is None and site.operands and site.is_left_to_mindspore and not searched:
         message = (
             f"{site.subject} has no strategy, so MindSpore splits {site.describe(0)} along "
             f"dimension 0, which {site.op} refuses"
         )
-        yield Diagnosis(message, site.strategy_keys(), "", [_unsplit(site)], guess=True)
+        keys = site.strategy_keys()
+        yield Diagnosis(message, site.path, keys, candidates=[_unsplit(site)], guess=True)
 
 
 def refused_strategy(site: Site) -> Diagnosis:
-    """It claims no cause."""
+    """Says only that the strategy was refused. It is used when no cause is confirmed."""
     operands = f" for {site.describe_all()}" if site.operands else ""
     if site.strategy is None:
         message = f"MindSpore can't shard {site.subject}{operands}"
     else:
         message = f"{site.subject} can't use the strategy {written(site.strategy)}{operands}"
     fix = "write it as an `op` layer, which can take a strategy" * (site.layer.kind == "expr")
-    return Diagnosis(message, site.strategy_keys(), fix, [_unsplit(site)])
+    return Diagnosis(message, site.path, site.strategy_keys(), fix, candidates=[_unsplit(site)])
 
 
 def _not_divisible(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
@@ -69,15 +73,15 @@ def _no_power_of_two(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
 
 
 def _at_entry(site: Site, entry: Entry, cause: str, size: int) -> Diagnosis:
-    """Tries the nearest counts that divide, alone and then with the entries that must agree."""
+    """Blames one entry. The candidates change it, with and without the entries that must agree."""
     slices = (site.strategy or ())[entry[0]][entry[1]]
-    counts = [n for n in _divisors(site.devices) if size % n == 0 and n != slices]
+    counts = [n for n in divisors(site.devices) if size % n == 0 and n != slices]
     nearest = sorted(counts, key=lambda n: (n > slices, abs(n - slices)))[:3]
     partners = _partners(site, entry)
     groups = [partners, [entry]] if len(partners) > 1 else [[entry]]
     candidates = [site.changed(dict.fromkeys(group, n)) for group in groups for n in nearest]
     message = f"{site.subject} can't split {site.describe(entry[0])}: {cause}"
-    return Diagnosis(message, site.strategy_keys(*entry), candidates=candidates)
+    return Diagnosis(message, site.path, site.strategy_keys(*entry), candidates=candidates)
 
 
 def _wrong_length(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
@@ -94,14 +98,14 @@ def _wrong_length(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
             f"{site.subject} has {counted(len(site.operands), 'tensor operand')}, "
             f"{site.describe_all()}, but its {key} is for {len(strategy)}"
         )
-        yield Diagnosis(message, site.strategy_keys(), candidates=candidates)
+        yield Diagnosis(message, site.path, site.strategy_keys(), candidates=candidates)
     for index, (splits, operand) in enumerate(zip(strategy, site.operands, strict=False)):
         if len(splits) != len(operand.shape):
             message = (
                 f"{site.subject}: {site.describe(index)} has "
                 f"{counted(len(operand.shape), 'dimension')}, but its {key} is for {len(splits)}"
             )
-            yield Diagnosis(message, site.strategy_keys(index), candidates=candidates)
+            yield Diagnosis(message, site.path, site.strategy_keys(index), candidates=candidates)
 
 
 def _too_many_devices(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
@@ -117,7 +121,8 @@ def _too_many_devices(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
     ]
     strategy = "its strategy" if site.strategy is None else written(site.strategy)
     message = f"{site.subject}: {strategy} needs {needed} devices, {cause}"
-    yield Diagnosis(message, site.strategy_keys(), candidates=[*candidates[:3], _unsplit(site)])
+    candidates = [*candidates[:3], _unsplit(site)]
+    yield Diagnosis(message, site.path, site.strategy_keys(), candidates=candidates)
 
 
 def _disagreements(site: Site, guess: bool) -> Iterator[Diagnosis]:
@@ -130,23 +135,24 @@ def _disagreements(site: Site, guess: bool) -> Iterator[Diagnosis]:
                 f"{site.describe(second[0])} into {slices[second]}"
             ) + ("" if guess else "; they must agree")
             candidates = [_following(site, first[0]), _following(site, second[0])]
-            yield Diagnosis(message, site.strategy_keys(*second), "", candidates, guess)
+            keys = site.strategy_keys(*second)
+            yield Diagnosis(message, site.path, keys, candidates=candidates, guess=guess)
 
 
 def _unsplittable(site: Site, reason: str, trials: TrialCompiles) -> Iterator[Diagnosis]:
-    """MindSpore says that something can't be split, but seldom which dimension."""
+    """Finds the dimension that can't be split, which MindSpore seldom names."""
     hinted = _hinted_dimension(site, reason)
     entries = sorted(_split_entries(site), key=lambda entry: entry[1] != hinted)
     needs_it_whole = f": {site.op} needs it whole"
-    yield from _splits_that_hinder(site, trials, entries, needs_it_whole)
-    # No trial compiled, so only MindSpore's words count: one split is all there is, or is named.
+    yield from _refused_splits(site, trials, entries, needs_it_whole)
+    # No trial compiled, so a split is blamed only if it is the only one, or MindSpore names it.
     if entries and (len(entries) == 1 or (entries[0][1] == hinted and _has_one_shape(site))):
         entry = entries[0]
         message = f"{site.subject} can't split {_along(site, entry)}{needs_it_whole}"
-        yield Diagnosis(message, site.strategy_keys(*entry))
+        yield Diagnosis(message, site.path, site.strategy_keys(*entry))
 
 
-def _splits_that_hinder(
+def _refused_splits(
     site: Site, trials: TrialCompiles, entries: list[Entry], rule: str
 ) -> Iterator[Diagnosis]:
     """Finds the splits without which the case compiles, and whether one is refused by itself.
@@ -166,16 +172,16 @@ def _splits_that_hinder(
     def by_itself(entry: Entry) -> bool | None:
         return compiles(whole(*(other for other in entries if other != entry)))
 
-    hindering = []
+    refused = []
     for entry in entries:
         if compiles(whole(entry)):
-            hindering.append(entry)
+            refused.append(entry)
             if by_itself(entry) is False:
-                hindering = [entry]
+                refused = [entry]
                 break
-    if not hindering:
+    if not refused:
         return
-    *others, last = sorted(hindering)
+    *others, last = sorted(refused)
     alone = by_itself(last)
     message = f"{site.subject} can't split {_along(site, last)}"
     if others or alone:
@@ -187,12 +193,12 @@ def _splits_that_hinder(
         slices = (site.strategy or ())[last[0]][last[1]]
         message = f"{site.subject} can't split {site.describe(last[0])} into {slices}"
         message += f" along dimension {last[1]}"
-    candidates = [whole(entry) for entry in sorted(hindering, reverse=True)]
-    yield Diagnosis(message, site.strategy_keys(*last), candidates=candidates)
+    candidates = [whole(entry) for entry in sorted(refused, reverse=True)]
+    yield Diagnosis(message, site.path, site.strategy_keys(*last), candidates=candidates)
 
 
 def _split_entries(site: Site) -> list[Entry]:
-    """Of entries that are one axis of the computation, only the first."""
+    """The entries that are split. Entries that must agree count once."""
     found: list[Entry] = []
     for entry, slices, _ in site.entries():
         if slices > 1 and not set(found) & set(_partners(site, entry)):
@@ -205,7 +211,7 @@ def _along(site: Site, entry: Entry) -> str:
 
 
 def _has_one_shape(site: Site) -> bool:
-    """Otherwise the number of an axis does not tell which operand is meant."""
+    """Whether the number of an axis means the same dimension in all operands."""
     return site.op == "Concat" or len({operand.shape for operand in site.operands}) == 1
 
 
@@ -222,13 +228,13 @@ def _hinted_dimension(site: Site, reason: str) -> int | None:
 def _takes_none(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
     message = f"{site.subject} takes no strategy: {site.op} follows the layers around it"
     fix = "remove `strategy`" if site.is_written else f"don't shard {site.op}"
-    yield Diagnosis(message, site.strategy_keys(), fix)
+    yield Diagnosis(message, site.path, site.strategy_keys(), fix)
 
 
 def _no_layout(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
     if site.layer.layout is not None:
         message = f"{site.subject}: {site.op} can't be sharded by this `layout`"
-        plain = replace(site.layer, layout=None, out_layout=None, mesh={}, meshes=())
+        plain = replace(with_strategy(site.layer, None), out_strategy=site.layer.out_strategy)
         edits = [
             Edit(
                 site.program_with(replace(plain, strategy=strategy)),
@@ -237,7 +243,7 @@ def _no_layout(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
             for strategy in (site.strategy, *_with_one_split_less(site))
             if strategy
         ]
-        yield Diagnosis(message, site.strategy_keys(), edits=edits)
+        yield Diagnosis(message, site.path, site.strategy_keys(), edits=edits)
 
 
 def _with_one_split_less(site: Site) -> Iterator[Strategy]:
@@ -251,7 +257,9 @@ def _mesh_size(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
         f"the mesh {written(site.layer.mesh)} of {site.subject} has {match[1]} devices, "
         f"but {have} {match[2]}"
     )
-    yield Diagnosis(message, site.strategy_keys(), f"make the axes multiply to {match[2]}")
+    yield Diagnosis(
+        message, site.path, site.strategy_keys(), f"make the axes multiply to {match[2]}"
+    )
 
 
 def _output(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
@@ -262,17 +270,16 @@ def _output(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
                 message += f" under the strategy {written(site.strategy)}"
             without = site.program_with(replace(site.layer, out_strategy=None, out_layout=None))
             edit = Edit(without, f"the case compiles without `{key}`")
-            yield Diagnosis(message, (*site.keys, key), edits=[edit])
+            yield Diagnosis(message, site.path, (key,), edits=[edit])
 
 
 def _linked(site: Site) -> list[tuple[Entry, Entry]]:
-    """Pairs of dimensions that are one axis of the computation, as far as we can tell."""
+    """Pairs of dimensions that are one axis of the computation and so must be split alike."""
     sizes = {entry: size for entry, _, size in site.entries()}
     ranks = [len(operand.shape) for operand in site.operands]
     if "MatMul" in site.op and len(ranks) >= 2:
         attrs = site.layer.attrs if site.inner is None else {"transpose_b": True}
-        left = ranks[0] - (2 if attrs.get("transpose_a") else 1)
-        right = ranks[1] - (1 if attrs.get("transpose_b") else 2)
+        left, right = contracted_dimensions(ranks[0], ranks[1], attrs)
         batch = range(3, min(ranks[:2]) + 1)
         pairs = [((0, left), (1, right)), *(((0, ranks[0] - n), (1, ranks[1] - n)) for n in batch)]
     elif site.op == "BiasAdd" or site.op.startswith("BatchNorm"):
@@ -296,10 +303,12 @@ def _linked(site: Site) -> list[tuple[Entry, Entry]]:
 
 
 def _partners(site: Site, entry: Entry) -> list[Entry]:
+    """The entry, and the entries that must agree with it."""
     return sorted({entry, *(other for pair in _linked(site) if entry in pair for other in pair)})
 
 
 def _following(site: Site, leader: int) -> Strategy:
+    """The strategy in which the other operands are split like the operand `leader`."""
     return site.changed(
         {
             partner: slices
@@ -311,12 +320,7 @@ def _following(site: Site, leader: int) -> Strategy:
 
 
 def _unsplit(site: Site) -> Strategy:
-    return tuple((1,) * len(operand.shape) for operand in site.operands)
-
-
-def _divisors(number: int) -> list[int]:
-    small = [n for n in range(1, math.isqrt(max(number, 1)) + 1) if number % n == 0]
-    return sorted({*small, *(number // n for n in small)})
+    return unsplit(operand.shape for operand in site.operands)
 
 
 _RULES: dict[str, Rule] = {

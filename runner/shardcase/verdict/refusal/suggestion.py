@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from shardcase.program.model import Strategy
-from shardcase.verdict.refusal.site import Site
+from shardcase.verdict.refusal.site import Entry, Site
 from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.words import listed, written
 
@@ -11,7 +11,7 @@ _MOST = 3
 
 
 def suggestion(site: Site, candidates: Iterable[Strategy], trials: TrialCompiles) -> str:
-    """Empty if no candidate compiles."""
+    """The advice to try the candidates that compile, or an empty string if none does."""
     found: list[Strategy] = []
     for strategy in dict.fromkeys(candidates):
         unsplit = all(slices == 1 for splits in strategy for slices in splits)
@@ -39,8 +39,8 @@ def _in_words(site: Site, working: Sequence[Strategy]) -> str:
     return f"try `strategy: {written({site.inner: working[0]} if site.inner else working[0])}`"
 
 
-def _changes(site: Site, strategy: Strategy) -> dict[tuple[int, int], int] | None:
-    """None if the strategy has another form than the refused one."""
+def _changes(site: Site, strategy: Strategy) -> dict[Entry, int] | None:
+    """The entries that differ from the refused strategy, or None if the lengths differ."""
     old = site.strategy or ()
     if [len(splits) for splits in old] != [len(splits) for splits in strategy]:
         return None

@@ -1,6 +1,6 @@
 """Parts of a case that may be the cause when MindSpore names none.
 
-Each is a guess. It stands only if the case compiles once that part is changed.
+Each is a guess. It is shown only if the case compiles once that part is changed.
 """
 
 import re
@@ -12,37 +12,41 @@ from shardcase.problem import Keys
 from shardcase.program.edits import (
     one_then_all,
     with_cells,
+    with_layer,
     with_layers,
     with_lazy_net,
 )
 from shardcase.program.model import Cell, Optimizer, Program, refs
-from shardcase.program.paths import layers_by_path
+from shardcase.program.paths import all_cells, layers_by_path
+from shardcase.program.strategies import is_flat, unsplit
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
-from shardcase.verdict.refusal.site import Site, is_flat
-from shardcase.verdict.search_modes import with_layer
-from shardcase.words import listed, written
+from shardcase.verdict.refusal.setting_rules import STAGES
+from shardcase.verdict.refusal.site import Site
+from shardcase.words import listed_names, written
 
 _OTHER_OPTIMIZERS = ("AdamWeightDecay", "SGD")
 _ESSENTIAL_SETTINGS = ("parallel_mode", "device_num", "pipeline_stages")
 
 
 def suspects(case: Case, site: Site | None, reason: str) -> Iterator[Diagnosis]:
-    """The likeliest first, since there are trials for only a few."""
+    """The guesses, the most likely first, because only a few trial compiles are made."""
     program = case.program
     yield from _optimizer_for_a_type(case, reason)
     yield from _lazy_cells(program)
     yield from _shared_parameters(program)
-    yield from _split_layers(case, [site.path] if site else [])
+    yield from _split_layers(program, [site.path] if site else [])
     yield from _options(program)
     yield from _recomputed_layers(case)
     yield from _lazy_net(program)
     yield from _optimizer(case)
-    yield from _split_layers(case, layers_by_path(program))
+    yield from _split_layers(program, layers_by_path(program))
 
 
-def _suspect(program: Program, what: str, keys: Keys, *edits: Edit) -> Diagnosis:
+def _suspect(
+    program: Program, what: str, keys: Keys, *edits: Edit, layer: str | None = None
+) -> Diagnosis:
     where = "this pipeline" if program.stages > 1 else "this case"
-    return Diagnosis(f"MindSpore refuses {what} in {where}", keys, guess=True, edits=edits)
+    return Diagnosis(f"MindSpore refuses {what} in {where}", layer, keys, guess=True, edits=edits)
 
 
 def _other_optimizers(program: Program) -> list[Edit]:
@@ -64,7 +68,7 @@ def _optimizer_for_a_type(case: Case, reason: str) -> Iterator[Diagnosis]:
     if got := re.search(r"^TypeError.* but got:? (?:Ref\[)?Tensor[\[(](\w+)\W*$", reason):
         name, keys = _optimizer_name(case)
         message = f"{name} does not take the type {got[1].lower()}"
-        yield Diagnosis(message, keys, guess=True, edits=_other_optimizers(case.program))
+        yield Diagnosis(message, keys=keys, guess=True, edits=_other_optimizers(case.program))
 
 
 def _optimizer(case: Case) -> Iterator[Diagnosis]:
@@ -79,11 +83,11 @@ def _lazy_cells(program: Program) -> Iterator[Diagnosis]:
             for key, cell in program.cells.items()
         }
         without = replace(program, cells=cells)
-        edits = [Edit(without, "the case compiles without `loss_scale`")]
+        edits = [Edit(without, "the case compiles without it")]
         if not program.main.lazy_inline:
             fix = "remove it there, and write `lazy_inline: true` at the top level"
             edits.insert(0, Edit(with_lazy_net(without), fix))
-        which = f"cell{'s' * (len(names) > 1)} {listed([f'`{name}`' for name in names])}"
+        which = f"cell{'s' * (len(names) > 1)} {listed_names(names)}"
         keys = ("cells", names[0], "lazy_inline")
         yield _suspect(program, f"`lazy_inline` on {which}", keys, *edits)
 
@@ -95,7 +99,7 @@ def _lazy_net(program: Program) -> Iterator[Diagnosis]:
     elif program.stages > 1:
         edit = Edit(with_lazy_net(program), "write `lazy_inline: true` at the top level")
         message = "MindSpore refuses this pipeline without `lazy_inline`"
-        yield Diagnosis(message, ("parallel", "pipeline_stages"), guess=True, edits=[edit])
+        yield Diagnosis(message, keys=STAGES, guess=True, edits=[edit])
 
 
 def _shared_parameters(program: Program) -> Iterator[Diagnosis]:
@@ -103,16 +107,19 @@ def _shared_parameters(program: Program) -> Iterator[Diagnosis]:
         return
     shared = [
         (cell.name, name)
-        for cell in (program.main, *program.cells.values())
+        for cell in all_cells(program)
         for name in cell.params
         if _uses(cell, name) > 1
     ]
     for chosen in one_then_all(list(dict.fromkeys(shared))):
-        names = listed([f"`{name}`" for _, name in chosen])
+        names = listed_names(name for _, name in chosen)
         what = f"the parallel optimizer for {names}, which several layers share"
         cell, name = chosen[0]
         keys = (*(("cells", cell) if cell else ()), "params", name)
-        edit = Edit(_left_whole(program, chosen), f"give {names} `parallel_optimizer: false`")
+        edit = Edit(
+            _without_parallel_optimizer(program, chosen),
+            f"give {names} `parallel_optimizer: false`",
+        )
         yield _suspect(program, what + ",", keys, edit)
 
 
@@ -124,7 +131,7 @@ def _uses(cell: Cell, name: str) -> int:
     )
 
 
-def _left_whole(program: Program, chosen: Collection[tuple[str, str]]) -> Program:
+def _without_parallel_optimizer(program: Program, chosen: Collection[tuple[str, str]]) -> Program:
     def edited(cell: Cell) -> Cell:
         params = {
             name: replace(old, parallel_optimizer=False) if (cell.name, name) in chosen else old
@@ -135,21 +142,21 @@ def _left_whole(program: Program, chosen: Collection[tuple[str, str]]) -> Progra
     return with_cells(program, edited)
 
 
-def _split_layers(case: Case, paths: Iterable[str]) -> Iterator[Diagnosis]:
-    layers = layers_by_path(case.program)
+def _split_layers(program: Program, paths: Iterable[str]) -> Iterator[Diagnosis]:
+    layers = layers_by_path(program)
     for path in paths:
         layer = layers[path]
         if layer.kind != "op" or not layer.strategy or not is_flat(layer.strategy):
             continue
-        unsplit = tuple((1,) * len(splits) for splits in layer.strategy)
-        edited = with_layer(case.program, layer, strategy=unsplit)
-        edit = Edit(edited, f"the case compiles with {written(unsplit)}")
+        whole = unsplit(layer.strategy)
+        edited = with_layer(program, layer, replace(layer, strategy=whole))
+        edit = Edit(edited, f"the case compiles with {written(whole)}")
         what = f"the strategy {written(layer.strategy)} of layer `{path}`"
-        yield _suspect(case.program, what, (*case.source.layer_keys(path), "strategy"), edit)
+        yield _suspect(program, what, ("strategy",), edit, layer=path)
 
 
 def _options(program: Program) -> Iterator[Diagnosis]:
-    """Each key that a case can do without."""
+    """One guess for each optional key of the case."""
     without: dict[Keys, Program] = {
         ("loss_scale",): replace(program, loss_scale=None),
         ("amp",): replace(program, amp=None),
@@ -171,6 +178,7 @@ def _recomputed_layers(case: Case) -> Iterator[Diagnosis]:
     program = case.program
     if paths := [path for path, layer in layers_by_path(program).items() if layer.recompute]:
         places = {case.source.layer_keys(path) for path in paths}
-        keys = (*places.pop(), "recompute") if len(places) == 1 else ()
+        path, keys = (paths[0], ("recompute",)) if len(places) == 1 else (None, ())
         edited = with_layers(program, lambda layer: replace(layer, recompute=False))
-        yield _suspect(program, "`recompute`", keys, Edit(edited, "the case compiles without it"))
+        edit = Edit(edited, "the case compiles without it")
+        yield _suspect(program, "`recompute`", keys, edit, layer=path)

@@ -22,7 +22,7 @@ class TrialCompiles:
         self._known: list[tuple[Program, bool | None]] = [(case.program, False)]
 
     def compiles(self, program: Program) -> bool | None:
-        """False if MindSpore refuses it. None if it was not tried, or the trial broke down."""
+        """Whether MindSpore accepts the program, or None if no trial gave an answer."""
         for tried, compiled in self._known:
             if tried == program:
                 return compiled
