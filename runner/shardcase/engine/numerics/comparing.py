@@ -99,6 +99,12 @@ class Check:
             except Unverified as obstacle:
                 obstacles.append(obstacle)
                 continue
+            if not independent and self._ranks_run_the_unsharded_graph():
+                raise Unverified(
+                    "nothing is sharded and PyNative can't run this net on a CPU, so the graph "
+                    "could only be compared with itself",
+                    "shard the net, or remove `numerics`",
+                )
             if not independent:
                 self._notes.append(
                     "PyNative can't run this net on a CPU, so one device is its unsharded graph in "
@@ -106,6 +112,15 @@ class Check:
                 )
             return tensors, independent
         raise obstacles[0]
+
+    def _ranks_run_the_unsharded_graph(self) -> bool:
+        program = self._program
+        return not (
+            (program.auto_parallel and program.device_num > 1)
+            or program.micro_batches
+            or program.loss_scale
+            or any(member.compiled.plan.collectives for member in self._members)
+        )
 
     def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
         try:
