@@ -31,7 +31,8 @@ class NetLayer:
     target: str
     args: tuple[tuple[str, ...], ...] = ()
     """For each argument, the names in it, such as `x` or `unique.1`."""
-    strategy: Strategy | None = None
+    strategy: tuple[tuple[int | tuple[int, ...], ...], ...] | None = None
+    """An operand that is a list of tensors nests one level deeper than in a `Strategy`."""
     inner_strategies: dict[str, Strategy] = field(default_factory=dict)
     layout: Layout | None = None
     stage: int | tuple[int, ...] | None = None

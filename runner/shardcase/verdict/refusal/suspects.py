@@ -5,7 +5,7 @@ Each is a guess. It is shown only if the case compiles once that part is changed
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from shardcase.case.case import Case
 from shardcase.problem import Keys
@@ -16,6 +16,7 @@ from shardcase.program.edits import (
     with_layers,
     with_lazy_net,
 )
+from shardcase.program.fields import default_of, step_keys
 from shardcase.program.model import Cell, Optimizer, Program, refs
 from shardcase.program.paths import all_cells, layers_by_path
 from shardcase.program.strategies import is_flat, unsplit
@@ -25,6 +26,8 @@ from shardcase.verdict.refusal.site import Site
 from shardcase.words import listed_names, written
 
 _OTHER_OPTIMIZERS = ("AdamWeightDecay", "SGD")
+# These say what the step is, so a case can't just drop them. `micro_batches` is tried last.
+_ESSENTIAL_STEP_KEYS = ("step", "grad", "sens", "optimizer", "micro_batches")
 _ESSENTIAL_SETTINGS = ("parallel_mode", "device_num", "pipeline_stages")
 
 
@@ -157,13 +160,11 @@ def _split_layers(program: Program, paths: Iterable[str]) -> Iterator[Diagnosis]
 
 def _options(program: Program) -> Iterator[Diagnosis]:
     """One guess for each optional key of the case."""
+    optional = {*step_keys(Program), "dataset_sink", "speed_up", "search"}
     without: dict[Keys, Program] = {
-        ("loss_scale",): replace(program, loss_scale=None),
-        ("amp",): replace(program, amp=None),
-        ("interleave",): replace(program, interleave=None),
-        ("dataset_sink",): replace(program, dataset_sink=False),
-        ("speed_up",): replace(program, speed_up={}),
-        ("search",): replace(program, search={}),
+        (field.name,): replace(program, **{field.name: default_of(field)})
+        for field in fields(Program)
+        if field.name in optional and field.name not in _ESSENTIAL_STEP_KEYS
     }
     for key in program.parallel:
         if key not in _ESSENTIAL_SETTINGS:
@@ -171,7 +172,8 @@ def _options(program: Program) -> Iterator[Diagnosis]:
             without["parallel", key] = replace(program, parallel=rest)
     without["micro_batches",] = replace(program, micro_batches=None)
     for keys, edited in without.items():
-        yield _suspect(program, f"`{keys[-1]}`", keys, Edit(edited, "the case compiles without it"))
+        name = f"`{keys[-1]}`"
+        yield _suspect(program, name, keys, Edit(edited, f"the case compiles without {name}"))
 
 
 def _recomputed_layers(case: Case) -> Iterator[Diagnosis]:
