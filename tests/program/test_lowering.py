@@ -60,6 +60,7 @@ layers:
     [
         ("op: Add, args: [x, z]", ["y", "z"]),
         ("expr: x * z + x", ["y", "z", "y"]),
+        ('expr: "[x, z][0] + z"', ["y", "z", "z"]),
         ("cell: swap, args: [x, z]", ["y.0", "y.1"]),
     ],
 )

@@ -1,6 +1,6 @@
 """Changed copies of a program, for trial compiles and sweeps."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -52,17 +52,18 @@ def with_lazy_net(program: Program, lazy: bool = True) -> Program:
 
 def with_first_outputs(value: Value, tuples: Collection[Ref]) -> Value:
     """The value with `name.0` in place of each name in `tuples`."""
+    return with_refs(value, {ref: Ref(ref.name, (*ref.index, 0)) for ref in tuples})
 
-    def each(items: tuple[Value, ...]) -> tuple[Value, ...]:
-        return tuple(with_first_outputs(item, tuples) for item in items)
 
+def with_refs(value: Value, new_refs: Mapping[Ref, Ref]) -> Value:
+    """The value with each key of `new_refs` replaced, however deep it lies."""
     match value:
-        case Ref() if value in tuples:
-            return Ref(value.name, (*value.index, 0))
+        case Ref():
+            return new_refs.get(value, value)
         case tuple():
-            return each(value)
+            return tuple(with_refs(item, new_refs) for item in value)
         case ListOf(items):
-            return ListOf(each(items))
+            return ListOf(tuple(with_refs(item, new_refs) for item in items))
         case Operation(operator, operands):
-            return Operation(operator, each(operands))
+            return Operation(operator, tuple(with_refs(item, new_refs) for item in operands))
     return value

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from shardcase.program.model import Cell, Layer, Operation, Program, Ref, Value, refs
+from shardcase.program.edits import with_refs
+from shardcase.program.model import Cell, Layer, Program, Ref, Value, refs
 
 CELL_KINDS = ("cell", "nn", "import")
 """The kinds of layers that are Cells. Only a Cell can have a stage, or be recomputed as a whole."""
@@ -102,7 +103,7 @@ def next_copy(program: Program, layer: Layer, previous: str) -> Layer:
     """
     if layer.kind == "expr":
         first = next(refs(layer.args))
-        return replace(layer, args=(_renamed(layer.args[0], first, Ref(previous)),))
+        return replace(layer, args=(with_refs(layer.args[0], {first: Ref(previous)}),))
     if layer.kind in ("nn", "import"):
         return replace(layer, args=(Ref(previous), *layer.args))
     count = output_count(program, layer)
@@ -113,14 +114,6 @@ def next_copy(program: Program, layer: Layer, previous: str) -> Layer:
 def output_count(program: Program, layer: Layer) -> int:
     """How many leading arguments of the next copy the outputs of this layer replace."""
     return len(program.cells[layer.target].outputs) if layer.kind == "cell" else 1
-
-
-def _renamed(value: Value, old: Ref, new: Ref) -> Value:
-    if isinstance(value, Operation):
-        return replace(value, operands=tuple(_renamed(item, old, new) for item in value.operands))
-    if isinstance(value, tuple):
-        return tuple(_renamed(item, old, new) for item in value)
-    return new if value == old else value
 
 
 def tied_parameters(cell: Cell, groups: Iterable[Iterable[Layer]]) -> set[str]:
