@@ -1,10 +1,18 @@
 """What the models of the format share."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 MAP, OTHER = "<map>", "<other>"
+_Map = TypeVar("_Map")
+_Other = TypeVar("_Other")
+
+MapOr: TypeAlias = Annotated[
+    Annotated[_Map, Tag(MAP)] | Annotated[_Other, Tag(OTHER)],
+    Discriminator(lambda value: MAP if isinstance(value, dict) else OTHER),
+]
+"""A map or another form. Only the form that was written is checked, so a mistake shows once."""
 
 Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**63)]
 Index: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
@@ -21,11 +29,6 @@ def key(description: str, *examples: Any, default: Any = None, alias: str | None
     if isinstance(default, list | dict):
         return field(default_factory=type(default), description=description, examples=[*examples])
     return field(default, description=description, examples=[*examples], alias=alias)
-
-
-def by_form(value: object) -> str:
-    """Picks one member of a union by the value's form, so that a mistake is reported only once."""
-    return MAP if isinstance(value, dict) else OTHER
 
 
 def lower_case(value: object) -> object:

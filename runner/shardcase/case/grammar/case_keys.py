@@ -2,18 +2,10 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Field
 
-from shardcase.case.grammar.base import (
-    MAP,
-    OTHER,
-    Count,
-    StrictModel,
-    by_form,
-    key,
-    lower_case,
-)
-from shardcase.case.grammar.expect_keys import Condition, ExpectModel
+from shardcase.case.grammar.base import Count, MapOr, StrictModel, key, lower_case
+from shardcase.case.grammar.expect_keys import ExpectModel
 from shardcase.case.grammar.net_keys import DTypeName, Mesh, NetModel, TensorForm
 from shardcase.case.grammar.parallel_keys import ParallelModel
 
@@ -44,15 +36,12 @@ class MarkModel(StrictModel):
 
     reason: str = key("Why.", "not supported yet", default=...)
     mindspore: str | None = key("Only on these versions of MindSpore.", ">=2.9")
-    if_: Condition = key(
+    if_: bool = key(
         "Only where this condition over vars holds.", "$mp > 4", alias="if", default=True
     )
 
 
-MarkForm: TypeAlias = Annotated[
-    Annotated[MarkModel, Tag(MAP)] | Annotated[str | Literal[False], Tag(OTHER)],
-    Discriminator(by_form),
-]
+MarkForm: TypeAlias = MapOr[MarkModel, str | Literal[False]]
 
 
 class OptimizerModel(StrictModel, extra="allow"):
@@ -83,15 +72,8 @@ class LossScaleModel(StrictModel):
     window: Count = key("Steps without overflow before a dynamic scale grows.", 1000, default=1000)
 
 
-OptimizerForm: TypeAlias = Annotated[
-    Annotated[OptimizerModel, Tag(MAP)] | Annotated[str, Tag(OTHER)], Discriminator(by_form)
-]
-AmpForm: TypeAlias = Annotated[
-    Annotated[AmpModel, Tag(MAP)] | Annotated[AmpLevel, Tag(OTHER)], Discriminator(by_form)
-]
-LossScaleForm: TypeAlias = Annotated[
-    Annotated[LossScaleModel, Tag(MAP)] | Annotated[Scale, Tag(OTHER)], Discriminator(by_form)
-]
+AmpForm: TypeAlias = MapOr[AmpModel, AmpLevel]
+LossScaleForm: TypeAlias = MapOr[LossScaleModel, Scale]
 
 
 class CaseModel(NetModel):
@@ -130,7 +112,7 @@ class CaseModel(NetModel):
         1.0,
     )
     training: bool | None = key("Training mode. Default: for `grad` and `train`.", True)
-    optimizer: OptimizerForm | None = key(
+    optimizer: MapOr[OptimizerModel, str] | None = key(
         "For `step: train`. Default: Momentum, with learning_rate 0.1 and momentum 0.9.",
         {"name": "AdamWeightDecay", "learning_rate": 0.001},
     )

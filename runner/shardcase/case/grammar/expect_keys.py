@@ -1,18 +1,11 @@
 """The keys under `expect`."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model
+from pydantic import BeforeValidator, Field, create_model
 
-from shardcase.case.grammar.base import (
-    MAP,
-    OTHER,
-    Index,
-    StrictModel,
-    by_form,
-    key,
-)
+from shardcase.case.grammar.base import Index, MapOr, StrictModel, key
 from shardcase.case.grammar.net_keys import Splits
 from shardcase.protocol.metrics import BUDGETS, BudgetKey
 
@@ -29,12 +22,6 @@ class PatternModel(StrictModel):
     count: Index = key("How many match.", 2, default=1)
 
 
-CollectivesForm: TypeAlias = Annotated[
-    Annotated[dict[str, Index], Tag(MAP)] | Annotated[list[PatternModel], Tag(OTHER)],
-    Discriminator(by_form),
-]
-
-
 class _PlanKeys(StrictModel):
     """What must hold of a rank's plan."""
 
@@ -44,7 +31,7 @@ class _PlanKeys(StrictModel):
     slices: dict[str, list[Index] | None] | None = key(
         "The shape that the rank holds, by parameter; null if it holds none.", {"w": [32, 16]}
     )
-    collectives: CollectivesForm | None = key(
+    collectives: MapOr[dict[str, Index], list[PatternModel]] | None = key(
         "As a map, exactly the collectives of one step; {} means none. As a list, patterns with"
         " the number of collectives that match each.",
         {"AllReduce": 1},
@@ -84,18 +71,14 @@ class ToleranceModel(StrictModel):
     atol: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = key("Absolute.", 0.001)
 
 
-NumericsForm: TypeAlias = Annotated[
-    Annotated[ToleranceModel, Tag(MAP)] | Annotated[bool, Tag(OTHER)], Discriminator(by_form)
-]
-Condition: TypeAlias = bool
-
-
 class BlockModel(PlanModel):
     error: str | None = key(
         "MindSpore refuses the case, and this regular expression is found in its exception or log.",
         "cannot be divisible",
     )
-    numerics: NumericsForm | None = key("All ranks together compute what one device does.", True)
+    numerics: MapOr[ToleranceModel, bool] | None = key(
+        "All ranks together compute what one device does.", True
+    )
     ranks: dict[str, PlanModel] | None = key(
         "Expectations for single ranks, which are then compiled too.", {4: {"slices": {"w": None}}}
     )
@@ -104,7 +87,7 @@ class BlockModel(PlanModel):
 class WhenModel(BlockModel):
     """Expectations for some cases of a matrix."""
 
-    if_: Condition = key("A condition over vars.", "$mp == 1", alias="if", default=...)
+    if_: bool = key("A condition over vars.", "$mp == 1", alias="if", default=...)
 
 
 class ExpectModel(BlockModel):

@@ -2,17 +2,9 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
-from shardcase.case.grammar.base import (
-    MAP,
-    OTHER,
-    Count,
-    Index,
-    StrictModel,
-    by_form,
-    key,
-)
+from shardcase.case.grammar.base import Count, Index, MapOr, StrictModel, key
 
 DTypeName: TypeAlias = Annotated[str, Field(json_schema_extra={"x-definition": "DType"})]
 Splits: TypeAlias = list[list[int | list[int]]]
@@ -26,9 +18,7 @@ class DynamicModel(StrictModel):
     divisor: Count = key("The dimension is a multiple of this.", 8, default=...)
 
 
-Dimension: TypeAlias = Annotated[
-    Annotated[DynamicModel, Tag(MAP)] | Annotated[Index | None, Tag(OTHER)], Discriminator(by_form)
-]
+Dimension: TypeAlias = MapOr[DynamicModel, Index | None]
 
 
 class RandomModel(StrictModel):
@@ -39,18 +29,13 @@ class RandomModel(StrictModel):
     randint: list[int] | None = key("Low and high; high is left out.", [0, 10])
 
 
-Init: TypeAlias = Annotated[
-    Annotated[RandomModel, Tag(MAP)] | Annotated[Any, Tag(OTHER)], Discriminator(by_form)
-]
-
-
 class _Data(StrictModel):
     shape: list[Dimension] | None = key(
         "Sizes, global in the two auto-parallel modes. A dynamic one is null or {divisor: 8}.",
         [16, 32],
     )
     dtype: DTypeName = key("The element type.", "float16", default="float32")
-    init: Init = key(
+    init: MapOr[RandomModel, Any] = key(
         "ones, zeros, a number, a nested list, {normal: sigma}, {uniform: [low, high]} or"
         " {randint: [low, high]}. Default: seeded random data.",
         "ones",
@@ -75,20 +60,7 @@ class ParameterModel(_Data):
     comm_fusion: Index | None = key("The fusion group of its gradient's reduction.", 2)
 
 
-TensorForm: TypeAlias = Annotated[
-    Annotated[TensorModel, Tag(MAP)] | Annotated[list[Dimension], Tag(OTHER)],
-    Discriminator(by_form),
-]
-ParameterForm: TypeAlias = Annotated[
-    Annotated[ParameterModel, Tag(MAP)] | Annotated[list[Dimension], Tag(OTHER)],
-    Discriminator(by_form),
-]
-StrategyForm: TypeAlias = Annotated[
-    Annotated[dict[str, Splits], Tag(MAP)] | Annotated[Splits, Tag(OTHER)], Discriminator(by_form)
-]
-MeshForm: TypeAlias = Annotated[
-    Annotated[Mesh, Tag(MAP)] | Annotated[list[Mesh], Tag(OTHER)], Discriminator(by_form)
-]
+TensorForm: TypeAlias = MapOr[TensorModel, list[Dimension]]
 
 
 class LayerModel(StrictModel):
@@ -119,7 +91,7 @@ class LayerModel(StrictModel):
     prim_attrs: dict[str, Any] | None = key(
         "Attributes set with add_prim_attr.", {"skip_redistribution": True}
     )
-    strategy: StrategyForm | None = key(
+    strategy: MapOr[dict[str, Splits], Splits] | None = key(
         "For each operand, into how many slices each dimension is split. For `nn` and `import`,"
         " a map from inner primitives to such strategies.",
         [[2, 1], [1, 4]],
@@ -131,7 +103,7 @@ class LayerModel(StrictModel):
         [["dp", None], [None, "mp"]],
     )
     out_layout: Layouts | None = key("The same as `layout`, for each output.", [["dp", "mp"]])
-    mesh: MeshForm | None = key(
+    mesh: MapOr[Mesh, list[Mesh]] | None = key(
         "Device axes for this layer alone; as a list, for each operand and then each output.",
         {"dp": 2, "mp": 4},
     )
@@ -157,7 +129,9 @@ class LayerModel(StrictModel):
 
 
 class NetModel(StrictModel):
-    params: dict[str, ParameterForm] = key("Weights, by name.", {"w": [32, 64]}, default={})
+    params: dict[str, MapOr[ParameterModel, list[Dimension]]] = key(
+        "Weights, by name.", {"w": [32, 64]}, default={}
+    )
     consts: dict[str, TensorForm] = key(
         "Constants, by name.", {"mask": {"shape": [16, 32], "init": "ones"}}, default={}
     )
