@@ -13,7 +13,7 @@ Keys: TypeAlias = tuple[str | int, ...]
 """The keys that lead to a value in a case, such as `("layers", "up", "strategy", 0)`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Place:
     file: str
     line: int

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from shardcase.files import is_file
 from shardcase.program.model import Program
+from shardcase.program.paths import written_layers
 
 
 def imported_files(program: Program) -> set[Path]:
     """The modules that the layers name, and the user's own modules that those import."""
     roots = [Path(folder) for folder in program.import_paths]
-    cells = (program.main, *program.cells.values())
     waiting = [
         file
-        for cell in cells
-        for layer in cell.layers.values()
+        for layer in written_layers(program)
         if layer.kind == "import"
         for file in _files_of(layer.target.partition(":")[0], roots)
     ]

@@ -154,7 +154,7 @@ def _cases(
             else None
             for variant, choice, case_id in _expand(parsed, includes)
         )
-        yield from filter(None, parsed.work.paced(built, lambda: parsed.case_count, "cases"))
+        yield from filter(None, parsed.work.limited(built, lambda: parsed.case_count, "cases"))
     except Unreadable as error:
         yield InvalidCase(file, file, error.problems, text=text.content, unreadable=True)
 

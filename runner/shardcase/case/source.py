@@ -1,5 +1,6 @@
 """Finds the place in the files where each value of a case was written."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,8 +10,9 @@ from shardcase.case.expand.variables import VERBATIM_KEYS, Scope, as_text
 from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Abandoned, Findings
 from shardcase.case.grammar.case_keys import FILE_KEYS
+from shardcase.case.grammar.validate import unshared_copy
 from shardcase.case.known_paths import keys_of_path
-from shardcase.case.typos.retyping import retyping_fix
+from shardcase.case.typos.lookalikes import retyping_fix
 from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.reader import is_format_key
 from shardcase.problem import Finding, Keys, Place, Problem
@@ -31,7 +33,7 @@ class CaseSource:
     choice: tuple[int, ...]
     program: Program | None = None
     has_layer_vars: bool = False
-    unused_keys: tuple[str, ...] = ()
+    unused_keys: Collection[str] = ()
     """Top-level keys that matter only to other cases of the file."""
 
     def text(self) -> str:
@@ -119,7 +121,7 @@ class CaseSource:
         data: dict[str, Any] = {}
         for key, value in own.items():
             if key in ("layers", "calls"):
-                data |= {name: _unshared(part) for name, part in shared.items() if part}
+                data |= {name: unshared_copy(part) for name, part in shared.items() if part}
             data[key] = value
         return data
 
@@ -172,10 +174,3 @@ def _escaped(data: Any, keys: Keys) -> Any:
     if isinstance(data, dict):
         return {k.replace("$", "$$"): _escaped(v, (*keys, k)) for k, v in data.items()}
     return [_escaped(item, (*keys, 0)) for item in data] if isinstance(data, list) else data
-
-
-def _unshared(data: Any) -> Any:
-    """A deep copy in which no two places share a list or map, as YAML aliases do."""
-    if isinstance(data, dict):
-        return {key: _unshared(value) for key, value in data.items()}
-    return [_unshared(item) for item in data] if isinstance(data, list) else data

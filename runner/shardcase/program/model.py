@@ -16,6 +16,7 @@ from shardcase.program.fields import PLAN_ONLY, VALUES, step_key
 
 AUTO_PARALLEL_MODES = ("semi_auto_parallel", "auto_parallel")
 
+LayerKind: TypeAlias = Literal["op", "expr", "nn", "fn", "cell", "import"]
 Shape: TypeAlias = tuple[int, ...]
 Strategy: TypeAlias = tuple[tuple[int, ...], ...]
 """For each operand, into how many slices each dimension is split.
@@ -121,7 +122,7 @@ class Parameter(Message):
 
 @dataclass(frozen=True)
 class Layer(Message):
-    kind: Literal["op", "expr", "nn", "cell", "import", "fn"]
+    kind: LayerKind
     target: str
     """The operator, the class, the key in `Program.cells`, `module:Class`, the expr's text, or
     a function such as `ops.softmax` or `Tensor.astype`."""

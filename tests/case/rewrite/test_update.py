@@ -238,7 +238,7 @@ def test_what_the_compiler_made_holds_once_it_is_written(tmp_path, session):
 
 
 def limits(case):
-    return {budget.keys[1:]: budget.limit for budget in budgets_of(case)}
+    return {keys[1:]: limit for keys, limit in budgets_of(case).items()}
 
 
 def test_a_wider_type_fails_until_it_is_recorded(tmp_path, session):

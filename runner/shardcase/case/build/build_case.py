@@ -14,7 +14,7 @@ from shardcase.case.findings import Abandoned, Findings
 from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel
 from shardcase.case.grammar.validate import keys_of, validate
 from shardcase.case.source import CaseSource
-from shardcase.problem import Problem
+from shardcase.problem import Place, Problem
 
 _STEPS_OF_A_PROBLEM = 30
 
@@ -58,19 +58,16 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     model = validate(CaseModel, data, (), findings)
     builder = ProgramBuilder(model, data, variant, scope, findings)
     program = source.program = builder.build(allow_import)
-    source.has_layer_vars, source.unused_keys = (
-        builder.nets.has_layer_vars,
-        tuple(builder.idle_keys),
-    )
+    source.has_layer_vars, source.unused_keys = builder.nets.has_layer_vars, builder.unused_keys
     expect = build_expectations(model.expect, builder.expected_results, program, findings)
     ranks = default_ranks(model.parallel, findings)
     ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
     findings.spend(len(ranks), ("parallel",))
-    builder.nets.check_unused(_own(variant, "cells"), scope)
+    builder.nets.check_unused(variant.own("cells"), scope)
     if variant.file.has_vars:
         # Other cases, and layers, may define what a var that is unused here needs.
         scope.check_unused(
-            _own(variant, "vars"), variant.name is not None or bool(variant.data["cells"])
+            variant.own("vars"), variant.name is not None or bool(variant.data["cells"])
         )
         for index in variant.unmet_whens:
             message = "this `when` has no effect: no case of the matrix meets its condition"
@@ -94,25 +91,19 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
 
 def _warn_of_keys_under_vars(variant: Variant, findings: Findings) -> None:
     """`vars` takes any name and value, so an `expect` indented into it would check nothing."""
-    for name in _own(variant, "vars") if variant.data["vars"] else ():
-        if (name in FILE_KEYS or name in keys_of(CaseModel)) and not variant.data.get(name):
-            files = [variant.file, *(file for file, _ in variant.included.documents)]
-            if not any(name in file.used_vars for file in files):
-                message = f"`{name}` stands under `vars`, and nothing uses `${name}`"
-                findings.warn(("vars", name), message, "indent it less, or remove it")
+    for name in variant.own("vars") if variant.data["vars"] else ():
+        is_key = name in FILE_KEYS or name in keys_of(CaseModel)
+        is_absent_key = is_key and not variant.data.get(name)
+        if is_absent_key and not any(name in file.used_vars for file in variant.files):
+            message = f"`{name}` stands under `vars`, and nothing uses `${name}`"
+            findings.warn(("vars", name), message, "indent it less, or remove it")
 
 
 def _check_library(variant: Variant, findings: Findings) -> None:
     nets = NetBuilder(variant.data["cells"], {}, findings)
     scope = variant.scope((), findings)
-    nets.check_unused(_own(variant, "cells"), scope)
-    scope.check_unused(_own(variant, "vars"), lenient=True)
-
-
-def _own(variant: Variant, key: str) -> list[str]:
-    """The names of the cells or vars that were not included."""
-    parts = (variant.document.data.get(key), variant.overrides.get(key))
-    return [name for part in parts if isinstance(part, dict) for name in part]
+    nets.check_unused(variant.own("cells"), scope)
+    scope.check_unused(variant.own("vars"), lenient=True)
 
 
 def _flaws(variant: Variant) -> list[Problem]:
@@ -125,8 +116,4 @@ def _flaws(variant: Variant) -> list[Problem]:
 
 
 def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:
-    def position(problem: Problem) -> tuple[str, int, int]:
-        place = problem.place
-        return (place.file, place.line, place.column) if place else ("", 0, 0)
-
-    return tuple(sorted(dict.fromkeys(problems), key=position))
+    return tuple(sorted(dict.fromkeys(problems), key=lambda found: found.place or Place("", 0, 0)))

@@ -75,8 +75,6 @@ class _ExpectReader:
         if model.numerics:
             self._need_a_plan.append((*keys, "numerics"))
         self._add_plan(model, keys, None)
-        if model.ranks == {}:
-            self._report_empty((*keys, "ranks"))
         for written, plan in (model.ranks or {}).items():
             inner = (*keys, "ranks", written)
             if re.fullmatch("[0-9]{1,18}", written):
@@ -134,15 +132,13 @@ class _ExpectReader:
 
     def _add_plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
         for name in sorted(model.model_fields_set):
-            if getattr(model, name, True) is None and name != "numerics":
+            empty: object = [] if name == "collectives" else {}
+            if getattr(model, name) in (None, empty) and name != "numerics":
                 self._report_empty((*keys, name))
         given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
         if not given and rank is None:
             return
         self._need_a_plan += [(*keys, name) for name in given]
-        for name in given:
-            if getattr(model, name) == ([] if name == "collectives" else {}):
-                self._report_empty((*keys, name))
         strategies, slices = model.strategies or {}, model.slices or {}
         for path in strategies:
             self._check_path(path, "layer", [self._paths.layers], (*keys, "strategies", path))

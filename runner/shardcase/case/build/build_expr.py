@@ -5,20 +5,13 @@ import re
 from collections.abc import Callable, Container
 
 from shardcase.case import limits
-from shardcase.case.expand.arithmetic import NAME, parse_python
+from shardcase.case.expand.arithmetic import CONSTANT_WORDS, NAME, parse_python
 from shardcase.case.findings import Findings
 from shardcase.problem import Keys
 from shardcase.program.model import ListOf, Operation, Value
 
 _TOKEN = re.compile(rf"0[xob]\w+|\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?|({NAME}(?:\.\d+)*)")
-_CONSTANTS = {
-    "True": True,
-    "true": True,
-    "False": False,
-    "false": False,
-    "None": None,
-    "null": None,
-}
+_CONSTANTS = CONSTANT_WORDS | {"True": True, "False": False, "None": None}
 _OPERATORS: dict[type, str] = {
     ast.Add: "+",
     ast.Sub: "-",

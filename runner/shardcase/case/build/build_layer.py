@@ -1,26 +1,25 @@
 """One layer, checked against the names around it."""
 
 import re
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from shardcase.case.build.build_expr import parse_expr
 from shardcase.case.build.build_sharding import SHARD_INSIDE, sharding
-from shardcase.case.build.build_values import check_spelling, dtype, literal, literals
+from shardcase.case.build.build_values import check_spelling, dtype, literal_items, literals
 from shardcase.case.findings import Findings
 from shardcase.case.grammar.net_keys import LayerModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.problem import Keys
-from shardcase.program.model import Layer, Ref, Value, refs
+from shardcase.program.model import Layer, LayerKind, Ref, Value, refs
 from shardcase.words import counted, quoted
 
-Kind = Literal["op", "expr", "nn", "fn", "cell", "import"]
 SECTIONS = ("inputs", "params", "consts", "layers")
 
-_KINDS: dict[str, Kind] = {kind.replace("import", "import_"): kind for kind in get_args(Kind)}
+_KINDS = {kind.replace("import", "import_"): kind for kind in get_args(LayerKind)}
 _ALWAYS = {"stage", "segment", "recompute", "repeat", *_KINDS}
 _SHARDING = {"strategy", "out_strategy", "layout", "out_layout", "mesh"}
-_KEYS_OF_KIND: dict[Kind, set[str]] = {
+_KEYS_OF_KIND: dict[LayerKind, set[str]] = {
     "op": {*_ALWAYS, *_SHARDING, "args", "attrs", "prim_attrs"},
     "expr": _ALWAYS,
     "nn": {*_ALWAYS, "args", "attrs", "strategy", "to_float"},
@@ -79,14 +78,13 @@ def build_layer(
     values = vars(model)
     given = [name for name in model.model_fields_set if values[name] is not None]
     kinds = [name for name in _KINDS if name in given]
-    args = literal(model.args or [], (*keys, "args"), findings, names.ref)
-    assert isinstance(args, tuple)
+    args = literal_items(model.args or [], (*keys, "args"), findings, names.ref)
     if len(kinds) != 1:
         _report_kinds([_KINDS[name] for name in kinds], keys, findings)
         return Layer("op", "", args)
     kind, target = _KINDS[kinds[0]], getattr(model, kinds[0])
-    if useless := sorted(set(given) - _KEYS_OF_KIND[kind]):
-        _report_useless_keys(useless, kind, keys, findings)
+    for key in sorted(set(given) - _KEYS_OF_KIND[kind]):
+        _report_useless_key(key, kind, keys, findings)
     if kind == "cell" and model.strategy is None and model.layout is None and findings.intact(keys):
         for key in sorted({"out_strategy", "out_layout", "parameter_plan"}.intersection(given)):
             message = f"`{key}` has no effect on a `cell` layer without a `strategy` or `layout`"
@@ -126,17 +124,16 @@ def float_type(name: str, keys: Keys, findings: Findings) -> str:
     return found
 
 
-def _report_useless_keys(useless: list[str], kind: Kind, keys: Keys, findings: Findings) -> None:
-    for key in useless:
-        fix = "remove it"
-        if key in _SHARDING:
-            fix = SHARD_INSIDE if kind in ("nn", "import") else "write the layer as an `op`"
-        message = f"`{key}` has no effect on {'a' if kind == 'cell' else 'an'} `{kind}` layer"
-        findings.error((*keys, key), message, fix, at_key=True)
-        findings.set_aside((*keys, key))
+def _report_useless_key(key: str, kind: LayerKind, keys: Keys, findings: Findings) -> None:
+    fix = "remove it"
+    if key in _SHARDING:
+        fix = SHARD_INSIDE if kind in ("nn", "import") else "write the layer as an `op`"
+    message = f"`{key}` has no effect on {'a' if kind == 'cell' else 'an'} `{kind}` layer"
+    findings.error((*keys, key), message, fix, at_key=True)
+    findings.set_aside((*keys, key))
 
 
-def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
+def _report_kinds(kinds: list[LayerKind], keys: Keys, findings: Findings) -> None:
     if kinds:
         message = f"layer `{keys[-1]}` has both `{kinds[0]}` and `{kinds[1]}`"
         findings.error((*keys, kinds[1]), message, "keep one of them", at_key=True)
@@ -146,7 +143,7 @@ def _report_kinds(kinds: list[Kind], keys: Keys, findings: Findings) -> None:
     findings.set_aside(keys)
 
 
-def _check_target(kind: Kind, target: str, keys: Keys, findings: Findings) -> None:
+def _check_target(kind: LayerKind, target: str, keys: Keys, findings: Findings) -> None:
     if kind != "cell" and is_mistyped(target):
         check_spelling(target, keys, findings)
     elif kind == "import":

@@ -13,6 +13,7 @@ from shardcase.case.grammar.net_keys import CellModel, LayerModel, NetModel
 from shardcase.case.grammar.validate import validate
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Layer, Plain, Ref, Tensor, refs
+from shardcase.program.paths import prefixes
 from shardcase.words import counted, quoted
 
 
@@ -272,8 +273,7 @@ def _check_paths_differ(cell: Cell, keys: Keys, findings: Findings) -> None:
     """A name may hold dots, unless it then reads as a path into another layer."""
     for section, names in (("params", cell.params), ("layers", cell.layers)):
         for name in names:
-            outer = name
-            while outer := outer.rpartition(".")[0]:
+            for outer in prefixes(name.rpartition(".")[0]):
                 if (layer := cell.layers.get(outer)) and (layer.kind != "op" or layer.repeat):
                     message = f"the name `{name}` reads as something inside layer `{outer}`"
                     findings.error((*keys, section, name), message, "rename it", at_key=True)

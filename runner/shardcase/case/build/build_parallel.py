@@ -6,18 +6,11 @@ from shardcase.case import limits
 from shardcase.case.build.build_sharding import layout, strategy
 from shardcase.case.findings import UNKNOWN, Findings
 from shardcase.case.grammar.base import StrictModel
-from shardcase.case.grammar.parallel_keys import ParallelModel
+from shardcase.case.grammar.parallel_keys import IGNORED_KEYS, ParallelModel
 from shardcase.problem import Keys
 from shardcase.program.model import AUTO_PARALLEL_MODES
+from shardcase.program.search_modes import SEARCH_KEYS
 
-_FILE_KEYS = (
-    "strategy_ckpt_config",
-    "strategy_ckpt_load_file",
-    "strategy_ckpt_save_file",
-    "group_ckpt_save_file",
-    "dump_local_norm_path",
-)
-_SEARCH_KEYS = ("search_mode", "auto_parallel_search_mode", "sharding_propagation", "auto_pipeline")
 _PIPELINE_KEYS = ("pipeline_config", "pipeline_result_broadcast")
 
 
@@ -29,7 +22,7 @@ def build_parallel(
         return {}
     settings: dict[str, Any] = _plain(model)
     settings.pop("global_rank", None)
-    for name in _FILE_KEYS:
+    for name in IGNORED_KEYS:
         if settings.pop(name, None):
             message = f"`{name}` has no effect: a run reads and writes no such file"
             findings.warn(("parallel", name), message, "remove it")
@@ -96,12 +89,8 @@ def _dataset_strategy(operands: list[list[Any]], mesh: dict[str, int], findings:
     entries = [entry for operand in operands for entry in operand if entry is not UNKNOWN]
     if all(type(entry) is int for entry in entries):
         return strategy(operands)
-    return {
-        "mesh": mesh,
-        "layout": layout(
-            operands, [mesh] * len(operands), ("parallel", "dataset_strategy"), findings
-        ),
-    }
+    keys = ("parallel", "dataset_strategy")
+    return {"mesh": mesh, "layout": layout(operands, [mesh] * len(operands), keys, findings)}
 
 
 def _warn_of_settings_without_effect(model: ParallelModel, findings: Findings) -> None:
@@ -112,7 +101,7 @@ def _warn_of_settings_without_effect(model: ParallelModel, findings: Findings) -
 
     mode = model.parallel_mode or "stand_alone"
     if mode != "auto_parallel":
-        warn(_SEARCH_KEYS, f"in `{mode}` mode, only in `auto_parallel`")
+        warn(SEARCH_KEYS, f"in `{mode}` mode, only in `auto_parallel`")
     if mode not in AUTO_PARALLEL_MODES:
         warn(("enable_alltoall",), f"in `{mode}` mode")
     if not model.enable_parallel_optimizer:

@@ -1,5 +1,6 @@
 """A case's model to a `Program`, with every default resolved."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from shardcase.case.build.build_net import NetBuilder
 from shardcase.case.build.build_parallel import build_parallel
 from shardcase.case.build.build_values import (
     check_spelling,
-    literal,
+    literal_items,
     literals,
     numbers,
     tensor_or_plain,
@@ -21,7 +22,6 @@ from shardcase.case.grammar.case_keys import (
     CallModel,
     CaseModel,
     LossScaleModel,
-    OptimizerModel,
 )
 from shardcase.problem import Keys
 from shardcase.program.fields import step_keys
@@ -38,55 +38,44 @@ from shardcase.program.model import (
 from shardcase.words import quoted
 
 _STEP_KEYS = step_keys(Program)
-_OTHER_GRAPH_KEYS = (
-    "layers",
-    "params",
-    "outputs",
-    "lazy_inline",
-    "dataset_sink",
-    "search",
-    "speed_up",
-)
+_NET_KEYS = ("layers", "params", "outputs", "lazy_inline")
 
 
+@dataclass
 class ProgramBuilder:
-    def __init__(
-        self,
-        model: CaseModel,
-        data: dict[str, Any],
-        variant: Variant,
-        scope: Scope,
-        findings: Findings,
-    ) -> None:
-        self.nets = NetBuilder(variant.data["cells"], model.mesh or {}, findings)
+    model: CaseModel
+    data: dict[str, Any]
+    variant: Variant
+    scope: Scope
+    findings: Findings
+
+    def __post_init__(self) -> None:
+        self.nets = NetBuilder(self.variant.data["cells"], self.model.mesh or {}, self.findings)
         self.expected_results: tuple[tuple[Any, ...] | None, ...] = ()
-        self.idle_keys: set[str] = set()
-        self._model = model
-        self._data = data
-        self._variant = variant
-        self._scope = scope
-        self._findings = findings
+        self.unused_keys: set[str] = set()
 
     def build(self, allow_import: bool) -> Program:
-        model, findings = self._model, self._findings
+        model, findings = self.model, self.findings
         inputs = {
             name: tensor_or_plain(tensor, ("inputs", name), "inputs", findings)
             for name, tensor in model.inputs.items()
         }
         parallel = build_parallel(
-            model.parallel, self._data.get("parallel"), model.mesh or {}, findings
+            model.parallel, self.data.get("parallel"), model.mesh or {}, findings
         )
-        main, names = self.nets.net(model, inputs, (), self._scope)
+        main, names = self.nets.net(model, inputs, (), self.scope)
+        stages = parallel.get("pipeline_stages", 1)
         calls: tuple[Call, ...] = ()
         step: dict[str, Any] = {}
         if model.mode == "pynative":
             calls, main = self._calls(names), Cell(main.inputs, {}, (), consts=main.consts)
             self._check_pynative()
         else:
-            step = self._step(pipelined=parallel.get("pipeline_stages", 1) > 1)
+            step = self._step(pipelined=stages > 1)
             self._check_graph(main)
         layers = self._layers(main)
-        self._check_stages(layers, parallel.get("pipeline_stages", 1))
+        self._check_stages(layers, stages)
+        needs_gradients = model.mode == "graph" and model.step != "forward"
         return Program(
             inputs,
             main,
@@ -94,9 +83,7 @@ class ProgramBuilder:
             model.mode,
             parallel,
             model.soc,
-            training=step.get("step", "forward") != "forward"
-            if model.training is None
-            else model.training,
+            training=needs_gradients if model.training is None else model.training,
             calls=calls,
             import_paths=self._import_paths(layers, allow_import),
             **step,
@@ -104,7 +91,7 @@ class ProgramBuilder:
 
     def _step(self, pipelined: bool) -> dict[str, Any]:
         """The fields of a `Program` that say what is compiled around the net."""
-        model, findings = self._model, self._findings
+        model, findings = self.model, self.findings
         fields: dict[str, Any] = {
             "dataset_sink": model.dataset_sink,
             "search": literals(model.search, ("search",), findings),
@@ -123,16 +110,16 @@ class ProgramBuilder:
 
     def _has_no_effect(self, key: str, reason: str) -> None:
         """Reports the key if it is written, unless cases of different kinds share it."""
-        variant, findings = self._variant, self._findings
-        if self._data.get(key) in (None, [], {}):
+        variant, findings = self.variant, self.findings
+        if self.data.get(key) in (None, [], {}):
             return
-        self.idle_keys.add(key)
+        self.unused_keys.add(key)
         is_shared = bool(variant.axes) or key not in variant.overrides
         if not (is_shared and variant.kinds_differ) and all(map(findings.intact, KIND_KEYS)):
             findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
 
     def _check_graph(self, main: Cell) -> None:
-        model, findings = self._model, self._findings
+        model, findings = self.model, self.findings
         if not findings.intact(("mode",)):
             return
         if model.calls and not main.layers:
@@ -152,25 +139,24 @@ class ProgramBuilder:
             findings.error(keys, message, f"name the loss: `outputs: [{main.outputs[-1]}]`")
 
     def _check_pynative(self) -> None:
-        for key in (*_STEP_KEYS, *_OTHER_GRAPH_KEYS):
+        for key in (*_STEP_KEYS, *_NET_KEYS, "dataset_sink", "search", "speed_up"):
             self._has_no_effect(key, "in `pynative` mode, which only executes `calls`")
-        if not self._model.calls and self._findings.intact(("calls",)):
+        if not self.model.calls and self.findings.intact(("calls",)):
             fix = "add some, such as `calls: [{cell: net, args: [x]}]`"
-            self._findings.error(("mode",), "a `pynative` case needs `calls`", fix)
+            self.findings.error(("mode",), "a `pynative` case needs `calls`", fix)
 
     def _calls(self, names: Names) -> tuple[Call, ...]:
         names.sections = {n: s for n, s in names.sections.items() if s in ("inputs", "consts")}
-        built = [self._call(call, ("calls", i), names) for i, call in enumerate(self._model.calls)]
+        built = [self._call(call, ("calls", i), names) for i, call in enumerate(self.model.calls)]
         self.expected_results = tuple(expected for _, expected in built)
         return tuple(call for call, _ in built)
 
     def _call(
         self, model: CallModel, keys: Keys, names: Names
     ) -> tuple[Call, tuple[Any, ...] | None]:
-        findings = self._findings
-        args = literal(model.args, (*keys, "args"), findings, names.ref)
-        assert isinstance(args, tuple)
-        if key := self.nets.cell(model.cell, self._scope, {}, (*keys, "cell")):
+        findings = self.findings
+        args = literal_items(model.args, (*keys, "args"), findings, names.ref)
+        if key := self.nets.cell(model.cell, self.scope, {}, (*keys, "cell")):
             self.nets.check_arguments(key, len(args), (*keys, "args"))
         sens = None
         if model.sens is not None:
@@ -186,35 +172,27 @@ class ProgramBuilder:
         return Call(key or model.cell, args, model.grad, sens), expected or None
 
     def _optimizer(self) -> Optimizer:
-        written = self._model.optimizer or DEFAULT_OPTIMIZER.name
-        name, attrs = written, {}
-        if isinstance(written, OptimizerModel):
-            name, attrs = (
-                written.name,
-                literals(written.model_extra, ("optimizer",), self._findings),
-            )
-        assert isinstance(name, str)
-        check_spelling(name, ("optimizer", "name"), self._findings)
+        written = self.model.optimizer or DEFAULT_OPTIMIZER.name
+        name = written if isinstance(written, str) else written.name
+        keywords = None if isinstance(written, str) else written.model_extra
+        attrs = literals(keywords, ("optimizer",), self.findings)
+        check_spelling(name, ("optimizer", "name"), self.findings)
         defaults = DEFAULT_OPTIMIZER.attrs if name == DEFAULT_OPTIMIZER.name else {}
         return Optimizer(name, defaults | attrs)
 
     def _amp(self) -> MixedPrecision | None:
-        amp = self._model.amp
+        amp = self.model.amp
         if isinstance(amp, AmpModel):
-            return MixedPrecision(
-                amp.level, float_type(amp.dtype, ("amp", "dtype"), self._findings)
-            )
+            return MixedPrecision(amp.level, float_type(amp.dtype, ("amp", "dtype"), self.findings))
         return amp and MixedPrecision(amp)
 
     def _loss_scale(self) -> LossScale | None:
-        scale = self._model.loss_scale
+        scale = self.model.loss_scale
         if not isinstance(scale, LossScaleModel):
             return None if scale is None else LossScale(scale)
-        for key in (
-            sorted(scale.model_fields_set & {"factor", "window"}) if not scale.dynamic else ()
-        ):
+        for key in () if scale.dynamic else sorted(scale.model_fields_set & {"factor", "window"}):
             message = f"`{key}` has no effect on a fixed scale"
-            self._findings.error(("loss_scale", key), message, "add `dynamic: true`", at_key=True)
+            self.findings.error(("loss_scale", key), message, "add `dynamic: true`", at_key=True)
         return LossScale(scale.value, scale.dynamic, scale.factor, scale.window)
 
     def _layers(self, main: Cell) -> dict[Keys, Layer]:
@@ -236,28 +214,27 @@ class ProgramBuilder:
             if stage is not None
         ]
         beyond = [(stage, keys) for stage, keys in written if stage >= count]
-        if not beyond or not self._findings.intact(("parallel", "pipeline_stages")):
+        if not beyond or not self.findings.intact(("parallel", "pipeline_stages")):
             return
         (stage, keys), used = beyond[0], {stage for stage, _ in written}
         if count == 1:
             message = "`stage` has no effect without `pipeline_stages`"
-            self._findings.warn(keys[:-1], message, "set that under `parallel`")
+            self.findings.warn(keys[:-1], message, "set that under `parallel`")
         elif count in (len(used), len(used | {0})):  # MindSpore only counts the stages in use
             message = f"there is no stage {stage}: `pipeline_stages` is {count}"
-            self._findings.error(keys, message, f"stages count from 0 to {count - 1}")
+            self.findings.error(keys, message, f"stages count from 0 to {count - 1}")
 
     def _import_paths(self, layers: dict[Keys, Layer], allow_import: bool) -> tuple[str, ...]:
         imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}
         for keys, layer in imports.items() if not allow_import else ():
             message = f"importing `{layer.target}` would run its code"
-            self._findings.error(
+            self.findings.error(
                 (*keys, "import"), message, "pass --allow-import if you trust this file"
             )
         if not imports:
             return ()
-        files = [self._variant.file, *(file for file, _ in self._variant.included.documents)]
-        folders = [*(Path(file.text.file).absolute().parent for file in files), Path.cwd()]
-        return tuple(dict.fromkeys(map(str, folders)))
+        folders = [Path(file.text.file).absolute().parent for file in self.variant.files]
+        return tuple(dict.fromkeys(map(str, [*folders, Path.cwd()])))
 
 
 def _nested_numbers(data: Any, keys: Keys, findings: Findings) -> Any:

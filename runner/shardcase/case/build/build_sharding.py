@@ -105,9 +105,7 @@ def _list_operands(model: LayerModel, keys: Keys, findings: Findings) -> set[int
     args, operands = model.args or [], model.layout or []
     lists = list_operands(operands, [_is_list_of_names(arg) for arg in args])
     for index, (arg, operand) in enumerate(zip(args, operands, strict=False)):
-        if (
-            lists and arg is None and operand not in ([], [[]])
-        ):  # MindSpore would ignore it silently
+        if lists and arg is None and operand not in ([], [[]]):  # MindSpore would ignore it
             message = f"this layout belongs to argument {index + 1}, which is `null`"
             fix = "write `[[]]` for each `null` argument, so that the layouts line up with `args`"
             findings.error((*keys, "layout", index), message, fix)

@@ -33,6 +33,7 @@ DTYPE_BYTES = {
 DTYPE_ALIASES = {"bool_": "bool", "fp16": "float16", "fp32": "float32", "bf16": "bfloat16"}
 
 Role = Literal["inputs", "params", "consts"]
+_Resolve = Callable[[str, Keys], Value] | None
 
 
 def dtype(name: Any, keys: Keys, findings: Findings) -> str:
@@ -52,20 +53,15 @@ def dtype(name: Any, keys: Keys, findings: Findings) -> str:
     return "float32"
 
 
-def literal(
-    data: Any, keys: Keys, findings: Findings, name: Callable[[str, Keys], Value] | None = None
-) -> Value:
+def literal(data: Any, keys: Keys, findings: Findings, name: _Resolve = None) -> Value:
     """Data as a `Value`. For a layer's arguments, `name` turns each string into a reference."""
     match data:
         case str():
             return name(data, keys) if name else _string(data, keys, findings)
         case list():
-            return tuple([literal(v, (*keys, i), findings, name) for i, v in enumerate(data)])
+            return literal_items(data, keys, findings, name)
         case {"list": list() as items} if len(data) == 1:
-            inner = (*keys, "list")
-            return ListOf(
-                tuple(literal(v, (*inner, i), findings, name) for i, v in enumerate(items))
-            )
+            return ListOf(literal_items(items, (*keys, "list"), findings, name))
         case {"dtype": written} if len(data) == 1:
             return DType(dtype(written, (*keys, "dtype"), findings))
         case {"text": str() as text} if len(data) == 1:
@@ -81,6 +77,12 @@ def literal(
             return None
     value: Value = None if data is UNKNOWN else data
     return value
+
+
+def literal_items(
+    data: list[Any], keys: Keys, findings: Findings, name: _Resolve
+) -> tuple[Value, ...]:
+    return tuple([literal(item, (*keys, i), findings, name) for i, item in enumerate(data)])
 
 
 def _string(text: str, keys: Keys, findings: Findings) -> str:
@@ -215,9 +217,9 @@ def _init(
             )
         return int(data == "ones")
     values, found = numbers(data, keys, findings)
-    fits = found and len(found) == len(shape)
-    if found and not (
-        fits and all(isinstance(s, Dynamic) or s == f for s, f in zip(shape, found, strict=True))
+    if found and (
+        len(found) != len(shape)
+        or any(isinstance(s, int) and s != f for s, f in zip(shape, found, strict=True))
     ):
         wanted = [size if isinstance(size, int) else "?" for size in shape]
         message = f"`init` has the shape {list(found)}, but `shape` is {wanted}"

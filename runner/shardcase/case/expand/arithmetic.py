@@ -21,7 +21,7 @@ Lookup: TypeAlias = Callable[[str], Any]
 Formula: TypeAlias = Callable[[Lookup], Any]
 
 _QUOTED_OR_VAR = re.compile(rf"""'[^']*'|"[^"]*"|{VAR.pattern}""")
-_WORDS = {"true": True, "false": False, "null": None}
+CONSTANT_WORDS = {"true": True, "false": False, "null": None}
 _TOO_LARGE = "the result is beyond the limit of 64 bits"
 WRITE_BOOLEAN = "write `true` or `false`, without quotes"
 
@@ -166,7 +166,7 @@ class _Translator:
     def _compared_value(self, node: ast.expr) -> Formula:
         """A bare word is text, as elsewhere in YAML: `$step == train`."""
         if isinstance(node, ast.Name) and node.id not in self._names:
-            word = _WORDS.get(node.id, node.id)
+            word = CONSTANT_WORDS.get(node.id, node.id)
             return lambda _: word
         return self.translate(node)
 

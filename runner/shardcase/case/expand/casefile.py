@@ -18,6 +18,7 @@ from shardcase.case.typos.lookalikes import is_mistyped, retype
 from shardcase.case.yaml.decoding import Text, read_text
 from shardcase.case.yaml.positions import YamlNode, outline
 from shardcase.case.yaml.reader import Document, read_documents
+from shardcase.files import is_file
 from shardcase.problem import Keys, Problem
 from shardcase.words import closest
 
@@ -54,6 +55,7 @@ class Included:
     """If two documents define the same name, the later one wins."""
     problems: list[Problem] = field(default_factory=list)
     """The problems inside the included files."""
+    real_paths: set[str] = field(default_factory=set)
 
 
 class Includes:
@@ -67,7 +69,7 @@ class Includes:
     def resolve(self, written: Any, file: CaseFile, findings: Findings) -> Included:
         included = Included()
         chain = (os.path.realpath(file.text.file),)
-        for keys, message, fix in self._add(written, file, chain, set(), included, file):
+        for keys, message, fix in self._add(written, file, chain, included, file):
             findings.error(keys, message, fix)
         if findings.errors or included.problems:
             for key in SHARED_KEYS:
@@ -79,7 +81,6 @@ class Includes:
         written: Any,
         file: CaseFile,
         chain: tuple[str, ...],
-        seen: set[str],
         included: Included,
         root: CaseFile,
     ) -> list[tuple[Keys, str, str]]:
@@ -100,18 +101,18 @@ class Includes:
             elif len(chain) > limits.INCLUDE_NESTING:
                 message = f"includes are nested deeper than the limit of {limits.INCLUDE_NESTING}"
                 mistakes.append((keys, message, ""))
-            elif not os.path.isfile(real):  # noqa: PTH113 (Path raises on a name that is too long)
+            elif not is_file(real):
                 close = closest_file(path)
                 fix = f"did you mean `{close}`?" if close else "the path is relative to this file"
                 mistakes.append((keys, f"there is no file `{entry}` to include", fix))
-            elif real not in seen:
-                seen.add(real)
+            elif real not in included.real_paths:
+                included.real_paths.add(real)
                 _count_bytes(real, root)
-                self._add_file(display_path(path), (*chain, real), seen, included, root)
+                self._add_file(display_path(path), (*chain, real), included, root)
         return mistakes
 
     def _add_file(
-        self, name: str, chain: tuple[str, ...], seen: set[str], included: Included, root: CaseFile
+        self, name: str, chain: tuple[str, ...], included: Included, root: CaseFile
     ) -> None:
         if name not in self._files:
             try:
@@ -123,7 +124,7 @@ class Includes:
             return
         for document in file.documents:
             data = document.data if isinstance(document.data, dict) else {}
-            mistakes = self._add(data.get("include") or [], file, chain, seen, included, root)
+            mistakes = self._add(data.get("include") or [], file, chain, included, root)
             root.work.spend(1 + len(document.flaws))
             if not document.broken and not any(key in data for key in ("include", *SHARED_KEYS)):
                 mistakes.append(((), "this included file has no `cells` and no `vars`", "add them"))

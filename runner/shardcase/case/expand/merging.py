@@ -30,11 +30,7 @@ def fill_variant(variant: Variant, includes: Includes) -> None:
     _check_cases(variant)
     base = {key: value for key, value in data.items() if key != "cases"}
     if (written := overrides.get("include", base.get("include"))) is not None:
-        own = [part.get("vars") for part in (base, overrides)]
-        known = {
-            name: value for part in own if isinstance(part, dict) for name, value in part.items()
-        }
-        written = Scope(known, findings).substitute(written, ("include",))
+        written = Scope(variant.own("vars"), findings).substitute(written, ("include",))
         if findings.errors:
             raise Abandoned
         variant.included = includes.resolve(written, variant.file, findings)
@@ -132,6 +128,6 @@ def _read_matrix(variant: Variant) -> None:
     limit, what = (
         (limits.COMBINATIONS, "combinations") if variant.where else (limits.CASES, "cases")
     )
-    if variant.most_cases > limit:
+    if variant.combinations > limit:
         message = f"this matrix makes more than the limit of {limit:,} {what}"
         raise findings.abandon(("matrix",), message, "shorten its lists, or split it over files")

@@ -14,21 +14,21 @@ from shardcase.problem import Problem
 
 def variants(file: CaseFile, includes: Includes) -> Iterable[Variant]:
     """The variants of a file. Cases are counted first, so a file beyond a limit runs none."""
-    file.case_count = sum(len(_case_names(document.data)) for document in file.documents)
+    file.case_count = sum(len(_cases(document.data)) or 1 for document in file.documents)
     _check_count(file, file.case_count, limits.CASES, "cases")
     if not any(_has_matrix(document.data) for document in file.documents):
         return _variants(file, includes)
     found = []
     combinations = cases = 0
-    for variant in file.work.paced(_variants(file, includes), lambda: file.case_count, "cases"):
+    for variant in file.work.limited(_variants(file, includes), lambda: file.case_count, "cases"):
         found.append(variant)
-        combinations += variant.most_cases
-        cases += 0 if variant.where else variant.most_cases
+        combinations += variant.combinations
+        cases += 0 if variant.where else variant.combinations
         _check_count(file, cases, limits.CASES, "cases")
         _check_count(file, combinations, limits.COMBINATIONS, "combinations before `where`")
     filtered = [variant for variant in found if variant.where and not variant.abandoned]
-    count = sum(variant.most_cases for variant in filtered)
-    for is_admitted in file.work.paced(_apply_where(filtered), lambda: count, "combinations"):
+    count = sum(variant.combinations for variant in filtered)
+    for is_admitted in file.work.limited(_apply_where(filtered), lambda: count, "combinations"):
         cases += is_admitted
         _check_count(file, cases, limits.CASES, "cases")
     file.case_count = sum(variant.case_count() for variant in found)
@@ -42,8 +42,7 @@ def _check_count(file: CaseFile, count: int, limit: int, noun: str) -> None:
 
 
 def _has_matrix(data: Any) -> bool:
-    cases = data.get("cases") if isinstance(data, dict) else None
-    parts = [data, *(cases.values() if isinstance(cases, dict) else ())]
+    parts = [data, *_cases(data).values()]
     return any(isinstance(part, dict) and "matrix" in part for part in parts)
 
 
@@ -76,9 +75,9 @@ def _variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
     taken: set[str] = set()
     for document in file.documents:
         number = numbers.get(id(document), 0)
-        kinds_differ = _kinds_differ(document.data)
+        kinds_differ = isinstance(document.data, dict) and _kinds_differ(document.data)
         shared_size = _shared_size(document.data)
-        for name in _case_names(document.data):
+        for name in _cases(document.data) or [None]:
             label = (
                 name if name is not None else str(number) if len(numbers) > 1 and number else None
             )
@@ -104,10 +103,7 @@ def _shared_size(data: Any) -> int:
 
 
 def _kinds_differ(data: Any) -> bool:
-    if not isinstance(data, dict):
-        return False
-    cases = data["cases"].values() if isinstance(data.get("cases"), dict) else ()
-    overridden = any(list(_kind_values(case)) for case in cases if case)
+    overridden = any(list(_kind_values(case)) for case in _cases(data).values() if case)
     return overridden or any(isinstance(v, str) and "$" in v for v in _kind_values(data))
 
 
@@ -120,6 +116,6 @@ def _kind_values(data: Any) -> Iterator[Any]:
             yield value
 
 
-def _case_names(data: Any) -> list[str] | list[None]:
+def _cases(data: Any) -> dict[str, Any]:
     cases = data.get("cases") if isinstance(data, dict) else None
-    return list(cases) if cases and isinstance(cases, dict) else [None]
+    return cases if isinstance(cases, dict) else {}

@@ -52,11 +52,16 @@ class Variant:
         return found if isinstance(found, dict) else {}
 
     @property
+    def files(self) -> list[CaseFile]:
+        """Its own file, then those that it includes."""
+        return [self.file, *(file for file, _ in self.included.documents)]
+
+    @property
     def is_library(self) -> bool:
         return self.name is None and is_library(self.document.data)
 
     @property
-    def most_cases(self) -> int:
+    def combinations(self) -> int:
         return math.prod(map(len, self.axes.values()))
 
     @cached_property
@@ -68,7 +73,7 @@ class Variant:
             return []
         unmet = {i: block.get("if") for i, block in enumerate(blocks) if isinstance(block, dict)}
         with suppress(Abandoned):  # the case where that happens reports it
-            for choice in self.file.work.paced(self.choices(), self.case_count, "cases"):
+            for choice in self.file.work.limited(self.choices(), self.case_count, "cases"):
                 scope = self.scope(choice, findings := Findings())
                 unmet = {i: c for i, c in unmet.items() if scope.holds(c, ()) is False}
                 self.file.work.spend(findings.steps)
@@ -77,6 +82,11 @@ class Variant:
             return list(unmet)
         return []
 
+    def own(self, key: str) -> dict[str, Any]:
+        """The entries of `cells` or `vars`, without those that were included."""
+        parts = (self.document.data.get(key), self.overrides.get(key))
+        return {k: v for part in parts if isinstance(part, dict) for k, v in part.items()}
+
     def scope(self, choice: tuple[int, ...], findings: Findings) -> Scope:
         chosen = list(zip(self.axes, choice, strict=False))
         values = {name: self.axes[name][index] for name, index in chosen}
@@ -84,7 +94,7 @@ class Variant:
         return Scope(self.data["vars"] | values, findings, origins)
 
     def case_count(self) -> int:
-        return self.most_cases if self.admitted is None else len(self.admitted)
+        return self.combinations if self.admitted is None else len(self.admitted)
 
     def choices(self) -> Iterator[tuple[int, ...]]:
         """For each case, an index into each axis."""

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _FEWEST_ITEMS = 3
 _FEWEST_STEPS = limits.FILE_STEPS // 250
-"""The estimate in `paced` is trusted only after this many items and steps."""
+"""The estimate in `limited` is trusted only after this many items and steps."""
 
 
 class Work:
@@ -29,7 +29,7 @@ class Work:
         if self._spent > limits.FILE_STEPS:
             raise self._exceeded("expanding this file takes")
 
-    def paced(self, items: Iterable[T], count: Callable[[], int], noun: str) -> Iterator[T]:
+    def limited(self, items: Iterable[T], count: Callable[[], int], noun: str) -> Iterator[T]:
         """Yields the items, but raises early if all `count` of them would go beyond the limit.
 
         The estimate uses the steps per item so far. While it is too high, items are held back,

@@ -127,3 +127,6 @@ class ParallelModel(StrictModel):
     dump_local_norm: bool | None = key("Add the local norm of each gradient to the graph.", True)
     dump_device_local_norm: bool | None = key("Add the device's local norm to the graph.", True)
     dump_local_norm_path: str | None = key(_IGNORED, "norms")
+
+
+IGNORED_KEYS = [name for name, f in ParallelModel.model_fields.items() if f.description == _IGNORED]

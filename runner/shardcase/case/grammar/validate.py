@@ -5,7 +5,7 @@ import typing
 from dataclasses import dataclass
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeGuard, TypeVar
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -91,7 +91,7 @@ def validate(model: type[M], data: dict[str, Any], keys: Keys, findings: Finding
         # A key may be missing only because it is misspelt, so that waits for the next round.
         wrong = [found for found in wrong if found[0][1]["type"] != "missing"] or wrong
         gaps = [_report(found[0][0], [e for _, e in found], keys, findings) for found in wrong]
-        data = _copy(data)
+        data = unshared_copy(data)
         if not sum(_remove(data, gap) for gap, _ in gaps):
             raise findings.abandon(keys, f"this can't be read: {errors[0]['msg']}")
         for gap, is_mistake in gaps:
@@ -115,30 +115,40 @@ def _locate(model: type[StrictModel], data: Any, error: ErrorDetails) -> _ErrorS
         else:  # pydantic's name for one member of a union
             continue
         site.keys += (step,)
-        models = [
-            kind for kind in site.types if isinstance(kind, type) and issubclass(kind, StrictModel)
-        ]
-        site.owner = models[0] if models and isinstance(step, str) else None
-        if site.owner is None:
-            container = dict if isinstance(step, str) else list
-            inner = [
-                typing.get_args(t)[-1] for t in site.types if typing.get_origin(t) is container
-            ]
-        elif field := keys_of(site.owner).get(str(step)):
-            site.field, inner = (str(step), field), [field.annotation]
-        else:
-            inner = []
-        site.types = [side for kind in inner for side in sides(kind)]
+        site.owner = next(filter(is_model, site.types), None) if isinstance(step, str) else None
+        if site.owner and (field := keys_of(site.owner).get(str(step))):
+            site.field = (str(step), field)
+        site.types = inner_forms(site.types, step)
     return site
 
 
-def sides(kind: Any) -> list[Any]:
+def inner_forms(forms: list[Any], key: str | int) -> list[Any]:
+    """The types that the format allows at this key or index of a value with one of these types."""
+    inner = []
+    for form in forms:
+        if form is Any:
+            inner.append(Any)
+        elif is_model(form) and isinstance(key, str):
+            if field := keys_of(form).get(key):
+                inner += _union_members(field.annotation)
+            elif form.model_config.get("extra") == "allow":
+                inner.append(Any)
+        elif typing.get_origin(form) is (dict if isinstance(key, str) else list):
+            inner += _union_members(typing.get_args(form)[-1])
+    return inner
+
+
+def is_model(form: Any) -> TypeGuard[type[StrictModel]]:
+    return not typing.get_origin(form) and isinstance(form, type) and issubclass(form, StrictModel)
+
+
+def _union_members(kind: Any) -> list[Any]:
     """The members of a union type. Any other type is its own only member."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Annotated:
-        return sides(arguments[0])
+        return _union_members(arguments[0])
     if origin in (typing.Union, UnionType):
-        return [side for argument in arguments for side in sides(argument)]
+        return [member for argument in arguments for member in _union_members(argument)]
     return [kind]
 
 
@@ -240,10 +250,11 @@ def _enclosing_entry(keys: Keys) -> Keys:
     return keys
 
 
-def _copy(data: Any) -> Any:
+def unshared_copy(data: Any) -> Any:
+    """A deep copy in which no two places share a list or map, as YAML aliases do."""
     if isinstance(data, dict):
-        return {key: _copy(value) for key, value in data.items()}
-    return [_copy(item) for item in data] if isinstance(data, list) else data
+        return {key: unshared_copy(value) for key, value in data.items()}
+    return [unshared_copy(item) for item in data] if isinstance(data, list) else data
 
 
 def _remove(data: Any, keys: Keys) -> bool:

@@ -1,7 +1,6 @@
 """Which budgets `--update` wrote. It may change those, and never the user's own."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 from shardcase.case.case import Case, PlanExpectation
 from shardcase.problem import Keys
@@ -10,17 +9,9 @@ MARK = "# measured by --update"
 """The comment on the line of a budget that `--update` wrote."""
 
 
-class Budget(NamedTuple):
-    keys: Keys
-    limit: int
-
-
-def budgets_of(case: Case) -> list[Budget]:
-    return [
-        Budget((*block.keys, key), limit)
-        for block in case.expect.plans
-        for key, limit in block.budgets.items()
-    ]
+def budgets_of(case: Case) -> dict[Keys, int]:
+    """The limit of each budget, by its keys."""
+    return {(*plan.keys, key): n for plan in case.expect.plans for key, n in plan.budgets.items()}
 
 
 def is_measured(case: Case, keys: Keys) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,7 +136,7 @@ class Editor:
                 raise NotEditable("a comment inside it would be lost")
             yield from self.add(None, "", node, added)
 
-    def _lines_after(self, end: tuple[int, int], lines: list[str]) -> TextEdit:
+    def _lines_after(self, end: tuple[int, int], lines: Iterable[str]) -> TextEdit:
         line, column = end  # a block scalar ends at the start of the next line
         position = self._end_of_line(line if column else line - 1)
         return TextEdit(position, position, "".join(self._newline + line for line in lines))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case.case import Case, InvalidCase
+from shardcase.case.expand.arithmetic import CONSTANT_WORDS
 from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Findings, Unreadable
 from shardcase.case.loading import load_text
@@ -196,19 +197,19 @@ class _FileUpdate:
         if not _owns_expect(variant):
             when = [*(written.get("when") or ()), *when]
             return self._set_expect(variant, written | entries | ({"when": when} if when else {}))
-        _, _, holder = _holder(variant)
-        expect, edits = holder.children["expect"], []
+        _, _, owner = _case_map(variant)
+        expect, edits = owner.children["expect"], []
         if when and "when" in expect.children:
             edits.append(self._editor.append(expect.children["when"], when))
         elif when:
             entries["when"] = when
-        return edits + (self._editor.add(holder, "expect", expect, entries) if entries else [])
+        return edits + (self._editor.add(owner, "expect", expect, entries) if entries else [])
 
     def _set_expect(self, variant: Variant, expect: dict[str, Any]) -> list[TextEdit]:
-        parent, name, holder = _holder(variant)
-        if "expect" in holder.children and "expect" not in holder.merged and not holder.alias:
-            return [self._editor.replace(holder.keys["expect"], holder.children["expect"], expect)]
-        return self._editor.add(parent, name, holder, {"expect": expect})
+        parent, name, owner = _case_map(variant)
+        if "expect" in owner.children and "expect" not in owner.merged and not owner.alias:
+            return [self._editor.replace(owner.keys["expect"], owner.children["expect"], expect)]
+        return self._editor.add(parent, name, owner, {"expect": expect})
 
     def _write(self, before: list[Case | InvalidCase]) -> str:
         """Writes the file if the edits have only the intended effect. If not, returns why."""
@@ -236,11 +237,11 @@ class _FileUpdate:
         users: set[int] = set()
         for old, new in zip(before, self._load(content), strict=False):
             if isinstance(old, Case) and isinstance(new, Case):
-                measured = all(is_measured(old, budget.keys) for budget in budgets_of(old))
+                measured = all(is_measured(old, keys) for keys in budgets_of(old))
                 (ours if measured else users).update(
-                    new.source.place(budget.keys).line - 1
-                    for budget in budgets_of(new)
-                    if not is_measured(new, budget.keys)
+                    new.source.place(keys).line - 1
+                    for keys in budgets_of(new)
+                    if not is_measured(new, keys)
                 )
         editor = Editor(replace(self._text, content=content))
         return editor.apply([editor.comment(line, MARK) for line in ours - users])
@@ -249,11 +250,8 @@ class _FileUpdate:
         if not isinstance(new, Case):
             return False
         if old.id in self._changed:
-            stale = [
-                r
-                for r in readings(new, self._plans[old.id])
-                if r.obstacle or r.measured != r.written
-            ]
+            found = readings(new, self._plans[old.id])
+            stale = [r for r in found if r.obstacle or r.measured != r.written]
             if len(stale) > len(self._skipped[old.id]) or not new.expect.plans:
                 return False
             new = replace(new, expect=replace(new.expect, plans=old.expect.plans))
@@ -279,7 +277,7 @@ def _source(case: Case) -> CaseSource:
     return case.source
 
 
-def _holder(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
+def _case_map(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
     """Where the case's own `expect` belongs: a map's parent, its key there, and the map."""
     root = variant.file.root(variant.document)
     if variant.name is None:
@@ -288,9 +286,9 @@ def _holder(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
 
 
 def _owns_expect(variant: Variant) -> bool:
-    holder = _holder(variant)[2]
-    expect = holder.children.get("expect")
-    return not (expect is None or expect.alias or holder.alias or "expect" in holder.merged)
+    owner = _case_map(variant)[2]
+    expect = owner.children.get("expect")
+    return not (expect is None or expect.alias or owner.alias or "expect" in owner.merged)
 
 
 def _condition(case: Case) -> str:
@@ -309,5 +307,5 @@ def _literal(value: Any) -> str:
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, str):
         is_word = value.isascii() and value.isidentifier() and not iskeyword(value)
-        return value if is_word and value not in ("true", "false", "null") else repr(value)
+        return value if is_word and value not in CONSTANT_WORDS else repr(value)
     return flow(value)

@@ -2,11 +2,10 @@
 
 import typing
 from itertools import dropwhile, islice
-from typing import Any, TypeGuard
+from typing import Any
 
-from shardcase.case.grammar.base import StrictModel
 from shardcase.case.grammar.editor_schema import FileModel
-from shardcase.case.grammar.validate import keys_of, sides
+from shardcase.case.grammar.validate import inner_forms, is_model, keys_of
 from shardcase.case.yaml.positions import YamlNode
 from shardcase.problem import Keys
 from shardcase.words import closest
@@ -28,7 +27,7 @@ class Level:
         if node is None or not isinstance(self.data, dict | list):
             return None
         key: Any = str(step) if isinstance(self.data, dict) else int(step)
-        forms = _inner_forms(self.forms, key)
+        forms = inner_forms(self.forms, key)
         if self.keys[-1:] == ("matrix",) and key == "where":
             forms = [Any]
         return Level(self.data[key], node, forms, (*self.keys, key))
@@ -40,7 +39,7 @@ class Level:
         return name in _format_keys(self.forms)
 
     def takes(self, name: str, value: Any) -> bool:
-        return _fits(value, _inner_forms(self.forms, name)) or (
+        return _fits(value, inner_forms(self.forms, name)) or (
             name == "where" and self.has_key(name)
         )
 
@@ -70,7 +69,7 @@ def _misplaced_key_fix(levels: list[Level], name: str) -> str:
     needs_value = value is None and here.keys[-1:] != ("cases",)
     if here.has_key(name) or (here.takes(name, value) and not needs_value):
         return ""
-    is_unknown = not _inner_forms(here.forms, name)
+    is_unknown = not inner_forms(here.forms, name)
     above = _blocks_above(here, name)
     verb = "move" if here.node.flow else "indent"
 
@@ -86,7 +85,7 @@ def _misplaced_key_fix(levels: list[Level], name: str) -> str:
     words = _format_keys(here.forms)
     for word in words:
         is_near = word in ("parallel", "expect") or word in here.data
-        if is_near and name in _format_keys(_inner_forms(here.forms, word)):
+        if is_near and name in _format_keys(inner_forms(here.forms, word)):
             return f"put it under `{word}`" + ("" if here.node.flow else ", indented")
     for level in above:
         is_likely = level.data is None or (is_unknown and not closest(name, words))
@@ -145,22 +144,7 @@ def _missing_key_fix(levels: list[Level], missing: str | int) -> str:
 
 
 def _format_keys(forms: list[Any]) -> list[str]:
-    return [word for form in forms if _is_model(form) for word in keys_of(form)]
-
-
-def _inner_forms(forms: list[Any], key: str | int) -> list[Any]:
-    inner = []
-    for form in forms:
-        if form is Any:
-            inner.append(Any)
-        elif _is_model(form) and isinstance(key, str):
-            if field := keys_of(form).get(key):
-                inner += sides(field.annotation)
-            elif form.model_config.get("extra") == "allow":
-                inner.append(Any)
-        elif typing.get_origin(form) is (dict if isinstance(key, str) else list):
-            inner += sides(typing.get_args(form)[-1])
-    return inner
+    return [word for form in forms if is_model(form) for word in keys_of(form)]
 
 
 def _fits(value: Any, forms: list[Any], depth: int = 3) -> bool:
@@ -169,17 +153,11 @@ def _fits(value: Any, forms: list[Any], depth: int = 3) -> bool:
         return False
     if value is None or Any in forms or not depth or (isinstance(value, str) and "$" in value):
         return True
-    kinds = [dict if _is_model(form) else typing.get_origin(form) for form in forms]
+    kinds = [dict if is_model(form) else typing.get_origin(form) for form in forms]
     if not isinstance(value, dict | list):
         return any(kind not in (dict, list) for kind in kinds)
     items = value.items() if isinstance(value, dict) else enumerate(value)
     return type(value) in kinds and all(
-        key == "where" or _fits(item, _inner_forms(forms, key), depth - 1)
+        key == "where" or _fits(item, inner_forms(forms, key), depth - 1)
         for key, item in islice(items, 3)
-    )
-
-
-def _is_model(form: Any) -> TypeGuard[type[StrictModel]]:
-    return (
-        typing.get_origin(form) is None and isinstance(form, type) and issubclass(form, StrictModel)
     )

@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from typing import Any
+
+from shardcase.problem import Finding
 
 _QUOTES = {**dict.fromkeys("“”„「」『』", '"'), **dict.fromkeys("‘’", "'")}
 _SPACES = dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
@@ -22,6 +25,9 @@ ODD_SPACES = "".join([*_SPACES, *_INVISIBLE])
 _TO_PLAIN = str.maketrans(_PLAIN)
 _WIDE_WORD = re.compile("[０-９Ａ-Ｚａ-ｚ]{1,40}")
 _MOST_NAMED = 4
+_PROSE_KEYS = ("description", "reason", "skip", "xfail")
+_SEPARATORS = set("，、：")
+_IN_BACKTICKS = re.compile("`([^`]+)`")
 
 
 def plain(text: str) -> str:
@@ -59,6 +65,34 @@ def retype(text: str, intended: Container[str] = ()) -> str:
         noun = "quotes" if len(quotes) > 1 else "quote"
         steps.insert(0, f"replace the smart {noun} {shown} with `{_QUOTES[quotes[0]]}`")
     return ", and ".join(steps)
+
+
+def retyping_fix(finding: Finding, written: str, data: dict[str, Any]) -> str:
+    """Advice to retype the lookalikes in `written`. Without any, it is the finding's own fix."""
+    suspects = " ".join([written, *_IN_BACKTICKS.findall(finding.message)])
+    keys, fix = finding.keys, finding.fix
+    is_prose = bool(keys) and keys[-1] in _PROSE_KEYS and not is_mistyped(written)
+    if not lookalikes(suspects) or is_prose or re.search("replace the|invisible", fix):
+        return fix
+    intended: set[str] = set()
+    for name in _chinese_names(data):
+        suspects = suspects.replace(name, "")
+        intended.update(set(name) - _SEPARATORS)
+    advice = retype(suspects, intended)
+    # In Chinese text a lookalike may be intended, so the other fix is shown too.
+    return advice if is_mistyped(suspects) and advice else "; ".join(filter(None, [advice, fix]))
+
+
+def _chinese_names(net: Any) -> Iterator[str]:
+    """The names whose full-width punctuation is a part of real text."""
+    for section in ("inputs", "params", "consts", "layers", "cells", "cases", "mesh"):
+        entries = net.get(section) if isinstance(net, dict) else None
+        for name, value in entries.items() if isinstance(entries, dict) else ():
+            is_chinese = lookalikes(name) and not is_mistyped(name)
+            if value is not None and is_chinese and name == name.strip():
+                yield name
+            if section == "cells":
+                yield from _chinese_names(value)
 
 
 def _letter_fix(letter: str) -> str:

@@ -107,7 +107,7 @@ def decode(data: bytes, file: str) -> Text:
 def _more_likely(utf8: Text, chinese: Text) -> Text:
     """Chooses between two valid readings. Each has one character for the same two bytes."""
     text, other = (chinese, utf8) if gbk.is_garbled(utf8.content) else (utf8, chinese)
-    if not (found := gbk.ambiguous_value(text.content)):
+    if not (found := gbk.AMBIGUOUS_VALUE.search(text.content)):
         return text
     start, end = found.span(1)
     message = (

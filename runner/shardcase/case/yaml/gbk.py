@@ -6,9 +6,11 @@ import unicodedata
 _RUN = re.compile("[^\0-\x7f]+")
 _BEYOND_TWO_BYTES = re.compile("[^\0-\u07ff]")
 _USUAL_ALONE = re.compile("[\xa0-\xffΑ-ωЁА-яё]")
-_WHOLE_VALUE = re.compile(
+AMBIGUOUS_VALUE = re.compile(
     r"""^(?:[^#\n]*?[:,\[{-])?[ "']*([^\0-\x7f]{1,2})["']? *(?:[:,\]}#\r]|$)""", re.MULTILINE
 )
+"""A name or value that is too short to show its language."""
+_ALPHABETS = ({"ARABIC"}, {"ARMENIAN"}, {"CYRILLIC"}, {"GREEK"}, {"HEBREW"})
 _ACCENTS_IN_WORD = re.compile(rb"(?<=[A-Za-z])[\xd8-\xff][\xc0-\xff](?![\x80-\xff])")
 
 
@@ -32,20 +34,12 @@ def is_garbled(utf8: str) -> bool:
     return not all(_is_word(utf8, run) for run in _RUN.finditer(utf8))
 
 
-def ambiguous_value(content: str) -> re.Match[str] | None:
-    """A name or value that is too short to show its language."""
-    return _WHOLE_VALUE.search(content)
-
-
 def _is_word(content: str, run: re.Match[str]) -> bool:
     letters = [letter for letter in run[0] if letter > "\xbf"]  # the others are signs, such as ±
     scripts = {unicodedata.name(letter, "").partition(" ")[0] for letter in letters}
     around = content[max(run.start() - 1, 0) : run.start()] + content[run.end() : run.end() + 1]
     if scripts <= {"LATIN", "COMBINING"} and any(map(str.isalpha, around)):
         return True
-    if (
-        scripts in ({"ARABIC"}, {"ARMENIAN"}, {"CYRILLIC"}, {"GREEK"}, {"HEBREW"})
-        and len(letters) > 2
-    ):
+    if scripts in _ALPHABETS and len(letters) > 2:
         return True
     return len(scripts) <= 1 and all(map(_USUAL_ALONE.match, letters))

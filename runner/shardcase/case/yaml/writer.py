@@ -22,12 +22,7 @@ _UNPRINTABLE = re.compile(
 
 def dump(data: Mapping[Any, Any]) -> str:
     """Tuples are written as lists. A `$` is written as it is, so it still names a var."""
-    return "".join(f"{line}\n" for line in _case(data, 0))
-
-
-def block(data: Mapping[Any, Any], indent: int) -> list[str]:
-    """The lines of some entries of a case, to stand in a block with this indent."""
-    return list(_case(data, indent))
+    return "".join(f"{line}\n" for line in block(data, 0))
 
 
 def flow(value: Any) -> str:
@@ -59,8 +54,8 @@ def _entry(key: Any, value: Any, indent: int) -> Iterator[str]:
         yield from _one_line_each(key, value, indent)
 
 
-def _case(data: Mapping[Any, Any], indent: int) -> Iterator[str]:
-    """The top level, a cell, or the overrides of one case."""
+def block(data: Mapping[Any, Any], indent: int) -> Iterator[str]:
+    """The lines of a case, a cell or an `expect`, to stand in a block with this indent."""
     margin = " " * indent
     for key, value in data.items():
         if key in _SECTIONS and isinstance(value, Mapping) and value:
@@ -68,12 +63,12 @@ def _case(data: Mapping[Any, Any], indent: int) -> Iterator[str]:
             for name, part in value.items():
                 if isinstance(part, Mapping) and part:
                     yield f"{margin}  {_key(name)}:"
-                    yield from _case(part, indent + 4)
+                    yield from block(part, indent + 4)
                 else:
                     yield from _entry(name, part, indent + 2)
         elif key == "expect" and isinstance(value, Mapping) and value:
             yield f"{margin}{key}:"
-            yield from _case(value, indent + 2)
+            yield from block(value, indent + 2)
         elif key == "ranks" and isinstance(value, Mapping) and value:
             yield f"{margin}{key}:"
             for rank, part in value.items():
