@@ -4,10 +4,11 @@ from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.values import read
 from shardcase.graph.nodes import Graph, Input, Model, Node, Primitive
+from shardcase.graph.scopes import Scopes
 
 
 def node(name, op, /, *inputs, type_=None, callee=None, **attrs):
-    return Node(name, Primitive(op, "", attrs), inputs, "", {}, lambda: type_, callee)
+    return Node(name, Primitive(op, "", attrs), inputs, name, {}, lambda: type_, callee)
 
 
 def graph(*nodes, name="main", inputs=("x",)):
@@ -30,8 +31,11 @@ def kernels(node, operands):
 def run(models, inputs, variables=None):
     """One model for all ranks, or one for each. A node's layer is its name."""
     models = models if isinstance(models, list) else [models] * len(inputs)
+    scopes = Scopes({}, {}, {}, {})
+    for name in (name for item in models for name in item.nodes):
+        scopes.add(name, name)
     ranks = [
-        Rank(number, item, [values], variables or {}, lambda _: range(len(inputs)), kernels)
+        Rank(number, item, scopes, [values], variables or {}, lambda _: range(len(inputs)), kernels)
         for number, (item, values) in enumerate(zip(models, inputs, strict=True))
     ]
-    return run_ranks(ranks, lambda _rank, node: node.name)
+    return run_ranks(ranks)

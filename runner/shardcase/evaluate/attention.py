@@ -34,7 +34,7 @@ class _Settings:
             raise Unverified("FlashAttentionScore drops values at random", "set `keep_prob: 1.0`")
         if self.layout > _TND or self.sparse_mode > _BAND:
             raise Unverified(
-                "our stand-in for FlashAttentionScore lacks this layout or sparse mode"
+                "our replacement for FlashAttentionScore lacks this layout or sparse mode"
             )
 
     def head_size(self, query: Array) -> int:

@@ -50,15 +50,11 @@ def _shape(node: Node, values: Any) -> Any:
     return np.shape(values) if not isinstance(node.type, TensorType) else np.array(np.shape(values))
 
 
-def _as_tuple(_node: Node, *items: Any) -> Any:
-    return items
-
-
 ROUTING: dict[str, Rule] = {
     "Depend": _first,
     "UpdateState": lambda _node, *_operands: Monad(),
     "Load": lambda _node, value, *_state: read(value),
-    **dict.fromkeys(PACKING, _as_tuple),
+    **dict.fromkeys(PACKING, _plain(lambda *items: items)),
     **dict.fromkeys(UNPACKING, _plain(lambda items, index: items[_index(read(index))])),
     **dict.fromkeys(("tuple_setitem", "list_setitem"), _plain(_with_item)),
     "Partial": _plain(lambda function, *bound: replace(function, bound=function.bound + bound)),

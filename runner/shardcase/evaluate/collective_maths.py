@@ -200,9 +200,3 @@ EXCHANGES: dict[str, Callable[..., Steps]] = {
     "NeighborExchangeV2": _halo_exchange,
     "NeighborExchangeV2Grad": _halo_exchange_grad,
 }
-
-
-def communicate(node: Node, group: Group, operands: Sequence[Any]) -> Steps:
-    if node.op in EXCHANGES:
-        return (yield from EXCHANGES[node.op](node, group, *operands))
-    return (yield Meet(group, operands[0]))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from shardcase.evaluate.bookkeeping import DESCRIBING, ROUTING
-from shardcase.evaluate.collective_maths import EXCHANGES, MEETINGS, Steps, communicate
+from shardcase.evaluate.collective_maths import EXCHANGES, MEETINGS, Meet, Steps
 from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import (
@@ -24,25 +24,25 @@ from shardcase.evaluate.values import (
 from shardcase.graph.calls import GraphRunner
 from shardcase.graph.communication import Groups, group_of
 from shardcase.graph.nodes import Model, Monad, Node
+from shardcase.graph.scopes import Scopes
 
-
-class Kernels(Protocol):
-    def __call__(self, node: Node, operands: Sequence[Any]) -> Any:
-        """Computes an ordinary operator. It may write to the Variables among its operands."""
+Observer: TypeAlias = Callable[[str, "Rank", Any], None]
+"""Gets a layer's path, the rank, and a forward value that the rank's `node` has just computed."""
 
 
 @dataclass(eq=False)
 class Rank(GraphRunner):
     number: int
     model: Model
+    scopes: Scopes
     inputs: Sequence[Any]
     variables: Mapping[str, Variable]
     """By MindSpore's name for the parameter."""
     groups: Groups
-    kernels: Kernels
+    kernels: Callable[[Node, Sequence[Any]], Any]
+    """Computes an ordinary operator. It may write to the Variables among its operands."""
     rounding: Rounding = as_typed
-    observe: Callable[[Rank, Any], None] | None = None
-    """Gets each value that the rank computes, while `node` is still the node that made it."""
+    observe: Observer | None = None
     node: Node = field(init=False)
     """The node that the rank is running."""
     calls: list[Node] = field(init=False, default_factory=list)
@@ -56,6 +56,14 @@ class Rank(GraphRunner):
         ]
         held = {name: self.variables[item.name] for name, item in self.model.parameters.items()}
         return read((yield from self.start(inputs, held)))
+
+    def layer_at(self, node: Node) -> str | None:
+        """The path of a node's layer. Copies of a `lazy_inline` cell differ only in their call."""
+        path = self.scopes.path(node.scope)
+        for call in self.calls if path else ():
+            if (copy := self.scopes.path(call.scope)) in self.scopes.lazy_layers:
+                path = self.scopes.in_copy(path or "", copy)
+        return path
 
     def look_up(self, name: str, values: ChainMap[str, Any]) -> Any:
         return widened(self.model.constants[name]) if name in self.model.constants else values[name]
@@ -71,16 +79,18 @@ class Rank(GraphRunner):
         if node.op in ROUTING:
             return ROUTING[node.op](node, *operands)
         value = yield from self._result(node, operands)
-        if self.observe:
-            self.observe(self, value)
+        if self.observe and not node.backward and (layer := self.layer_at(node)):
+            self.observe(layer, self, value)
         return value
 
     def _result(self, node: Node, operands: list[Any]) -> Steps:
         while operands and isinstance(operands[-1], Monad):
             operands.pop()
-        if node.op in MEETINGS or node.op in EXCHANGES:
+        if node.op in MEETINGS:
+            value = yield Meet(group_of(node, self.model, self.groups), read(operands[0]))
+        elif node.op in EXCHANGES:
             group = group_of(node, self.model, self.groups)
-            value = yield from communicate(node, group, read(operands))
+            value = yield from EXCHANGES[node.op](node, group, *read(operands))
         elif node.op in DESCRIBING:
             value = DESCRIBING[node.op](node, *read(operands))
         else:

@@ -1,7 +1,7 @@
 """Runs all ranks, each until it needs another, and reports who waits for whom if none can go on."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,9 +12,6 @@ from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.values import Misfit, Unverified, fits, leaves
 from shardcase.graph.nodes import Node, TensorType
 from shardcase.protocol.comparison import Stall, Wait
-
-LayerOf = Callable[[Rank, Node], str | None]
-"""The layer that a node belongs to, given the calls that the rank is in."""
 
 
 class Stalled(Exception):
@@ -31,16 +28,15 @@ class _Stop:
     waits_for: Group = ()
 
 
-def run_ranks(ranks: Sequence[Rank], layer_of: LayerOf) -> list[Any]:
+def run_ranks(ranks: Sequence[Rank]) -> list[Any]:
     """What each rank's graph returns. Raises Stalled or Unverified."""
     with np.errstate(all="ignore"):
-        return _Cluster(ranks, layer_of).run()
+        return _Cluster(ranks).run()
 
 
 class _Cluster:
-    def __init__(self, ranks: Sequence[Rank], layer_of: LayerOf) -> None:
+    def __init__(self, ranks: Sequence[Rank]) -> None:
         self._ranks = ranks
-        self._layer_of = layer_of
         self._steps = [rank.run() for rank in ranks]
         self._ready: deque[tuple[int, Any]] = deque((rank.number, None) for rank in ranks)
         self._results: dict[int, Any] = {}
@@ -73,7 +69,7 @@ class _Cluster:
             stop = _Stop(rank, self._ranks[rank].node, str(misfit))
             raise self._stalled("misfit", [stop]) from None
         except Unverified as obstacle:
-            obstacle.layer = self._layer_of(self._ranks[rank], self._ranks[rank].node)
+            obstacle.layer = self._ranks[rank].layer_at(self._ranks[rank].node)
             raise
 
     def _meet(self, rank: int, group: Group, offer: Any) -> None:
@@ -133,7 +129,7 @@ class _Cluster:
     ) -> Stalled:
         alike: dict[tuple[str, str | None, Group, str], dict[int, None]] = defaultdict(dict)
         for stop in sorted(stops, key=lambda stop: stop.rank):
-            layer = self._layer_of(self._ranks[stop.rank], stop.node)
+            layer = self._ranks[stop.rank].layer_at(stop.node)
             alike[stop.node.op, layer, stop.waits_for, stop.offers][stop.rank] = None
         awaited = {rank for stop in stops for rank in stop.waits_for}
         finished = (awaited & self._results.keys()) - {stop.rank for stop in stops}

@@ -53,7 +53,6 @@ class Monad:
 class Opaque:
     """A constant that only MindSpore's C++ understands, such as a functor."""
 
-    kind: str
     data: bytes
 
 
@@ -175,6 +174,25 @@ class Model:
         """Without the parameters that no node reads, such as those of another pipeline stage."""
         used = {name for node in self.nodes.values() for name in node.inputs}
         return {name: weight for name, weight in self.parameters.items() if name in used}
+
+    @cached_property
+    def stale_parameters(self) -> set[str]:
+        """MindSpore's names for the parameters that a pipeline's stage is sent by another stage.
+
+        The stage has a copy of each too, which only its optimizer reads.
+        """
+        names = {key: weight.name for key, weight in self.parameters.items()}
+        received, read = set(), set()
+        for node in self.nodes.values():
+            operands = node.inputs[:1] if node.op in ("Load", "Depend") else node.inputs
+            for name in (names[operand] for operand in operands if operand in names):
+                if node.op in ("Load", "Depend"):
+                    names[node.name] = name
+                elif node.op == "Receive":
+                    received.add(name)
+                elif node.op not in ("UpdateState", "MakeTuple") and "optimizer-" not in node.scope:
+                    read.add(name)
+        return received - read
 
     @cached_property
     def last_uses(self) -> Mapping[str, list[str]]:

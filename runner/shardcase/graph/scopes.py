@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from shardcase.program.paths import longest_prefix, prefixes
 from shardcase.protocol.plan import ANY_PART
 
 ROOT = ""
@@ -100,12 +101,9 @@ class Scopes:
 
     def copy_holding(self, paths: Iterable[str | None]) -> str | None:
         """The innermost `lazy_inline` Cell of a tree around the parameters among these paths."""
-        weights = [
-            path
-            for path in paths
-            if path in self.parameter_paths and path and self._lazy_cell_around(path)
-        ]
-        return self._lazy_cell_around(common_layer(weights) or "")
+        weights = [path for path in paths if path and path in self.parameter_paths]
+        in_copies = [path for path in weights if longest_prefix(path, self.lazy_in_trees)]
+        return longest_prefix(common_layer(in_copies) or "", self.lazy_in_trees)
 
     def possible_layers(self, path: str | None, copies: Collection[str]) -> tuple[str, ...]:
         """All layers whose nodes look like those of `path`. Empty if no other layer's do.
@@ -148,9 +146,6 @@ class Scopes:
             same.update(other + path[len(prefix) :] for other in others)
         return same
 
-    def _lazy_cell_around(self, path: str) -> str | None:
-        return next((prefix for prefix in prefixes(path) if prefix in self.lazy_in_trees), None)
-
 
 def is_bare(scope: str) -> bool:
     """Whether a node's scope names no Cell.
@@ -173,10 +168,3 @@ def common_layer(paths: Sequence[str]) -> str | None:
     """The longest path that all of these are, or lie in."""
     around = prefixes(paths[0].removesuffix(ANY_PART) if paths else "")
     return next((p for p in around if all(f"{path}.".startswith(f"{p}.") for path in paths)), None)
-
-
-def prefixes(path: str) -> Iterator[str]:
-    """For `a.b.c`, these are `a.b.c`, `a.b` and `a`."""
-    while path:
-        yield path
-        path = path.rpartition(".")[0]

@@ -14,10 +14,6 @@ from shardcase.evaluate.values import Array
 from shardcase.protocol.comparison import BatchEffect, Mismatch, Tolerance
 
 
-def batch_parts(step: Step) -> int:
-    return step.micro_batches * (step.program.interleave or 1)
-
-
 def batch_effect(
     step: Step, weights: Mapping[str, StartingWeight], precision: str, kernels: CpuKernels
 ) -> BatchEffect | None:
@@ -36,7 +32,6 @@ def batch_effect(
     one_device = OneDevice(replace(step, program=undivided), kernels, weights)
     whole, _ = one_device.run()
     in_parts, _ = OneDevice(replace(step, program=program), kernels, weights).run()
-    parts = batch_parts(step)
 
     def mismatches(factor: float, noise: Tensors) -> list[Mismatch]:
         findings = []
@@ -49,18 +44,18 @@ def batch_effect(
         return [finding for finding in findings if isinstance(finding, Mismatch)]
 
     # The parts are added or averaged, and the loss is a sum or a mean.
-    factors = dict.fromkeys((1, parts, 1 / step.micro_batches, program.interleave or 1))
+    factors = dict.fromkeys((1, step.parts, 1 / step.micro_batches, program.interleave or 1))
     factor = next((factor for factor in factors if not mismatches(factor, {})), None)
     noise: Tensors = {}
     if factor is None:
         noise = rounding_noise(one_device)
         factor = next((factor for factor in factors if not mismatches(factor, noise)), None)
-    return None if factor == 1 else BatchEffect(parts, mismatches(1, noise)[0], factor)
+    return None if factor == 1 else BatchEffect(step.parts, mismatches(1, noise)[0], factor)
 
 
 def _added_up(whole: Array, like: Array, step: Step) -> Array:
     """An output that has a row for each sample, as the step adds it up over the parts."""
-    if whole.shape == like.shape or whole.size != like.size * batch_parts(step):
+    if whole.shape == like.shape or whole.size != like.size * step.parts:
         return whole
-    parts = whole.reshape(step.own_batches, batch_parts(step), -1)
+    parts = whole.reshape(step.own_batches, step.parts, -1)
     return np.asarray(parts.sum(1)).reshape(like.shape)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shardcase.engine.numerics.batches import batch_effect, batch_parts
+from shardcase.engine.numerics.batches import batch_effect
 from shardcase.engine.numerics.divergence import first_divergence, last_user
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
@@ -18,6 +18,7 @@ from shardcase.evaluate.slices import Slice, distance
 from shardcase.evaluate.values import Array, Rounding, Unverified
 from shardcase.graph.nodes import tensor_types
 from shardcase.program.model import Program, Tensor
+from shardcase.program.paths import all_cells
 from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
 from shardcase.words import quoted
 
@@ -37,11 +38,8 @@ class Check:
         self._notes: list[str] = []
         self._one_device: OneDevice
         self._ranks: Ranks
-
-    @property
-    def step(self) -> Step:
+        self.step: Step
         """The step that was compared. Only `run` sets it."""
-        return self._one_device.step
 
     def run(self) -> Numerics:
         """Raises Unverified."""
@@ -69,7 +67,7 @@ class Check:
 
     def _prepare(self, dynamic_size: int) -> None:
         step = Step(self._program, input_values(self._program, dynamic_size), *self._scalings())
-        self._one_device = OneDevice(step, self._kernels)
+        self.step, self._one_device = step, OneDevice(step, self._kernels)
         self._ranks = Ranks(step, self._members, self._one_device.weights, self._kernels)
 
     def _scalings(self) -> tuple[float, dict[str, int]]:
@@ -124,7 +122,7 @@ class Check:
 
     def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
         try:
-            return self._ranks.pieces(self._ranks.run(rounding), expected)
+            return self._ranks.pieces(rounding, expected)
         except Stalled as stalled:
             if stalled.stall.cause == "misfit":
                 self._one_device.evaluated(rounding)  # raises Unverified if the fault is ours
@@ -138,7 +136,7 @@ class Check:
         for key, values in tensors.items():
             allowance: Array | float = noise[key] if noise else 0.0
             if weight := weights.get(key):
-                if not weight.trained and self._one_device.step.own_batches > 1:
+                if not weight.trained and self.step.own_batches > 1:
                     continue  # each rank keeps the statistics of its own batch
                 if weight.dtype in _EPSILON:  # a change is rounded along with the value
                     epsilon = _EPSILON[weight.dtype]
@@ -164,7 +162,8 @@ class Check:
         if independent:
             self._rule_out_evaluator(expected, ours, exact, noise, mismatches)
         rounding: Rounding = as_typed
-        if self._tolerance == Tolerance() and not (half and any(map(_overflow, mismatches))):
+        overflows = half and any(mismatch.largest_error == "inf" for mismatch in mismatches)
+        if self._tolerance == Tolerance() and not overflows:
             if half:
                 rounding, expected, pieces = as_float32, exact, self._pieces(as_float32, exact)
             self._compared = self._targets(expected, "float32", noise)
@@ -180,10 +179,7 @@ class Check:
                 return self._agreed(findings)
         precision = self._precision if rounding is as_typed else "float32"
         divergence = first_divergence(
-            self._one_device,
-            self._ranks,
-            rounding,
-            lambda key, values: Target(key, values, self._tolerance, precision),
+            self._one_device, self._ranks, rounding, self._tolerance, precision
         )
         backward = self._program.step != "forward" and mismatches[0].quantity != "loss"
         return Numerics(
@@ -221,7 +217,7 @@ class Check:
 
     def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
         evidence = self._evidence()
-        paths = self._members[0].net.parts.parameters
+        paths = self._members[0].net.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
         all_alike = not any(map(self._shows_wrong_slices, evidence))
         self.weak_evidence = all_alike or any(map(self._proves_little, own))
@@ -248,10 +244,10 @@ class Check:
         """Whether mixed-up slices would show. A single number is judged by the data behind it."""
         if target.values.size > 1 or not target.above_noise:
             return target.varied
-        paths = self._members[0].net.parts.parameters
+        paths = self._members[0].net.parameters
         given = [w.values for w in self._one_device.weights.values() if w.path in paths]
         given = [values for values in (*given, *self.step.inputs.values()) if values.size > 1]
-        cells = (self._program.main, *self._program.cells.values())
+        cells = all_cells(self._program)
         constants = [c for cell in cells for c in cell.consts.values() if isinstance(c, Tensor)]
         return (
             not given
@@ -277,7 +273,7 @@ class Check:
 
     def with_batch_effect(self, numerics: Numerics) -> Numerics:
         """Adds whether micro-batches change the result. Call it after `run`."""
-        if batch_parts(self.step) == 1:
+        if self.step.parts == 1:
             return numerics
         weights = self._one_device.weights
         try:
@@ -324,15 +320,6 @@ _ALL_ALIKE = {
 
 
 def _narrowest_type(members: Sequence[Member]) -> str:
-    models = (member.compiled.model for member in members)
-    found = {
-        type_.dtype
-        for model in models
-        for node in model.nodes.values()
-        for type_ in tensor_types(node.type)
-    }
+    nodes = (node for member in members for node in member.compiled.model.nodes.values())
+    found = {type_.dtype for node in nodes for type_ in tensor_types(node.type)}
     return next((name for name in ("bfloat16", "float16") if name in found), "float32")
-
-
-def _overflow(mismatch: Mismatch) -> bool:
-    return mismatch.largest_error == "inf"

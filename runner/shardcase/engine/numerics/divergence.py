@@ -1,29 +1,26 @@
 """Finds the first layer whose values differ from one device's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from shardcase.engine.numerics.ranks import Member, Ranks
 from shardcase.engine.numerics.reference import OneDevice
-from shardcase.evaluate.compare import Key, Piece, Target, compare_pieces, gap
+from shardcase.evaluate.compare import Piece, Target, compare_pieces, gap
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.slices import closest, tiles
 from shardcase.evaluate.values import Array, Rounding, leaves
 from shardcase.graph.nodes import Node
 from shardcase.program.model import refs
-from shardcase.protocol.comparison import Mismatch
+from shardcase.protocol.comparison import Mismatch, Tolerance
 
 Computed = list[tuple[Node, Array]]
 
 
 def first_divergence(
-    one_device: OneDevice,
-    ranks: Ranks,
-    rounding: Rounding,
-    target: Callable[[Key, Array], Target],
+    one_device: OneDevice, ranks: Ranks, rounding: Rounding, tolerance: Tolerance, precision: str
 ) -> Mismatch | None:
     whole: dict[str, Computed] = {}
     parts: dict[str, dict[int, Computed]] = defaultdict(lambda: defaultdict(list))
@@ -40,12 +37,12 @@ def first_divergence(
     ranks.run(rounding, keep_part)
     for layer, computed in whole.items():
         last = computed[-1][0]
-        turns = [target(("value", layer), values) for node, values in computed if node is last]
+        turns = [values for node, values in computed if node is last]
         own = one_device.step.own_batches
         for index, turn in enumerate(turns):
             holders = [index * own // len(turns)] if own > 1 else list(parts[layer])
             held = [(ranks.members[number], parts[layer][number]) for number in holders]
-            if mismatch := _mismatch(turn, held):
+            if mismatch := _mismatch(Target(("value", layer), turn, tolerance, precision), held):
                 return mismatch
     return None
 
@@ -89,12 +86,12 @@ def last_user(ranks: Ranks, mismatches: Sequence[Mismatch]) -> str | None:
     wrong = {mismatch.name for mismatch in mismatches}
     wrong |= {name.partition(".")[2] for name in wrong}  # an optimizer's state
     users = []
-    for path, built in ranks.members[0].net.parts.layers.items():
+    for path, layer in ranks.members[0].net.written.items():
         prefix = path.rpartition(".")[0]
-        if built.layer.repeat:
+        if layer.repeat:
             prefix = prefix.rpartition(".")[0]
-        read = {f"{prefix}.{ref.name}".lstrip(".") for ref in refs(built.layer.args)}
-        owns = built.layer.kind != "cell" and any(name.startswith(f"{path}.") for name in wrong)
+        read = {f"{prefix}.{ref.name}".lstrip(".") for ref in refs(layer.args)}
+        owns = layer.kind != "cell" and any(name.startswith(f"{path}.") for name in wrong)
         if read & wrong or owns:
             users.append(path)
     return users[-1] if users else None

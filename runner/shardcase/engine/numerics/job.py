@@ -7,7 +7,8 @@ from shardcase.engine.numerics.comparing import Check
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.obstacles import check_graph, check_program
 from shardcase.engine.numerics.ranks import Member, member
-from shardcase.engine.numerics.weighting import weighted
+from shardcase.engine.numerics.step import Step
+from shardcase.engine.numerics.weighting import weighted_check
 from shardcase.engine.subjects.layers.names import old_name_warnings
 from shardcase.evaluate.values import Unverified
 from shardcase.program.model import Program
@@ -36,34 +37,27 @@ def run(job: EvaluateJob) -> Compiled:
 def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) -> Numerics:
     kernels = CpuKernels()
     check = Check(program, members, tolerance, kernels)
-    numerics = _outcome(check)
+    try:
+        numerics = check.run()
+    except Unverified as obstacle:
+        numerics = _unverified(obstacle)
     if check.weak_evidence and program.step != "forward":
-        numerics = _with_random_weights(numerics, check, members, tolerance, kernels)
+        numerics = _with_random_weights(numerics, check.step, members, tolerance, kernels)
     if numerics.verified:
         numerics = check.with_batch_effect(numerics)
     return replace(numerics, stand_ins=tuple(sorted(kernels.replaced)))
 
 
-def _outcome(check: Check) -> Numerics:
-    try:
-        return check.run()
-    except Unverified as obstacle:
-        return _unverified(obstacle)
-
-
 def _with_random_weights(
     plain: Numerics,
-    check: Check,
+    step: Step,
     members: Sequence[Member],
     tolerance: Tolerance,
     kernels: CpuKernels,
 ) -> Numerics:
     """Checks again with random weights on the output, or notes why that is not possible."""
     try:
-        again = weighted(check.step, members, kernels)
-        numerics = again.in_users_names(
-            Check(again.program, again.members, tolerance, kernels).run()
-        )
+        numerics = weighted_check(step, members, tolerance, kernels)
     except Unverified as obstacle:
         failure = f"random weights on the output did not help: {obstacle.reason}"
         if plain.verified:

@@ -76,11 +76,8 @@ def _call(primitive: Any, arguments: list[Any]) -> Any:
     _pynative_executor.clear_res()
     try:
         return function(primitive, arguments)
-    except (
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:  # an error from C++ has no frame of MindSpore's
+    except (RuntimeError, TypeError, ValueError) as error:
+        # An error from C++ has no frame of MindSpore's, so it would count as ours.
         if out_of_memory(error):
             raise
         raise _obstacle(error, primitive.name) from error

@@ -9,29 +9,22 @@ from typing import Any
 import numpy as np
 
 from shardcase.engine.numerics.kernels import CpuKernels, on_cpu, to_numpy
-from shardcase.engine.numerics.reference import Observer, StartingWeight, change, observer
-from shardcase.engine.numerics.step import (
-    Step,
-    input_gradients,
-    layer_at,
-    named_outputs,
-    parameter_gradients,
-)
+from shardcase.engine.numerics.reference import StartingWeight, change
+from shardcase.engine.numerics.step import Step, input_gradients, named_outputs, parameter_gradients
 from shardcase.engine.plan.observe import compile_subject
 from shardcase.engine.plan.read_plan import CompiledRank
-from shardcase.engine.subjects.layers import BuiltNet
-from shardcase.engine.subjects.layers.as_subject import build_for_rank
+from shardcase.engine.subjects.layers.as_subject import BuiltNet, build_for_rank
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.compare import Key, Piece
-from shardcase.evaluate.interpreter import Rank
+from shardcase.evaluate.interpreter import Observer, Rank
 from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.pairing import paired
-from shardcase.evaluate.pipeline_nodes import stale_parameters
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, fits
 from shardcase.graph.nodes import TensorType, Type
-from shardcase.program.dataset import dataset_splits
+from shardcase.program.dataset import dataset_splits, tensor_inputs
 from shardcase.program.model import Program, Ref, Shape
+from shardcase.program.paths import copy_path
 
 
 @dataclass(frozen=True)
@@ -63,6 +56,13 @@ class Member:
             part = part.rows(len(members), members.index(self.number))
         return part
 
+    def held_slice(self, name: str, whole: Shape, held: Shape) -> Slice:
+        """The slice of a parameter that has the shape `held` in this rank's graph."""
+        part = Slice(whole) if held == whole else self.parameter_slice(name, whole)
+        if part.shape != held:
+            raise Unverified(f"the compiler does not tell which slice of `{name}` a rank holds")
+        return part
+
     def output_slice(self, layer: str, whole: Shape) -> Slice | None:
         """Where the plan says that a layer's output lies; `unique.1` is the second of `unique`."""
         layers = self.compiled.plan.layers
@@ -77,8 +77,8 @@ class Member:
 
 
 def member(program: Program, rank: int) -> Member:
-    subject, net = build_for_rank(program, rank)
-    compiled = compile_subject(subject)
+    net = build_for_rank(program, rank)
+    compiled = compile_subject(net)
     cluster = replace(devices.cluster, groups=dict(devices.cluster.groups))
     return Member(rank, compiled, cluster, net)
 
@@ -93,15 +93,6 @@ def _merged(part: Shape, view: Sequence[int], whole: Shape) -> Shape:
             size, covered = size * mine, covered * theirs
         shape.append(size)
     return tuple(shape)
-
-
-@dataclass(frozen=True)
-class Finished:
-    """What a rank returned, and the parameters that it holds."""
-
-    result: Any
-    before: Mapping[str, Array]
-    variables: Mapping[str, Variable]
 
 
 class Ranks:
@@ -121,23 +112,21 @@ class Ranks:
         self._weights, self._kernels = weights, kernels
         self._stage_size = max(self._program.device_num // self._program.stages, 1)
 
-    def run(self, rounding: Rounding, observe: Observer | None = None) -> list[Finished]:
-        """Raises Stalled or Unverified."""
+    def run(
+        self, rounding: Rounding, observe: Observer | None = None
+    ) -> tuple[list[Any], list[Rank]]:
+        """What each rank returns, and the ranks after the step. Raises Stalled or Unverified."""
         with on_cpu():
             ranks = [self._rank(member, rounding, observe) for member in self.members]
-            before = [{name: held.value for name, held in r.variables.items()} for r in ranks]
-            results = run_ranks(
-                ranks,
-                lambda rank, node: layer_at(self.members[rank.number].compiled.scopes, rank, node),
-            )
-        return list(map(Finished, results, before, (rank.variables for rank in ranks)))
+            return run_ranks(ranks), ranks
 
-    def pieces(
-        self, finished: Sequence[Finished], expected: Mapping[Key, Array]
-    ) -> dict[Key, list[Piece]]:
+    def pieces(self, rounding: Rounding, expected: Mapping[Key, Array]) -> dict[Key, list[Piece]]:
+        """Runs the step, and gives the pieces that the ranks then hold of each tensor."""
+        results, ranks = self.run(rounding)
+        is_grad = self._program.step == "grad"
+        found = self._gradients(results) if is_grad else self._outputs(results, expected)
         pieces: dict[Key, list[Piece]] = defaultdict(list)
-        found = self._gradients if self._program.step == "grad" else self._outputs
-        for key, piece in (*found(finished, expected), *self._changes(finished)):
+        for key, piece in (*found, *self._changes(ranks)):
             pieces[key].append(piece)
         for weight in self._weights.values():
             if not pieces["change", weight.path]:  # no graph uses it, so it stays as it is
@@ -157,19 +146,20 @@ class Ranks:
         return Rank(
             member.number,
             self.pairing.models[member.number],
+            compiled.scopes,
             inputs,
             variables,
             member.cluster.members,
             self._kernels,
             rounding,
-            observer(compiled.scopes, observe),
+            observe,
         )
 
     def _input_slice(self, member: Member, name: str) -> Slice:
         whole = self._step.inputs[name].shape
         if self._step.own_batches > 1:
             part = Slice(whole).rows(self._step.own_batches, member.number)
-            return part if self._program.inputs[name].shape else replace(part, shape=())  # type: ignore[union-attr]
+            return part if tensor_inputs(self._program)[name].shape else replace(part, shape=())
         splits = dataset_splits(self._program)[name]
         given = member.compiled.model.main.inputs[list(self._step.inputs).index(name)]
         known_as = given.name.rpartition(":")[2]
@@ -197,12 +187,7 @@ class Ranks:
 
     def _initial(self, member: Member, name: str, shape: Shape) -> Array:
         if weight := self._weights.get(name):
-            if weight.values.shape == shape:
-                return weight.values
-            part = member.parameter_slice(name, weight.values.shape)
-            if part.shape != shape:
-                raise Unverified(f"the compiler does not tell which slice of `{name}` a rank holds")
-            return part.of(weight.values)
+            return member.held_slice(name, weight.values.shape, shape).of(weight.values)
         # The step's wrappers have their own: a loss scale, or gradients that start at zero.
         if name.startswith("accu_grads."):
             return np.zeros(shape, np.float32)
@@ -212,14 +197,14 @@ class Ranks:
         raise Unverified(f"the graph has a parameter `{name}`, and the net has no value for it")
 
     def _outputs(
-        self, finished: Sequence[Finished], expected: Mapping[Key, Array]
+        self, results: Sequence[Any], expected: Mapping[Key, Array]
     ) -> Iterator[tuple[Key, Piece]]:
         taken: dict[Key, set[Slice | None]] = defaultdict(set)
         broadcast = self._program.parallel.get("pipeline_result_broadcast")
         first = 0 if broadcast and not self._program.training else -self._stage_size
-        for member, state in list(zip(self.members, finished, strict=True))[first:]:
+        for member, returned in list(zip(self.members, results, strict=True))[first:]:
             # A step with a loss scale also returns the scale, and whether it overflowed.
-            result, overflow, *_ = state.result if self._program.loss_scale else (state.result, 0)
+            result, overflow, *_ = returned if self._program.loss_scale else (returned, 0)
             if np.any(overflow):
                 reason = "the scaled gradients overflow, so the step changes no parameter"
                 raise Unverified(reason, "lower `loss_scale`")
@@ -253,17 +238,15 @@ class Ranks:
         errors = [distance(values, part.of(whole)).sum() for part in (best, planned)]
         return best if 100 * errors[0] < errors[1] else planned
 
-    def _gradients(
-        self, finished: Sequence[Finished], _expected: Mapping[Key, Array]
-    ) -> Iterator[tuple[Key, Piece]]:
+    def _gradients(self, results: Sequence[Any]) -> Iterator[tuple[Key, Piece]]:
         """In the auto-parallel modes, the ranks that get one slice each hold a share of it."""
         shares: dict[tuple[Key, Slice, Shape, int], list[tuple[int, Array]]] = defaultdict(list)
-        for member, state in zip(self.members, finished, strict=True):
-            for key, values in input_gradients(self._program, state.result):
+        for member, result in zip(self.members, results, strict=True):
+            for key, values in input_gradients(self._program, result):
                 alone = 0 if self._program.auto_parallel else member.number
                 part = self._input_slice(member, key[1])
                 shares[key, part, values.shape, alone].append((member.number, values))
-            for name, values in parameter_gradients(self._program, member.net, state.result):
+            for name, values in parameter_gradients(self._program, member.net, result):
                 weight = self._weights[name]
                 part = member.parameter_slice(name, weight.values.shape)
                 yield ("gradient", weight.path), Piece((member.number,), values, part)
@@ -271,18 +254,15 @@ class Ranks:
             ranks, values_ = zip(*found, strict=True)
             yield key, Piece(ranks, np.asarray(np.sum(values_, axis=0)), part)
 
-    def _changes(self, finished: Sequence[Finished]) -> Iterator[tuple[Key, Piece]]:
-        for member, state in zip(self.members, finished, strict=True):
+    def _changes(self, ranks: Sequence[Rank]) -> Iterator[tuple[Key, Piece]]:
+        for member, rank in zip(self.members, ranks, strict=True):
             model = member.compiled.model
-            stale = stale_parameters(model)
-            for name in (held.name for held in model.used_parameters.values()):
-                weight = self._weights.get(name)
-                if weight is None or not weight.compared or weight.owner in stale:
+            for held in model.used_parameters.values():
+                weight = self._weights.get(held.name)
+                if weight is None or not weight.compared or weight.owner in model.stale_parameters:
                     continue
-                before, after = state.before[name], state.variables[name].value
-                part = Slice(before.shape)
-                if before.shape != weight.values.shape:
-                    part = member.parameter_slice(name, weight.values.shape)
+                part = member.held_slice(held.name, weight.values.shape, held.shape)
+                before, after = part.of(weight.values), rank.variables[held.name].value
                 values = change(before, after) if before.shape == after.shape else after
                 yield ("change", weight.path), Piece((member.number,), values, part)
 
@@ -291,7 +271,7 @@ def loss_replicas(program: Program, member: Member) -> int:
     """On how many ranks of a stage each element of the output is computed."""
     ref, cell, prefix = program.main.outputs[0], program.main, ""
     while layer := cell.layers.get(ref.name):
-        path = prefix + ref.name + (f".{layer.repeat - 1}" if layer.repeat else "")
+        path = copy_path(prefix + ref.name, layer.repeat, -1)
         plan = member.compiled.plan.layers.get(path)
         if layer.kind != "cell":
             whole = plan.outputs[ref.index[0] if ref.index else 0].shape if plan else ()

@@ -1,9 +1,9 @@
 """The same net on one device: in PyNative mode, or as a compiled graph through our evaluator."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Protocol
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -15,7 +15,6 @@ from shardcase.engine.numerics.step import (
     Step,
     input_gradients,
     joined,
-    layer_at,
     named_outputs,
     parameter_gradients,
     unsharded,
@@ -24,23 +23,22 @@ from shardcase.engine.numerics.step import (
 from shardcase.engine.plan.cell_tree import scopes_of
 from shardcase.engine.plan.observe import compile_step
 from shardcase.engine.plan.read_plan import final_graph
-from shardcase.engine.subjects.layers import BuiltNet, arguments, build, data
-from shardcase.engine.subjects.layers.as_subject import as_subject
+from shardcase.engine.subjects.layers import data
+from shardcase.engine.subjects.layers.as_subject import BuiltNet, build
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.compare import Key
-from shardcase.evaluate.interpreter import Rank
+from shardcase.evaluate.interpreter import Observer, Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
 from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
 from shardcase.graph.nodes import Model
-from shardcase.graph.scopes import Scopes, prefixes
+from shardcase.graph.scopes import Scopes
 from shardcase.program.model import Plain
+from shardcase.program.paths import longest_prefix
 
 _SUBJECT = "the unsharded net"
 Tensors = Mapping[Key, Array]
-Observer = Callable[[str, Rank, Any], None]
-"""Gets a layer's path, the rank, and a value that it computes in that layer."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +53,6 @@ class StartingWeight:
     trained: bool
     """Whether its change shows a gradient."""
     compared: bool
-
-
-class _Device(Protocol):
-    def forward(self, inputs: Inputs) -> Any:
-        """The outputs, the inputs' gradients, or the loss and the parameters' gradients."""
-
-    def update(self, gradients: Sequence[Array]) -> None: ...
-
-    def values(self) -> Mapping[str, Array]: ...
 
 
 class OneDevice:
@@ -99,7 +88,8 @@ class OneDevice:
                 reason = f"on one device, too, {wait.op} gets {wait.offers}"
                 raise Unverified(reason, layer=wait.layer) from None
 
-    def _run(self, device: _Device) -> dict[Key, Array]:
+    def _run(self, device: "_Eager | _Evaluated") -> dict[Key, Array]:
+        """`forward` gives the outputs, the gradients, or for `train` the loss and the gradients."""
         program = self._program
         results = [device.forward(inputs) for inputs in self.step.turns()]
         if program.step == "train":
@@ -132,21 +122,20 @@ class OneDevice:
         """Micro-batches add up; the batches of data-parallel ranks follow each other."""
         step = self.step
         if key[0] == "gradient":
-            whole = turns[0] if len(turns) == 1 else joined(turns)
+            whole = joined(turns)
             return np.asarray(whole * step.loss_factor, whole.dtype)
         size = step.micro_batches
-        sums = [reduce(np.add, turns[at : at + size]) for at in range(0, len(turns), size)]
-        return np.asarray(sums[0]) if len(sums) == 1 else joined(sums)
+        return joined([reduce(np.add, turns[at : at + size]) for at in range(0, len(turns), size)])
 
     @cached_property
     def _graphs(self) -> "_Graphs":
         devices.become(0, {}, self._program.soc)
         with failures_as_obstacles(_SUBJECT):
-            net, given = build(self._program), arguments(self._program)
+            net = build(self._program)
             trains = self._program.step == "train"
             first = _LossAndGradients(net.step) if trains else net.step
-            forward = final_graph(compile_step(first, given))
-            scopes = scopes_of(as_subject(self._program, net, given))
+            forward = final_graph(compile_step(first, net.arguments))
+            scopes = scopes_of(net)
             if not trains:
                 return _Graphs(forward, scopes)
             gradients = [ms.Tensor(np.zeros(w.shape), w.dtype) for w in net.step.weights]
@@ -206,7 +195,7 @@ class _Eager:
         if step.program.step == "train":
             self._forward = ms.value_and_grad(net.step.network, None, net.step.weights)
         for name, weight in weights.items():
-            if weight.path in net.parts.parameters and weight.path not in net.parts.tensors:
+            if weight.path in net.parameters and weight.path not in net.written_parameters:
                 parameter = self._parameters[name]
                 parameter.set_data(ms.Tensor(weight.values, parameter.dtype))
 
@@ -248,38 +237,30 @@ class _Evaluated:
         self._variables = {name: Variable(w.values, w.dtype) for name, w in weights.items()}
 
     def forward(self, inputs: Inputs) -> Any:
-        return self._evaluate(self._graphs.forward, list(inputs.values()), self._rounding)
+        return self._evaluate(self._graphs.forward, list(inputs.values()))
 
     def update(self, gradients: Sequence[Array]) -> None:
         assert self._graphs.update
-        self._evaluate(self._graphs.update, gradients, self._rounding)
+        self._evaluate(self._graphs.update, gradients)
 
     def values(self) -> Mapping[str, Array]:
         return {name: variable.value for name, variable in self._variables.items()}
 
-    def _evaluate(self, model: Model, inputs: Sequence[Array], rounding: Rounding) -> Any:
-        scopes = self._graphs.scopes
-        rank = Rank(0, model, inputs, self._variables, lambda _: (0,), self._kernels, rounding)
-        rank.observe = observer(scopes, self._observe)
-        return run_ranks([rank], lambda rank, node: layer_at(scopes, rank, node))[0]
-
-
-def observer(scopes: Scopes, observe: Observer | None) -> Callable[[Rank, Any], None] | None:
-    def forward_values(rank: Rank, value: Any) -> None:
-        if observe and not rank.node.backward and (layer := layer_at(scopes, rank, rank.node)):
-            observe(layer, rank, value)
-
-    return forward_values if observe else None
+    def _evaluate(self, model: Model, inputs: Sequence[Array]) -> Any:
+        scopes, variables, kernels = self._graphs.scopes, self._variables, self._kernels
+        rank = Rank(0, model, scopes, inputs, variables, lambda _: (0,), kernels, self._rounding)
+        rank.observe = self._observe
+        return run_ranks([rank])[0]
 
 
 def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:
-    paths = {parameter.name: path for path, parameter in net.parts.parameters.items()}
+    paths = {parameter.name: path for path, parameter in net.parameters.items()}
     trained = {weight.name for weight in getattr(net.step, "weights", ())}
     for parameter in net.step.get_parameters():
-        name, dtype = parameter.name, _type_name(parameter)
+        name, dtype = parameter.name, str(parameter.dtype).lower()
         values = to_numpy(parameter.init_data() if parameter.has_init else parameter)
         if path := paths.get(name):
-            if path not in net.parts.tensors and not _initialised_by_case(net, path):
+            if path not in net.written_parameters and not _initialised_by_case(net, path):
                 values = with_noise(values, path, dtype)
             yield name, StartingWeight(path, name, values, dtype, name in trained, compared=True)
             continue
@@ -292,10 +273,6 @@ def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:
 
 def _initialised_by_case(net: BuiltNet, path: str) -> bool:
     """Whether the case sets the parameter's values, as `bias_init` does for `dense.bias`."""
-    layer = next(net.parts.layers[p].layer for p in prefixes(path) if p in net.parts.layers)
+    layer = net.written[longest_prefix(path, net.written) or ""]
     leaf = path.rpartition(".")[2]
     return f"{leaf}_init" in layer.attrs or leaf in layer.attrs
-
-
-def _type_name(parameter: Any) -> str:
-    return str(parameter.dtype).lower()

@@ -1,22 +1,19 @@
 """What one step of a program means on one device, and the data that it runs on."""
 
 import math
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from shardcase.engine.subjects.layers import BuiltNet, data
+from shardcase.engine.subjects.layers import data
+from shardcase.engine.subjects.subject import Subject
 from shardcase.evaluate.compare import Key
-from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.values import Array, Unverified, widened
-from shardcase.graph.nodes import Node
-from shardcase.graph.scopes import Scopes
-from shardcase.program.dataset import Role, tensor_inputs
-from shardcase.program.model import Dynamic, Program, Shape, Tensor
+from shardcase.program.dataset import tensor_inputs
+from shardcase.program.model import Dynamic, Program, Tensor
 from shardcase.program.one_device import on_one_device
 from shardcase.program.paths import all_cells
 from shardcase.program.wrapping import micro_batches
@@ -38,6 +35,11 @@ class Step:
     @property
     def micro_batches(self) -> int:
         return micro_batches(self.program) or 1
+
+    @property
+    def parts(self) -> int:
+        """Into how many parts micro-batches and `interleave` together cut a batch."""
+        return self.micro_batches * (self.program.interleave or 1)
 
     @property
     def own_batches(self) -> int:
@@ -82,13 +84,9 @@ def input_values(program: Program, dynamic_size: int) -> Inputs:
     for name, tensor in tensor_inputs(program).items():
         shape = tuple(dynamic_size if isinstance(size, Dynamic) else size for size in tensor.shape)
         seeds = [name, *(f"{name}@{rank}" for rank in range(1, own_batches(program)))]
-        batches = [seeded(tensor, seed, "input", shape) for seed in seeds]
-        inputs[name] = batches[0] if len(batches) == 1 else joined(batches)
+        batches = [data.array(tensor, seed, "input", shape) for seed in seeds]
+        inputs[name] = as_typed(widened(joined(batches)), tensor.dtype)
     return inputs
-
-
-def seeded(tensor: Tensor, path: str, role: Role, shape: Shape | None = None) -> Array:
-    return as_typed(widened(data.array(tensor, path, role, shape)), tensor.dtype)
 
 
 def with_noise(values: Array, path: str, dtype: str) -> Array:
@@ -98,7 +96,7 @@ def with_noise(values: Array, path: str, dtype: str) -> Array:
     """
     if values.dtype.kind != "f" or values.size < 2 or (values != values.flat[0]).any():
         return values
-    generator = np.random.default_rng(zlib.crc32(path.encode(errors="replace")))
+    generator = np.random.default_rng(data.seed(path))
     if values.flat[0]:
         noisy = values * generator.uniform(0.5, 1.5, values.shape)
     else:
@@ -107,6 +105,8 @@ def with_noise(values: Array, path: str, dtype: str) -> Array:
 
 
 def joined(batches: Sequence[Array]) -> Array:
+    if len(batches) == 1:
+        return np.asarray(batches[0])
     return np.concatenate([np.atleast_1d(batch) for batch in batches])
 
 
@@ -140,36 +140,18 @@ def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 
 def input_gradients(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
+    if program.grad == "params":
+        return
     names = list(tensor_inputs(program))[: -1 if program.sens == "input" else None]
-    match program.grad:
-        case "first":
-            return _gradients(names[:1], [result])
-        case "inputs":
-            return _gradients(names, result)
-        case "all":
-            return _gradients(names, result[0])
-    return iter(())
-
-
-def parameter_gradients(
-    program: Program, net: BuiltNet, result: Any
-) -> Iterator[tuple[str, Array]]:
-    """The gradient of each parameter, by MindSpore's name for the parameter."""
-    if program.grad in ("params", "all"):
-        names = [weight.name for weight in net.step.weights]
-        yield from zip(names, result if program.grad == "params" else result[1], strict=True)
-
-
-def _gradients(names: Sequence[str], gradients: Sequence[Any]) -> Iterator[tuple[Key, Array]]:
-    for name, values in zip(names, gradients, strict=True):
+    if program.grad == "first":
+        names, result = names[:1], [result]
+    for name, values in zip(names, result[0] if program.grad == "all" else result, strict=True):
         if np.asarray(values).dtype.kind in "fc":
             yield ("gradient", name), np.asarray(values)
 
 
-def layer_at(scopes: Scopes, rank: Rank, node: Node) -> str | None:
-    """The path of a node's layer. Copies of a `lazy_inline` cell differ only in their call."""
-    path = scopes.path(node.scope)
-    for call in rank.calls if path else ():
-        if (copy := scopes.path(call.scope)) in scopes.lazy_layers:
-            path = scopes.in_copy(path or "", copy)
-    return path
+def parameter_gradients(program: Program, net: Subject, result: Any) -> Iterator[tuple[str, Array]]:
+    """The gradient of each parameter, by MindSpore's name for the parameter."""
+    if program.grad in ("params", "all"):
+        names = [weight.name for weight in net.step.weights]
+        yield from zip(names, result if program.grad == "params" else result[1], strict=True)

@@ -5,60 +5,27 @@ one that goes to the wrong place does not show.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from shardcase.engine.errors import NoFinalGraph, Refused
-from shardcase.engine.numerics.batches import batch_parts
+from shardcase.engine.numerics.comparing import Check
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.engine.numerics.step import Step, unsharded
 from shardcase.evaluate.values import Array, Unverified
-from shardcase.program.model import (
-    Cell,
-    Layer,
-    ListOf,
-    Program,
-    Ref,
-    Tensor,
-    Value,
-    refs,
-)
-from shardcase.protocol.comparison import Mismatch, Numerics
+from shardcase.program.edits import with_layers
+from shardcase.program.model import Layer, ListOf, Program, Ref, Tensor, Value, refs
+from shardcase.program.paths import layer_copies
+from shardcase.program.search_modes import search_mode
+from shardcase.protocol.comparison import Numerics, Tolerance
 
 
-@dataclass(frozen=True)
-class Weighted:
-    program: Program
-    members: Sequence[Member]
-    origins: Mapping[str, str]
-    """For each added layer, the user's layer that it belongs to."""
-
-    def in_users_names(self, numerics: Numerics) -> Numerics:
-        def name(text: Any) -> Any:
-            return self.origins.get(text, text)
-
-        def renamed(mismatch: Mismatch) -> Mismatch:
-            return replace(mismatch, name=name(mismatch.name))
-
-        stall = numerics.stall
-        if stall:
-            stall = replace(
-                stall, waits=tuple(replace(w, layer=name(w.layer)) for w in stall.waits)
-            )
-        return replace(
-            numerics,
-            compared=tuple(replace(item, name=name(item.name)) for item in numerics.compared),
-            mismatches=tuple(map(renamed, numerics.mismatches)),
-            divergence=renamed(numerics.divergence) if numerics.divergence else None,
-            stall=stall,
-            layer=name(numerics.layer),
-        )
-
-
-def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weighted:
-    """Raises Unverified."""
+def weighted_check(
+    step: Step, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
+) -> Numerics:
+    """Compiles and checks the program with the weights. Raises Unverified."""
     program = step.program
     weigher = _Weigher(program, members, _values(step, kernels))
     if not weigher.origins:
@@ -67,10 +34,7 @@ def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weig
             "outside any cell"
         )
     changed = replace(program, main=weigher.main)
-    if program.parallel.get("parallel_mode") == "auto_parallel":
-        attempts = [changed, _without_search(changed, members)]
-    else:
-        attempts = [changed]
+    attempts = [changed, _without_search(changed, members)] if search_mode(program) else [changed]
     for attempt in attempts:
         try:
             others = [member(attempt, rank) for rank in range(program.device_num)]
@@ -80,8 +44,26 @@ def weighted(step: Step, members: Sequence[Member], kernels: CpuKernels) -> Weig
             plain.compiled.plan.strategies.items() <= other.compiled.plan.strategies.items()
             for plain, other in zip(members, others, strict=True)
         ):
-            return Weighted(attempt, others, weigher.origins)
+            numerics = Check(attempt, others, tolerance, kernels).run()
+            return _in_users_names(numerics, weigher.origins)
     raise Unverified("with them, MindSpore chooses other strategies")
+
+
+def _in_users_names(numerics: Numerics, origins: Mapping[Any, str]) -> Numerics:
+    def renamed(item: Any) -> Any:
+        return replace(item, name=origins.get(item.name, item.name))
+
+    if stall := numerics.stall:
+        waits = (replace(wait, layer=origins.get(wait.layer, wait.layer)) for wait in stall.waits)
+        stall = replace(stall, waits=tuple(waits))
+    return replace(
+        numerics,
+        compared=tuple(map(renamed, numerics.compared)),
+        mismatches=tuple(map(renamed, numerics.mismatches)),
+        divergence=renamed(numerics.divergence) if numerics.divergence else None,
+        stall=stall,
+        layer=origins.get(numerics.layer, numerics.layer),
+    )
 
 
 class _Weigher:
@@ -93,6 +75,7 @@ class _Weigher:
         self._main, self._members, self._values = program.main, members, values
         self._consts, self._layers = dict(self._main.consts), dict[str, Layer]()
         self.origins: dict[str, str] = {}
+        """For each added layer, the user's layer that it belongs to."""
         outputs = [leaf for ref in self._main.outputs for leaf in self._leaves(ref)]
         reducing = self._single_numbers(outputs)
         for name, layer in self._main.layers.items():
@@ -177,7 +160,7 @@ def _swapped(value: Value, old: Ref, new: Ref) -> Value:
 def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:
     """What the main cell's outputs and operands hold, for one call of the net on one device."""
     program, main = step.program, step.program.main
-    inputs = replace(step, program=replace(program, micro_batches=batch_parts(step))).turns()[0]
+    inputs = replace(step, program=replace(program, micro_batches=step.parts)).turns()[0]
     plain = unsharded(program, inputs)
     if program.sens == "input":
         *kept, sens = main.inputs
@@ -203,26 +186,14 @@ def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:
 
 def _without_search(program: Program, members: Sequence[Member]) -> Program:
     """The program with the strategies that the search found, and without the search."""
-    found = {
-        id(built.layer): strategy
-        for item in members
-        for path, built in item.net.parts.layers.items()
-        if built.layer.kind == "op" and (strategy := item.compiled.plan.strategies.get(path))
-    }
     applied = {path: s for item in members for path, s in item.compiled.plan.strategies.items()}
+    uses = layer_copies(program)
+    found = {id(use.layer): applied[use.path] for use in uses if use.path in applied}
 
-    def pinned(cell: Cell, by_name: Mapping[str, Any]) -> Cell:
-        layers = {
-            name: replace(layer, strategy=by_name.get(name) or found.get(id(layer), layer.strategy))
-            if layer.kind == "op" and not layer.layout
-            else layer
-            for name, layer in cell.layers.items()
-        }
-        return replace(cell, layers=layers)
+    def pinned(layer: Layer) -> Layer:
+        if layer.kind != "op" or layer.layout:
+            return layer
+        return replace(layer, strategy=found.get(id(layer)) or layer.strategy)
 
-    return replace(
-        program,
-        main=pinned(program.main, applied),
-        cells={key: pinned(cell, {}) for key, cell in program.cells.items()},
-        parallel={**program.parallel, "parallel_mode": "semi_auto_parallel"},
-    )
+    parallel = {**program.parallel, "parallel_mode": "semi_auto_parallel"}
+    return replace(with_layers(program, pinned), parallel=parallel)

@@ -152,7 +152,7 @@ def _value(proto: Any) -> Any:
         return proto.ints[0] if proto.ints else proto.i
     if kind in _READERS:
         return _READERS[kind](proto)
-    return Opaque(kind, proto.SerializeToString())
+    return Opaque(proto.SerializeToString())
 
 
 def _tensor_or_type(proto: Any) -> Any:
@@ -164,7 +164,7 @@ def _tensor_or_type(proto: Any) -> Any:
         bits = np.frombuffer(tensor.raw_data, np.uint16).astype(np.uint32) << 16
         return bits.view(np.float32).reshape(tensor.dims)
     if dtype not in np.sctypeDict:
-        return Opaque(dtype, tensor.raw_data)
+        return Opaque(tensor.raw_data)
     return np.frombuffer(tensor.raw_data, dtype).reshape(tensor.dims)
 
 

@@ -16,8 +16,9 @@ from shardcase.engine.subjects.subject import Subject
 from shardcase.engine.virtual import devices
 from shardcase.graph.collectives import collectives
 from shardcase.graph.nodes import Model, Shape
-from shardcase.graph.scopes import Scopes, prefixes
+from shardcase.graph.scopes import Scopes
 from shardcase.graph.walk import Walk
+from shardcase.program.paths import longest_prefix, prefixes
 from shardcase.protocol.plan import COLLECTIVES, LayerPlan, Plan
 
 T = TypeVar("T")
@@ -116,7 +117,7 @@ def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) 
         by_cell[lazy[copy]].append(copy)
     spread = {}
     for path, value in found.items():
-        owner = next((prefix for prefix in prefixes(path) if prefix in lazy), None)
+        owner = longest_prefix(path, lazy)
         uses: Sequence[str | None] = by_cell[lazy[owner]] if owner else []
         for use in uses or [None]:
             spread[scopes.in_copy(path, use)] = value
@@ -125,20 +126,15 @@ def for_each_use(found: Mapping[str, T], scopes: Scopes, copies: Iterable[str]) 
 
 def _with_own_parameters(layers: Mapping[str, LayerPlan], scopes: Scopes) -> dict[str, LayerPlan]:
     """Gives each copy of a `lazy_inline` cell its own parameters. The dump has the first one's."""
-
-    def own(path: str, plan: LayerPlan) -> LayerPlan:
-        copy = next((name for name in prefixes(path) if name in scopes.lazy), None)
-        inputs = tuple(
-            replace(
-                operand, parameter=operand.parameter and scopes.in_copy(operand.parameter, copy)
+    spread = dict(layers)
+    for path, plan in layers.items():
+        if copy := longest_prefix(path, scopes.lazy):
+            inputs = tuple(
+                replace(item, parameter=item.parameter and scopes.in_copy(item.parameter, copy))
+                for item in plan.inputs
             )
-            for operand in plan.inputs
-        )
-        return replace(plan, inputs=inputs)
-
-    if not scopes.lazy:
-        return dict(layers)
-    return {path: own(path, plan) for path, plan in layers.items()}
+            spread[path] = replace(plan, inputs=inputs)
+    return spread
 
 
 def _with_aliases(found: Mapping[str, T], scopes: Scopes) -> dict[str, T]:

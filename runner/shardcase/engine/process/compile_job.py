@@ -8,7 +8,5 @@ from shardcase.protocol.jobs import CompileJob
 
 
 def run(job: CompileJob) -> Compiled:
-    plans = tuple(
-        observe(build_for_rank(job.program, rank)[0], job.ir_folder) for rank in job.ranks
-    )
+    plans = tuple(observe(build_for_rank(job.program, rank), job.ir_folder) for rank in job.ranks)
     return Compiled(plans, old_name_warnings(job.program))

@@ -18,7 +18,7 @@ _COLLECTIVE_ATTRS = ("group_rank_ids", "rank_list", "op", "dest_rank", "src_rank
 
 def run(job: FingerprintJob) -> Fingerprinted:
     (rank,) = job.ranks
-    compiled = compile_subject(build_for_rank(job.program, rank)[0])
+    compiled = compile_subject(build_for_rank(job.program, rank))
     paths = compiled.scopes.parameters
     found = fingerprint(compiled.phase, compiled.layouts, paths, compiled.model)
     return Fingerprinted((compiled.plan,), old_name_warnings(job.program), fingerprint=found)

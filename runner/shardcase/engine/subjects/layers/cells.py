@@ -2,9 +2,8 @@
 
 import inspect
 import re
-import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import mindspore as ms
@@ -40,35 +39,12 @@ OPERATOR = "op"
 
 
 @dataclass(frozen=True)
-class BuiltLayer:
-    layer: Layer
-    cell: Any
-    """The layer's Cell. The layer's nodes in the graph have its scope."""
-
-
-@dataclass(frozen=True)
 class GeneratedFile:
     """The generated file of a cell."""
 
     file: str
     layers: dict[int, str]
     """The path of the layer on each line."""
-
-
-@dataclass
-class Parts:
-    """What has been built, by path. The parts of a shared cell have the path of its first use."""
-
-    layers: dict[str, BuiltLayer] = field(default_factory=dict)
-    parameters: dict[str, Any] = field(default_factory=dict)
-    tensors: dict[str, Tensor] = field(default_factory=dict)
-    """The parameters as the case writes them. It has none from inside `nn` or `import` layers."""
-    aliases: dict[str, str] = field(default_factory=dict)
-    """For the path of each later use of a shared cell, the path of the first use."""
-    inlined_lazily: dict[str, str] = field(default_factory=dict)
-    """For each layer that uses a `lazy_inline` cell, the cell's key. Equal keys share one graph."""
-    sources: dict[str, GeneratedFile] = field(default_factory=dict)
-    """The file of each cell, by the cell's path. The main cell has the path ""."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +56,21 @@ class _Name:
 
 
 class Builder:
+    """Records what it builds by path; `BuiltNet` and `Subject` explain the records.
+
+    The parts of a shared cell have the path of its first use.
+    """
+
     def __init__(self, program: Program, with_data: bool) -> None:
         parse_functions_for_each_caller()  # or scopes would not tell the layers apart
-        self.parts = Parts()
+        self.written: dict[str, Layer] = {}
+        self.cells: dict[str, Any] = {}
+        self.parameters: dict[str, Any] = {}
+        self.written_parameters: set[str] = set()
+        self.aliases: dict[str, str] = {}
+        self.lazy_layers: dict[str, str] = {}
+        self.sources: dict[str, GeneratedFile] = {}
+        """The file of each cell, by the cell's path. The main cell has the path ""."""
         self._program = program
         self._with_data = with_data
         self._shared: dict[str | None, tuple[tuple[Any, int | None], str]] = {}
@@ -93,14 +81,14 @@ class Builder:
     def instance(self, use: Use, path: str) -> tuple[Any, int | None]:
         """A new copy of a cell, or the one instance of a shared cell; and its output's stage."""
         if use.key in self._shared:
-            built, self.parts.aliases[path] = self._shared[use.key]
+            built, self.aliases[path] = self._shared[use.key]
             return built
         cell = used_cell(self._program, use)
         built = self._cell(use, path)
         if cell.shared:
             self._shared[use.key] = built, path
         if cell.lazy_inline and use.has_stages:  # copies in different stages can't be one graph
-            inline_lazily(built[0], f"copy{len(self.parts.layers)}")
+            inline_lazily(built[0], f"copy{len(self.cells)}")
         elif cell.lazy_inline:
             inline_lazily(built[0], f"cell{[*self._program.cells].index(use.key or '')}")
         return built
@@ -131,7 +119,7 @@ class Builder:
         if not path and gathers_outputs(program):
             result = f"unpacked({result})"
         instance = body.cell("Net", result)
-        self.parts.sources[path] = GeneratedFile(inspect.getfile(type(instance)), lines)
+        self.sources[path] = GeneratedFile(inspect.getfile(type(instance)), lines)
         return instance, stages.output_stage()
 
     def _layer(
@@ -177,7 +165,7 @@ class Builder:
             cell.pipeline_stage = stage
         if layer.segment is not None:
             cell.pipeline_segment = layer.segment
-        self.parts.layers[path] = BuiltLayer(layer, cell)
+        self.written[path], self.cells[path] = layer, cell
         given = ", ".join(map(_resolver(parent, names), passed))
         return _Name(parent.assign(f"{parent.member(cell)}({given})"))
 
@@ -187,7 +175,7 @@ class Builder:
             use = stages.inner_use(layer)
             cell, last_stage = self.instance(use, path)
             if self._program.cells[layer.target].lazy_inline and not use.has_stages:
-                self.parts.inlined_lazily[path] = layer.target
+                self.lazy_layers[path] = layer.target
         else:
             cell = self._foreign_cell(layer, path)
             last_stage = primitives.last_stage_in(cell)
@@ -203,12 +191,12 @@ class Builder:
         """The plan with MindSpore's parameter names. MindSpore would only log an unknown name."""
         inside = {
             name.removeprefix(f"{path}."): parameter.name
-            for name, parameter in self.parts.parameters.items()
+            for name, parameter in self.parameters.items()
             if name.startswith(f"{path}.") and parameter.requires_grad
         }
         plan: dict[str, Any] = dict(layer.parameter_plan)
         for name, axes in layer.parameter_layouts.items():
-            (plan[name],) = primitives.layouts(layer.mesh, (axes,))
+            plan[name] = primitives.layout(layer.mesh, axes)
         for name in plan.keys() - inside.keys():
             message = f"the cell has no trainable parameter `{name}`"
             fix = did_you_mean(name, inside)
@@ -217,13 +205,13 @@ class Builder:
 
     def _foreign_cell(self, layer: Layer, path: str) -> Any:
         if self._with_data:  # a seed also reaches Dropout, whose sharding then differs
-            ms.set_seed(zlib.crc32(path.encode(errors="replace")) >> 1)
+            ms.set_seed(data.seed(path) >> 1)
         cell = primitives.foreign_cell(layer, path, self._program)
         if self._with_data:
             cell.init_parameters_data()
         for name, parameter in cell.parameters_and_names():
             parameter.name = self._parameter_name(f"{path}.{name}")
-            self.parts.parameters[f"{path}.{name}"] = parameter
+            self.parameters[f"{path}.{name}"] = parameter
         return cell
 
     def _parameter(self, parameter: Parameter, prefix: str, key: str) -> Any:
@@ -232,7 +220,7 @@ class Builder:
             value = data.filled(tensor, path, "parameter")
         else:  # an initializer allocates nothing until it is asked to
             value = initializer("zeros", data.static_shape(tensor), data.dtype(tensor.dtype))
-        built = self.parts.parameters[path] = ms.Parameter(
+        built = self.parameters[path] = ms.Parameter(
             value,
             self._parameter_name(prefix + (parameter.name or key)),
             requires_grad=parameter.requires_grad,
@@ -240,13 +228,13 @@ class Builder:
         )
         if parameter.comm_fusion is not None:
             built.comm_fusion = parameter.comm_fusion
-        self.parts.tensors[path] = tensor
+        self.written_parameters.add(path)
         return built
 
     def _parameter_name(self, wanted: str) -> str:
         """A name that is safe in MindSpore's graph dumps, which do not quote names."""
         plain = re.fullmatch(r"[\w.]{1,200}", wanted, re.ASCII) and wanted != "Parameter"
-        return wanted if plain else f"parameter#{len(self.parts.parameters)}"
+        return wanted if plain else f"parameter#{len(self.parameters)}"
 
 
 def value_of(value: Tensor | Plain, path: str) -> Any:

@@ -37,12 +37,13 @@ def literal(value: Value) -> Any:
     return value
 
 
-def static_shape(tensor: Tensor, dynamic: int = 8) -> Shape:
-    """A dynamic dimension becomes the least multiple of `dynamic` that its divisor allows."""
-    return tuple(
-        math.lcm(size.divisor, dynamic) if isinstance(size, Dynamic) else size
-        for size in tensor.shape
-    )
+def static_shape(tensor: Tensor) -> Shape:
+    """A dynamic dimension becomes the least multiple of 8 that its divisor allows."""
+    return tuple(math.lcm(n.divisor, 8) if isinstance(n, Dynamic) else n for n in tensor.shape)
+
+
+def seed(path: str) -> int:
+    return zlib.crc32(path.encode(errors="replace"))
 
 
 def array(tensor: Tensor, path: str, role: Role, shape: Shape | None = None) -> NDArray[Any]:
@@ -55,7 +56,7 @@ def array(tensor: Tensor, path: str, role: Role, shape: Shape | None = None) -> 
     init = default_init(tensor.dtype, shape, role) if tensor.init is None else tensor.init
     if not isinstance(init, Random):
         return np.broadcast_to(np.asarray(init), shape).astype(kind)
-    generator = np.random.default_rng(zlib.crc32(path.encode(errors="replace")))
+    generator = np.random.default_rng(seed(path))
     match init.distribution, init.arguments:
         case "normal", (sigma,):
             values: Any = generator.normal(0, sigma, shape)
@@ -75,9 +76,7 @@ def placeholder(tensor: Tensor, shape: tuple[int | Dynamic, ...]) -> Any:
     sizes = [size for size in shape if isinstance(size, int)]
     if len(sizes) < len(shape):
         return ms.Tensor(shape=[_symbol(size) for size in shape], dtype=dtype(tensor.dtype))
-    zeros = np.zeros(
-        sizes, _numpy_type(tensor.dtype)
-    )  # takes no memory until it is read or written
+    zeros = np.zeros(sizes, _numpy_type(tensor.dtype))  # takes no memory until it is used
     if tensor.dtype == "bfloat16" or zeros.ndim == 0:
         return ms.Tensor(zeros, dtype(tensor.dtype))
     return ms.Tensor.from_numpy(zeros)

@@ -14,7 +14,7 @@ from typing import Any
 from mindspore import nn
 
 from shardcase.engine.subjects.layers import data
-from shardcase.program.model import ListOf, Operation, Ref, Value, refs
+from shardcase.program.model import ListOf, Operation, Ref, Value
 
 FIRST_LINE = 3
 """The line of a generated file on which the first statement stands."""
@@ -110,7 +110,7 @@ def unpacked(output: Any) -> Any:
 def _is_computed(value: Value) -> bool:
     items = value.items if isinstance(value, ListOf) else value
     nested = isinstance(items, tuple) and any(map(_is_computed, items))
-    return nested or isinstance(value, Operation) or any(refs(value))
+    return nested or isinstance(value, Ref | Operation)
 
 
 def _module(lines: Sequence[str]) -> ModuleType:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from mindspore import nn, ops
 from mindspore.parallel import algo_parameter_config
 
-from shardcase.engine.subjects.layers import catalog, context_keywords, primitives
+from shardcase.engine.subjects.layers import catalog, primitives
 from shardcase.engine.subjects.layers.names import check_names
+from shardcase.engine.subjects.layers.rank_setup import context_keywords
 from shardcase.engine.virtual import devices
 from shardcase.program.model import Layer, Program
 from shardcase.program.paths import written_layers

@@ -10,7 +10,7 @@ from shardcase.engine.errors import ProgramError, out_of_memory, raised_by_minds
 from shardcase.engine.subjects.layers import catalog, data, safety
 from shardcase.problem import Finding
 from shardcase.program.context import axis_names
-from shardcase.program.model import Layer, Layout, Program
+from shardcase.program.model import Layer, Program
 from shardcase.program.strategies import map_layouts, written_strategy
 from shardcase.words import did_you_mean
 
@@ -33,15 +33,11 @@ def primitive(layer: Layer, path: str) -> Any:
 
 def strategies(layer: Layer) -> tuple[Any, Any]:
     """The two arguments of `shard`."""
-
-    def one(mesh: Mapping[str, int], axes: Any) -> Any:
-        return layouts(mesh, (axes,))[0]
-
+    inputs = tuple(map_layouts(layer, "layout", layout))
+    outputs = tuple(map_layouts(layer, "out_layout", layout))
     return (
-        layer.strategy if layer.layout is None else tuple(map_layouts(layer, "layout", one)),
-        layer.out_strategy
-        if layer.out_layout is None
-        else tuple(map_layouts(layer, "out_layout", one)),
+        layer.strategy if layer.layout is None else inputs,
+        layer.out_strategy if layer.out_layout is None else outputs,
     )
 
 
@@ -50,9 +46,9 @@ def relu_mask(layer: Layer) -> Any:
     return ops.Greater().shard((*layer.strategy, ()) if layer.strategy else None)
 
 
-def layouts(mesh: Mapping[str, int], layout: Layout) -> tuple[Any, ...]:
+def layout(mesh: Mapping[str, int], axes: Any) -> Any:
     devices = ms.Layout(tuple(mesh.values()), axis_names(mesh, tuple(mesh)))
-    return tuple(devices(*axis_names(mesh, operand)) for operand in layout)
+    return devices(*axis_names(mesh, axes))
 
 
 def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
@@ -70,17 +66,12 @@ def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
     inner = dict(inner_primitives(cell))
     if unknown := [name for name in layer.inner_strategies if name not in inner]:
         has = f"it has {', '.join(inner) or 'none'}"
-        raise ProgramError(
-            *(
-                Finding(
-                    f"`{layer.target}` has no inner primitive `{name}`",
-                    path,
-                    ("strategy", name),
-                    did_you_mean(name, inner) or has,
-                )
-                for name in unknown
-            )
-        )
+        findings = []
+        for name in unknown:
+            message = f"`{layer.target}` has no inner primitive `{name}`"
+            fix = did_you_mean(name, inner) or has
+            findings.append(Finding(message, path, ("strategy", name), fix))
+        raise ProgramError(*findings)
     for name, strategy in layer.inner_strategies.items():
         inner[name].shard(strategy)
     return cell

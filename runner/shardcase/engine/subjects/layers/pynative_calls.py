@@ -5,13 +5,13 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from numpy.typing import NDArray
 
 from shardcase.engine.errors import refusals
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.layers.cells import Builder, value_of
 from shardcase.engine.subjects.layers.names import check_names, old_name_warnings
 from shardcase.engine.virtual import devices
+from shardcase.evaluate.values import Array, leaves
 from shardcase.program.lowering import Use
 from shardcase.program.model import Call, ListOf, Program, Ref, Value
 from shardcase.program.wrapping import gradient_keywords
@@ -39,7 +39,7 @@ def run(job: CallJob) -> Called:
     misses: list[CallMiss] = []
     for index, (call, expected) in enumerate(zip(program.calls, job.expected, strict=True)):
         with refusals():
-            results = [_array(result) for result in _flat(_call(cells[call.cell], call, program))]
+            results = [_array(result) for result in leaves(_call(cells[call.cell], call, program))]
         if expected is not None:
             misses += _misses(index, results, expected)
     return Called(tuple(misses), old_name_warnings(program))
@@ -89,15 +89,7 @@ def _output_gradient(sens: Any, cell: Any, args: Sequence[Any]) -> Any:
     return tuple(map(like, outputs, each))
 
 
-def _flat(result: Any) -> Iterator[Any]:
-    if isinstance(result, tuple | list):
-        for item in result:
-            yield from _flat(item)
-    else:
-        yield result
-
-
-def _array(result: Any) -> tuple[NDArray[Any], float]:
+def _array(result: Any) -> tuple[Array, float]:
     """The values of a result, and the tolerance for comparing them."""
     if not isinstance(result, ms.Tensor):
         return np.asarray(result), _TOLERANCE["float32"]
@@ -106,7 +98,7 @@ def _array(result: Any) -> tuple[NDArray[Any], float]:
 
 
 def _misses(
-    call: int, results: Sequence[tuple[NDArray[Any], float]], expected: Sequence[Any]
+    call: int, results: Sequence[tuple[Array, float]], expected: Sequence[Any]
 ) -> Iterator[CallMiss]:
     if len(results) != len(expected):
         yield CallMiss(call, None, f"gives {len(results)} results, expected {len(expected)}")
@@ -116,7 +108,7 @@ def _misses(
             yield CallMiss(call, index, difference)
 
 
-def _difference(values: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> str:
+def _difference(values: Array, wanted: Array, tolerance: float) -> str:
     if wanted.ndim and wanted.shape != values.shape:
         return f"has shape {list(values.shape)}, expected {list(wanted.shape)}"
     if values.dtype == object or (values.size == 0 and not wanted.ndim):

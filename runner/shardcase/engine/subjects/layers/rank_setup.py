@@ -11,7 +11,7 @@ from mindspore.parallel import _cost_model_context, algo_parameter_config
 
 from shardcase.engine.errors import ProgramError
 from shardcase.engine.subjects.layers import data
-from shardcase.engine.subjects.layers.primitives import layouts
+from shardcase.engine.subjects.layers.primitives import layout
 from shardcase.problem import Finding
 from shardcase.program.context import plain_keywords
 from shardcase.program.dataset import dataset_splits, input_slice
@@ -23,7 +23,8 @@ def context_keywords(program: Program) -> dict[str, Any]:
     """The keywords for `set_auto_parallel_context`."""
     keywords = plain_keywords(program.parallel)
     if isinstance(written := keywords.get("dataset_strategy"), Mapping):
-        keywords["dataset_strategy"] = layouts(written["mesh"], written["layout"])
+        mesh = written["mesh"]
+        keywords["dataset_strategy"] = tuple(layout(mesh, axes) for axes in written["layout"])
     return keywords
 
 

@@ -1,6 +1,6 @@
 """The net of a program, inside the wrappers that its step needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -8,10 +8,10 @@ import mindspore as ms
 from mindspore import nn, ops
 from mindspore.train.dataset_helper import _DataWrapper
 
-from shardcase.engine.errors import ProgramError, refusals
+from shardcase.engine.errors import ProgramError
 from shardcase.engine.subjects.layers import catalog, data
-from shardcase.engine.subjects.layers.cells import Builder, Parts, inline_lazily
-from shardcase.engine.subjects.layers.rank_setup import apply_settings, arguments
+from shardcase.engine.subjects.layers.cells import inline_lazily
+from shardcase.engine.subjects.layers.rank_setup import arguments
 from shardcase.problem import Finding
 from shardcase.program.dataset import queue_shapes, tensor_inputs
 from shardcase.program.lowering import inlines_net_lazily
@@ -19,17 +19,8 @@ from shardcase.program.model import Cell, Optimizer, Program, refs
 from shardcase.program.wrapping import Construction, gradient_keywords, wrappers
 
 
-@dataclass(frozen=True)
-class BuiltNet:
-    step: Any
-    """The Cell to compile."""
-    main: Any
-    """The Cell of the program's `layers`."""
-    parts: Parts
-
-
 class Gradients(nn.Cell):
-    def __init__(self, network: Any, by: str = "inputs", sens: bool = False) -> None:
+    def __init__(self, network: Any, by: str, sens: bool) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
         self.grad = ops.GradOperation(**gradient_keywords(by, sens))
@@ -43,26 +34,21 @@ class Gradients(nn.Cell):
         return self.grad(self.network)(*inputs)
 
 
-def build(program: Program, with_data: bool = False) -> BuiltNet:
-    """Builds the step. Call it after the names are checked and the parallel context is set.
-
-    Raises ProgramError or Refused. Parameters take memory only if `with_data` is true.
-    """
-    with refusals():
-        apply_settings(program)
-    if program.sens == "input":
-        _check_sens_input(program.main)
-    builder = Builder(program, with_data)
-    main = builder.main()
-    with refusals():
-        step = _step(main, program)
-        if program.dataset_sink:
-            step = _fed_from_a_queue(step, program)
-        step.set_train(program.training)
-    return BuiltNet(step, main, builder.parts)
+def wrapped(net: Any, program: Program) -> Any:
+    """The step: the Cell to compile."""
+    if inlines_net_lazily(program):
+        inline_lazily(net, "main")
+    for wrapper in wrappers(program):
+        net = _construct(wrapper, net)
+    if program.step == "grad":
+        net = Gradients(net, program.grad, program.sens == "input")
+    if program.dataset_sink:
+        net = _fed_from_a_queue(net, program)
+    net.set_train(program.training)
+    return net
 
 
-def _check_sens_input(main: Cell) -> None:
+def check_sens_input(main: Cell) -> None:
     """The output's gradient is an input of the step, so the net itself may not use it."""
     used = [*main.outputs, *(ref for layer in main.layers.values() for ref in refs(layer.args))]
     if not main.inputs or any(ref.name == main.inputs[-1] for ref in used):
@@ -87,14 +73,6 @@ def _fed_from_a_queue(step: Any, program: Program) -> Any:
         filled = [given or default for given, default in zip(symbols, plain, strict=True)]
         sink.get_next.add_prim_attr("symbols", filled)
     return sink
-
-
-def _step(net: Any, program: Program) -> Any:
-    if inlines_net_lazily(program):
-        inline_lazily(net, "main")
-    for wrapper in wrappers(program):
-        net = _construct(wrapper, net)
-    return Gradients(net, program.grad, program.sens == "input") if program.step == "grad" else net
 
 
 def _construct(construction: Construction, *net: Any) -> Any:
