@@ -17,7 +17,7 @@ from typing import Any
 from shardcase.case import Case, load
 from shardcase.run import Options, Session
 from shardcase.search import CannotStart, Sweep, SweepError, SweepResult
-from shardcase.verdict.numerics import judge_numerics
+from shardcase.verdict.numerics import numerics_problem
 
 LIBRARY = Path(__file__).parents[1] / "cases" / "operators"
 PASSES = (("forward", 4), ("forward", 8), ("gradients", 4), ("gradients", 8))
@@ -66,7 +66,7 @@ def hunt(session: Session, target: Target, cap: int) -> dict[str, Any]:
     except SweepError as error:
         return record | {"left_out": str(error)}
     except CannotStart as error:
-        return record | {"left_out": error.result.problems[0].message}
+        return record | {"left_out": error.result.message}
     return record | measured(findings)
 
 
@@ -85,7 +85,7 @@ def measured(findings: SweepResult) -> dict[str, Any]:
         "obstacles": [group[0].numerics.obstacle for group in findings.unverified],
         "crashes": [(trial.choice[0], trial.reason) for trial in crashes],
         "wrong_strategies": [
-            (trial.choice[0], judge_numerics(findings.case, trial.numerics).problems[0].message)
+            (trial.choice[0], numerics_problem(findings.case, trial.numerics).message)
             for trial in findings.wrong
         ],
     }

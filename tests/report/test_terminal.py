@@ -18,6 +18,13 @@ from shardcase.report.wording import Style, entry_text, problem_text, summary
 LINE = "  project: {op: MatMul, args: [x, w], strategy: [[1, 1], [1, 4]]}"
 
 
+def tally_of(entries):
+    tally = Tally()
+    for each in entries:
+        tally.add(each)
+    return tally
+
+
 def under_caret(text):
     """What stands from the caret's column on, by rich's idea of how wide characters are."""
     source, caret = text.split("\n")[1:3]
@@ -79,11 +86,11 @@ def test_the_summary_counts_verified_cached_and_missing_cases():
         entry(outcome="crashed"),
     ]
     run = Run("2.10.0", 5, (1, 2), numerics=True, interrupted=True, seconds=1.5)
-    assert summary(Tally.of(entries), run) == (
+    assert summary(tally_of(entries), run) == (
         "interrupted: 2 passed, 1 crashed, 2 not run, 1 warning in 1.50 s"
         " (1 verified against one device; 1 cached; partition 1/2; MindSpore 2.10.0)"
     )
-    assert "0 verified" in summary(Tally.of([entry()]), Run("2.10.0", numerics=True))
+    assert "0 verified" in summary(tally_of([entry()]), Run("2.10.0", numerics=True))
 
 
 def test_hostile_text_reaches_the_terminal_as_text(capsys):

@@ -47,7 +47,7 @@ def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
 def _show(case: Case | InvalidCase, problems: tuple[Problem, ...]) -> None:
     # Imported here, since valid files need none of it and start-up is most of their time.
     from shardcase.report import github
-    from shardcase.report.entries import entry_of
+    from shardcase.report.contents import entry_of
     from shardcase.report.terminal import echo, style_of, write_line
     from shardcase.report.wording import problem_text
     from shardcase.verdict.result import Outcome, Result

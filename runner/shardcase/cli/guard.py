@@ -15,7 +15,7 @@ from shardcase.case.case import Case
 from shardcase.files import is_file, is_stream, write_atomically
 from shardcase.report.contents import ReportError
 from shardcase.report.escape import safe
-from shardcase.report.recognition import report_head
+from shardcase.report.json_report import report_head
 
 # Every case file, and every included file, has one of these keys, in YAML or in JSON.
 _KEY_OF_A_CASE = re.compile(

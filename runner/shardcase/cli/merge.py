@@ -12,7 +12,7 @@ from shardcase.cli.guard import check_outputs, identity, report_outputs
 from shardcase.cli.shared_options import report_options
 from shardcase.report.contents import Report, ReportError
 from shardcase.report.escape import safe
-from shardcase.report.recognition import report_head
+from shardcase.report.json_report import report_head
 
 
 @click.command("merge")

@@ -1,9 +1,9 @@
 """What changed between two reports: outcomes, and what the compiler made of each case."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from shardcase.protocol.metrics import METRICS
 from shardcase.protocol.plan import Collective, Plan
@@ -12,8 +12,6 @@ from shardcase.report.contents import Entry, Report
 from shardcase.report.notation import fold_paths, nested
 from shardcase.report.wording import Style, entry_message, shorten
 from shardcase.words import counted
-
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -70,8 +68,8 @@ def _ranks_changes(old: Entry, new: Entry) -> Iterator[str]:
 
 
 def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
-    yield from _map_changes("strategy", old.strategies, new.strategies, nested)
-    yield from _map_changes("slice", old.slices, new.slices, nested)
+    yield from _map_changes("strategy", old.strategies, new.strategies)
+    yield from _map_changes("slice", old.slices, new.slices)
     # The same strategy may use other ranks, so compare device matrices where both plans have one.
     comparable = [
         path
@@ -84,7 +82,7 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
     before, after = (
         {path: plan.layers[path].device_matrix for path in comparable} for plan in (old, new)
     )
-    yield from _map_changes("device matrix", before, after, nested)
+    yield from _map_changes("device matrix", before, after)
     yield from _collective_changes(old, new)
     for metric in METRICS:
         was, now = metric.measure(old).value, metric.measure(new).value
@@ -96,11 +94,9 @@ def _exact(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
 
 
-def _map_changes(
-    what: str, old: Mapping[str, _Value], new: Mapping[str, _Value], show: Callable[[_Value], str]
-) -> Iterator[str]:
-    def side(values: Mapping[str, _Value], path: str) -> str:
-        return show(values[path]) if path in values else "none"
+def _map_changes(what: str, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
+    def side(values: Mapping[str, object], path: str) -> str:
+        return nested(values[path]) if path in values else "none"
 
     sides = ((path, (side(old, path), side(new, path))) for path in {**new, **old})
     for path, (was, now) in fold_paths((path, pair) for path, pair in sides if pair[0] != pair[1]):

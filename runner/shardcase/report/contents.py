@@ -2,14 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from shardcase.case.case import Case
 from shardcase.problem import Problem
 from shardcase.protocol.plan import Plan
-from shardcase.report.net import Net
-from shardcase.verdict.result import Outcome
+from shardcase.report.net import Net, net_of
+from shardcase.verdict.result import Outcome, Result
 
 
 class ReportError(Exception):
@@ -75,6 +76,27 @@ class Entry:
         return notes
 
 
+def entry_of(result: Result, *, with_net: bool = True) -> Entry:
+    case = result.case if isinstance(result.case, Case) else None
+    return Entry(
+        id=result.id,
+        file=result.file,
+        outcome=result.outcome,
+        problems=result.problems,
+        warnings=result.warnings,
+        reason=result.reason,
+        seconds=result.seconds,
+        cached=result.cached,
+        description=case.description if case else "",
+        tags=result.case.tags,
+        refusal=result.refusal,
+        numerics=asdict(result.numerics) if result.numerics else None,
+        log=result.log,
+        net=net_of(case.program) if case and with_net else None,
+        plans=result.plans,
+    )
+
+
 def _texts(value: object) -> list[str]:
     return list(map(str, value)) if isinstance(value, list | tuple) else []
 
@@ -82,7 +104,7 @@ def _texts(value: object) -> list[str]:
 @dataclass(frozen=True)
 class Report:
     run: Run
-    cases: Sequence[Entry]
+    cases: Collection[Entry]
     sources: dict[str, str] = field(default_factory=dict)
     """The text of each case file."""
 
@@ -95,13 +117,6 @@ class Tally:
     warnings: int = 0
     cached: int = 0
     verified: int = 0
-
-    @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "Tally":
-        tally = cls()
-        for entry in entries:
-            tally.add(entry)
-        return tally
 
     def add(self, entry: Entry) -> None:
         self.outcomes[entry.outcome] += 1

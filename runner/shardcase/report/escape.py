@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # GitHub's runner obeys `::name` after leading white space, and `##[name]` anywhere in a line.
 # Azure's obeys `##vso[name]`.
@@ -44,6 +45,10 @@ def safe(text: str) -> str:
 def width(text: str) -> int:
     """How many terminal columns visible text takes."""
     return len(text) if text.isascii() else sum(map(_character_width, text))
+
+
+def column_widths(table: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(width, column)) for column in zip(*table, strict=True)]
 
 
 def _character_width(character: str) -> int:

@@ -1,9 +1,11 @@
-"""Writing the JSON report. docs/reports.md describes the format."""
+"""Writing the JSON report, and recognising one. docs/reports.md describes the format."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from shardcase import __version__
+from shardcase.files import is_file
 from shardcase.report.contents import Entry, Report
 from shardcase.report.wording import entry_message, problem_message
 
@@ -29,22 +31,31 @@ def json_text(report: Report) -> str:
 
 
 def _case(entry: Entry) -> dict[str, Any]:
+    """The entry's fields. Those that a reader looks for come first on the line."""
     return {
         "id": entry.id,
         "file": entry.file,
-        "outcome": entry.outcome.value,
+        "outcome": entry.outcome,
         "message": entry_message(entry),
+        **vars(entry),
         "warnings": [problem_message(warning) for warning in entry.warnings],
-        "seconds": round(entry.seconds, 3),
-        "cached": entry.cached,
-        "description": entry.description,
-        "tags": entry.tags,
-        "reason": entry.reason,
-        "problems": entry.problems,
         "warning_problems": entry.warnings,
-        "refusal": entry.refusal,
-        "numerics": entry.numerics,
-        "log": entry.log,
-        "plans": entry.plans,
-        "net": entry.net,
+        "seconds": round(entry.seconds, 3),
     }
+
+
+def report_head(path: Path) -> dict[str, Any] | None:
+    """The top-level keys of a run's or a sweep's JSON. For speed, `cases` may be left empty."""
+    if not is_file(path):  # reading a pipe would take away its content
+        return None
+    try:
+        with path.open("rb") as file:
+            start = file.readline() + file.readline()
+            as_we_write_it = start.endswith(b',\n "cases": [\n')
+            data = json.loads(start + (b"]}" if as_we_write_it else file.read()))
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(data, dict) or type(data.get("format")) is not int:
+        return None
+    # A case file may have `format` and `cases` too, but its `cases` is a map.
+    return data if isinstance(data.get("cases", data.get("ranking")), list) else None

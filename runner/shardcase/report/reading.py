@@ -9,11 +9,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from shardcase.problem import Problem
-from shardcase.protocol.plan import Plan
 from shardcase.report.contents import Entry, Report, ReportError, Run
 from shardcase.report.escape import safe
 from shardcase.report.json_report import FORMAT
-from shardcase.report.net import Net
 from shardcase.report.wording import entry_message
 from shardcase.verdict.result import Outcome
 
@@ -26,25 +24,15 @@ _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Positive = Annotated[int, Field(ge=1)]
 
 
-@dataclass
-class _Case:
-    id: str
-    outcome: Outcome
-    file: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class _Case(Entry):
+    """An entry as the file has it. These are the keys that differ from an entry's fields."""
+
+    file: str | None = None  # type: ignore[assignment]
     message: str = ""
-    warnings: tuple[str, ...] = ()
-    seconds: _Seconds = 0.0
-    cached: bool = False
-    description: str = ""
-    tags: tuple[str, ...] = ()
-    reason: str = ""
-    problems: tuple[Problem, ...] = ()
+    warnings: tuple[str, ...] = ()  # type: ignore[assignment]
     warning_problems: tuple[Problem, ...] = ()
-    refusal: Problem | None = None
-    numerics: dict[str, Any] | None = None
-    log: tuple[str, ...] = ()
-    plans: tuple[Plan, ...] = ()
-    net: Net | None = None
+    seconds: _Seconds = 0.0
 
 
 @dataclass

@@ -1,15 +1,18 @@
 """Takes results as they come, and hands them to every output that was asked for."""
 
+import pickle
 import sys
 import threading
+import zlib
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from shardcase.case.case import Case
+from shardcase.files import write_atomically
 from shardcase.report import github
-from shardcase.report.contents import Entry, Report, Run, Tally
-from shardcase.report.entries import PackedEntries, entry_of
-from shardcase.report.outputs import write_reports
+from shardcase.report.contents import Entry, Report, ReportError, Run, Tally, entry_of
+from shardcase.report.escape import safe
 from shardcase.report.terminal import Terminal, echo, write_line
 from shardcase.verdict.result import Result
 
@@ -33,7 +36,7 @@ class Reporter:
         self._annotate = annotate and github.on_github()
         self._lock = threading.Lock()
         self._tally = Tally()
-        self._entries = PackedEntries()
+        self._entries = _PackedEntries()
         self._sources: dict[str, str] = {}
 
     @property
@@ -69,9 +72,57 @@ class Reporter:
                     self._step_summary.publish(self._tally, run)
                 except OSError as error:
                     echo(f"warning: can't write GitHub's step summary: {error}", err=True)
-            write_reports(Report(run, self._entries, self._sources), self._paths)
+            _write_reports(Report(run, self._entries, self._sources), self._paths)
+
+
+class _PackedEntries:
+    """Entries kept compressed until they are read, so that a long run's memory stays small."""
+
+    def __init__(self) -> None:
+        self._packed: list[bytes] = []
+
+    def add(self, entry: Entry) -> None:
+        self._packed.append(zlib.compress(pickle.dumps(entry), 1))
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (pickle.loads(zlib.decompress(packed)) for packed in self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __contains__(self, entry: object) -> bool:
+        return any(each == entry for each in self)
 
 
 def _source(result: Result) -> str | None:
     case = result.case
     return case.source.text() if isinstance(case, Case) else case.text or None
+
+
+def _write_reports(report: Report, paths: Mapping[str, Path]) -> None:
+    """`paths` has a file for each format. Writes all that it can, then raises for the others."""
+    errors = []
+    for kind, path in paths.items():
+        content = _content(report, kind)
+        try:
+            write_atomically(path, content)
+        except OSError as error:
+            reason = error.strerror or error
+            errors.append(safe(f"can't write {path}: {reason}. Give --{kind} another file."))
+    if errors:
+        raise ReportError("\n".join(errors))
+
+
+def _content(report: Report, kind: str) -> str | bytes:
+    # Each format needs its own libraries, which are slow to import.
+    if kind == "json":
+        from shardcase.report.json_report import json_text
+
+        return json_text(report)
+    if kind == "junit":
+        from shardcase.report.junit import junit_text
+
+        return junit_text(report)
+    from shardcase.report.page import html_text
+
+    return html_text(report)

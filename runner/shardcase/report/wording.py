@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from shardcase.problem import Place, Problem
-from shardcase.report.contents import Entry, Run, Tally
-from shardcase.report.entries import entry_of
+from shardcase.report.contents import Entry, Run, Tally, entry_of
 from shardcase.report.escape import defused, visible, width
 from shardcase.verdict.result import Outcome, Result
 from shardcase.words import counted
@@ -126,15 +125,11 @@ def outcome_look(outcome: Outcome) -> str:
     return "green" if outcome is Outcome.PASSED else "yellow" if outcome.good else "red"
 
 
-def entry_text(entry: Entry, style: Style = PLAIN) -> str:
-    return "\n".join(_entry_lines(entry, style))
-
-
 def result_text(result: Result, style: Style = PLAIN) -> str:
     return entry_text(entry_of(result, with_net=False), style)
 
 
-def _entry_lines(entry: Entry, style: Style) -> Iterator[str]:
+def entry_text(entry: Entry, style: Style = PLAIN) -> str:
     verdict = style.paint(entry.outcome.value.upper(), outcome_look(entry.outcome))
     notes = [
         note
@@ -147,13 +142,14 @@ def _entry_lines(entry: Entry, style: Style) -> Iterator[str]:
         if applies
     ]
     in_brackets = style.paint(f" ({', '.join(notes)})", "dim") if notes else ""
-    yield f"{verdict} {style.paint(entry.id)}{in_brackets}"
+    lines = [f"{verdict} {style.paint(entry.id)}{in_brackets}"]
     if not entry.outcome.good:
-        yield from (problem_text(problem, style) for problem in entry.problems)
-    yield from (problem_text(warning, style, warning=True) for warning in entry.warnings)
-    yield from (f"  {style.paint(f'note: {note}', 'dim')}" for note in entry.numerics_notes)
+        lines += (problem_text(problem, style) for problem in entry.problems)
+    lines += (problem_text(warning, style, warning=True) for warning in entry.warnings)
+    lines += (f"  {style.paint(f'note: {note}', 'dim')}" for note in entry.numerics_notes)
     for line in entry.log:
-        yield from (f"  {style.paint(f'| {part}', 'dim')}" for part in _lines(line))
+        lines += (f"  {style.paint(f'| {part}', 'dim')}" for part in _lines(line))
+    return "\n".join(lines)
 
 
 def problem_message(problem: Problem, *, with_place: bool = True) -> str:

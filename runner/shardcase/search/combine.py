@@ -48,13 +48,7 @@ class Estimates:
                 pair = trial.choice[link.producer], trial.choice[link.consumer]
                 link.sent[pair] = link.measured(trial.cost)  # type: ignore[arg-type]
         self._start = self._cost_without_links(base)
-        self._own = [
-            {
-                strategy: _minus(self._cost_without_links(trial), self._start)
-                for strategy, trial in o.items()
-            }
-            for o in options
-        ]
+        self._own = [{s: self._added_by(trial) for s, trial in own.items()} for own in options]
         self._links_ending_at: list[list[_Link]] = [[] for _ in options]
         for link in self._links:
             self._links_ending_at[max(link.producer, link.consumer)].append(link)
@@ -115,6 +109,10 @@ class Estimates:
                 link.sent[pair] = guess * len(link.edges) * self._passes
             sent += link.sent[pair]
         return point[0] + sent, point[1] + held
+
+    def _added_by(self, trial: Trial) -> Point:
+        sent, held = self._cost_without_links(trial)
+        return sent - self._start[0], held - self._start[1]
 
     def _cost_without_links(self, trial: Trial) -> Point:
         assert trial.cost is not None
@@ -177,7 +175,3 @@ def _slices(operand: Operand, plan: LayerPlan, splits: Sequence[int]) -> dict[in
         matrix = plan.device_matrix
         splits = [math.prod(matrix[axis] for axis in axes) for axes in operand.axes]
     return {math.prod(operand.shape[:d]): n for d, n in enumerate(splits) if n > 1}
-
-
-def _minus(one: Point, other: Point) -> Point:
-    return one[0] - other[0], one[1] - other[1]

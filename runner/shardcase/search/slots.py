@@ -123,7 +123,8 @@ def check_patterns(
             if kind in ("expr", "fn"):
                 why = f"write the `{kind}` as an `op`"
             raise SweepError(f"layer `{pattern}` takes no strategy: {why}; {others}")
-        raise SweepError(f"the case has no layer `{pattern}`; {_advice(pattern, names) or others}")
+        close = did_you_mean(pattern, [*names, *(name.rpartition(".")[2] for name in names)])
+        raise SweepError(f"the case has no layer `{pattern}`; {close or others}")
 
 
 def with_strategies(program: Program, strategies: Mapping[Slot, Strategy | None]) -> Program:
@@ -149,10 +150,6 @@ def _is_named(pattern: str, slot: Slot) -> bool:
     own = f"{slot.layer}.{slot.inner}" if slot.inner else slot.layer
     in_cell = (own, f"{slot.cell}.{own}") if slot.cell else ()
     return any(lies_in(pattern, path) for path in (*slot.paths, *in_cell))
-
-
-def _advice(pattern: str, names: Sequence[str]) -> str:
-    return did_you_mean(pattern, [*names, *(name.rpartition(".")[2] for name in names)])
 
 
 def _shapes(plan: LayerPlan, form: Strategy | None) -> tuple[Shape, ...]:

@@ -23,8 +23,10 @@ class Survey:
         self._trials, self._base, self._index, self._space = trials, base, index, space
         self._accepted = accepted
         self._tried: dict[Strategy | None, None] = {base[index]: None}
-        self._likely = _Queue(self._likely_rounds())
-        self._rest = _Queue(iter([(iter(space), True)]))
+        self._likely = self._likely_rounds()
+        self._round: _Round | None = (iter(()), False)
+        """A round is held until it is used up, because the next one is made from its trials."""
+        self._rest = iter(space)
 
     @property
     def options(self) -> dict[Strategy | None, Trial]:
@@ -44,20 +46,23 @@ class Survey:
     def advance(self, most: int, *, likely_only: bool = False) -> None:
         """Compiles at most `most` more candidates."""
         stop = max(self._trials.left - most, 0)
-        for queue in (self._likely,) if likely_only else (self._likely, self._rest):
-            while self._trials.left > stop and queue.current:
-                candidates, doubtful = queue.current
-                fresh = (strategy for strategy in candidates if strategy not in self._tried)
-                if batch := [*islice(fresh, self._trials.left - stop)]:
-                    self._run(batch, doubtful)
-                else:
-                    queue.next_round()
+        while self._trials.left > stop and self._round:
+            if not self._run(*self._round, stop):
+                self._round = next(self._likely, None)
+        if not likely_only:
+            self._run(self._rest, True, stop)
 
-    def _run(self, strategies: Sequence[Strategy], doubtful: bool) -> None:
-        try:
-            self._trials.run(map(self._with, strategies), doubtful=doubtful)
-        finally:
-            self._tried.update((s, None) for s in strategies if self._with(s) in self._trials.done)
+    def _run(self, candidates: Iterator[Strategy], doubtful: bool, stop: int) -> bool:
+        """Tries candidates until `stop` trials are left. Returns False if they run out first."""
+        fresh = (strategy for strategy in candidates if strategy not in self._tried)
+        while self._trials.left > stop:
+            if not (batch := [*islice(fresh, self._trials.left - stop)]):
+                return False
+            try:
+                self._trials.run(map(self._with, batch), doubtful=doubtful)
+            finally:
+                self._tried.update((s, None) for s in batch if self._with(s) in self._trials.done)
+        return True
 
     def _with(self, strategy: Strategy | None) -> Choice:
         return (*self._base[: self._index], strategy, *self._base[self._index + 1 :])
@@ -92,14 +97,3 @@ class Survey:
         self._accepted.update((cut, strategy in options) for cut, strategy in probes.items())
         usable = [cut for cut, accepted in self._accepted.items() if accepted]
         yield space.combined([cut for cut in usable if space.factors(cut)]), False
-
-
-class _Queue:
-    """Holds a round until it is used up, because the next one is made from its trials."""
-
-    def __init__(self, rounds: Iterator[_Round]) -> None:
-        self._rounds = rounds
-        self.current: _Round | None = (iter(()), False)
-
-    def next_round(self) -> None:
-        self.current = next(self._rounds, None)

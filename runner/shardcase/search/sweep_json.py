@@ -58,12 +58,12 @@ def _exact(count: int) -> int | None:
 
 def _trial(trial: Trial, names: Sequence[str]) -> dict[str, Any]:
     strategies = trial.applied if trial.compiles else trial.choice
-    data = {"status": trial.ending.value, "strategies": dict(zip(names, strategies, strict=True))}
-    optional: dict[str, Any] = {}
+    data: dict[str, Any] = {"status": trial.ending.value}
+    data["strategies"] = dict(zip(names, strategies, strict=True))
     if cost := trial.cost:
-        optional |= {**cost.highest, "collectives": cost.collectives}
+        data |= {**cost.highest, "collectives": cost.collectives}
     if trial.reason:
-        optional |= {"reason": trial.reason, "layer": trial.blamed}
+        data |= {"reason": trial.reason, "layer": trial.blamed}
     if trial.numerics:
-        optional["numerics"] = dataclasses.asdict(trial.numerics)
-    return data | optional
+        data["numerics"] = dataclasses.asdict(trial.numerics)
+    return data

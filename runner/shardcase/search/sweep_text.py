@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from shardcase.protocol.metrics import METRICS
-from shardcase.report.escape import visible, width
+from shardcase.report.escape import column_widths, visible, width
 from shardcase.report.notation import nested
 from shardcase.report.wording import Style, shorten, wrapped
 from shardcase.search.ranking import SweepResult
 from shardcase.search.trials import Ending, Trial
-from shardcase.verdict.numerics import judge_numerics
+from shardcase.verdict.numerics import numerics_problem
 from shardcase.words import counted, listed
 
 _MOST_GROUPS = 8
@@ -121,10 +121,10 @@ class _Sections:
             yield from self._paragraph("WRONG: these compile, and differ from one device", "red")
         for position, trial in enumerate(result.wrong):
             yield from self._paragraph(self._strategy_list(trial), "bold", "  ")
-            if position < _MOST_WRONG and trial.numerics:
-                for problem in judge_numerics(result.case, trial.numerics).problems:
-                    lines = (problem.message, *problem.details)
-                    yield from (row for line in lines for row in self._paragraph(line, "", "    "))
+            problem = trial.numerics and numerics_problem(result.case, trial.numerics)
+            if problem and position < _MOST_WRONG:
+                for line in (problem.message, *problem.details):
+                    yield from self._paragraph(line, "", "    ")
         if result.unverified:
             yield from [""] if result.wrong else []
             yield from self._paragraph("Unverified, by reason", "bold")
@@ -161,7 +161,7 @@ class _Sections:
         collectives = ["collectives", *(cost[-1] for cost in costs)]
         widest = [[*row, last] for row, last in zip(wide, collectives, strict=True)]
         for table in (widest, wide):
-            if rows and sum(_widths(table)) + 2 * len(table[0]) <= self._style.columns:
+            if rows and sum(column_widths(table)) + 2 * len(table[0]) <= self._style.columns:
                 yield from self._table(table, numeric)
                 return
         lines = self._table([[*head, "collectives"], *costs], numeric)
@@ -202,7 +202,7 @@ class _Sections:
         return trial.blamed if index is None else self._names[index]
 
     def _table(self, rows: Sequence[Sequence[str]], numeric: range) -> Iterator[str]:
-        widths = _widths(rows)
+        widths = column_widths(rows)
         for position, row in enumerate(rows):
             cells = []
             for column, cell in enumerate(row):
@@ -265,7 +265,3 @@ def _cost(trial: Trial) -> list[str]:
 
 def _number(count: int) -> str:
     return f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"
-
-
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(width, column)) for column in zip(*rows, strict=True)]

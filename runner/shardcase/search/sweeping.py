@@ -176,13 +176,12 @@ class Sweep:
             blamed = [i for i, slot in enumerate(start.slots) if _is_about(path, slot.paths)]
             if path is None:
                 blamed = [*range(len(choice))]
-            changes = {index: [*itertools.islice(others[index], 1)] for index in blamed}
-            if not any(changes.values()):
-                if not blamed:
-                    self._give_up(trial)
+            if not blamed:
+                self._give_up(trial)
+            changes = {i: new for i in blamed for new in itertools.islice(others[i], 1)}
+            if not changes:
                 return None
-            for index, strategies in changes.items():
-                choice[index] = next(iter(strategies), choice[index])
+            choice = [changes.get(index, old) for index, old in enumerate(choice)]
         return None
 
     def _fallbacks(self, index: int) -> Iterator[Strategy | None]:

@@ -98,19 +98,16 @@ class Trials:
         pairs = zip(self.slots, choice, strict=True)
         return with_strategies(self.case.program, {k: s for k, s in pairs if s is not None})
 
-    def run(self, choices: Iterable[Choice], *, doubtful: bool = False) -> list[Trial]:
-        """Compiles the choices that were not tried yet, and returns their trials.
+    def run(self, choices: Iterable[Choice], *, doubtful: bool = False) -> None:
+        """Compiles the choices that were not tried yet.
 
         A refusal counts only from a fresh worker. So `doubtful` choices, which may well be
         refused, start in one and are not compiled twice.
         """
-        new = []
         untried = islice(self._untried(choices), self.left)
         for trial in self._session.map(lambda choice: self._try(choice, doubtful), untried):
             self.done[trial.choice] = trial
             self.on_trial()
-            new.append(trial)
-        return new
 
     def read(self, choice: Choice, answer: Answer) -> Trial:
         if not isinstance(answer, Compiled):

@@ -7,8 +7,7 @@ from shardcase.problem import Problem
 from shardcase.program.search_modes import search_mode
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.reasons import log_messages
-from shardcase.verdict.known_bugs import KNOWN_BUGS
-from shardcase.verdict.known_bugs.signs import (
+from shardcase.verdict.known_bugs.table import (
     INDEX_OPERATORS,
     argmax_local_index,
     gives_local_index,
@@ -37,7 +36,6 @@ def doubts(case: Case, compiled: Compiled) -> Iterator[Problem]:
 
 
 def _local_indices(case: Case, split: Sequence[Operator]) -> Iterator[Problem]:
-    (bug,) = (bug for bug in KNOWN_BUGS if bug.matches is argmax_local_index)
     seen = set()  # a line of a repeated cell gets one warning
     for operator in filter(gives_local_index, split):
         keys = case.source.layer_keys(operator.layer_path)
@@ -46,6 +44,6 @@ def _local_indices(case: Case, split: Sequence[Operator]) -> Iterator[Problem]:
             yield Problem(
                 f"MindSpore warns that the index from `{operator.path}` may be wrong",
                 case.source.place(keys, key=True),
-                bug.described(),
+                argmax_local_index.described(),
                 (f"MindSpore: {_ABOUT_AN_INDEX}",),
             )

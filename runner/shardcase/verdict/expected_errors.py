@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator
 
+import regex
+
 from shardcase.case.case import Case
 from shardcase.case.typos.lookalikes import retype
 from shardcase.problem import Problem
@@ -16,8 +18,6 @@ _CASE_SECONDS = 4
 
 
 def error_misses(case: Case, refusal: Refusal) -> Iterator[tuple[Outcome, Problem]]:
-    import regex  # only here, so that a run without refusals starts sooner
-
     texts = (refusal.exception, *refusal.log, *reasons(refusal))  # users copy what we show
     deadline = time.thread_time() + _CASE_SECONDS
 

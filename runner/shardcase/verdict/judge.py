@@ -1,4 +1,7 @@
-"""From a case to its result: which jobs to ask for, and what their answers mean."""
+"""From a case to its result: which jobs to ask for, and what their answers mean.
+
+The modules that explain a fault are imported where one is found, so that a good run starts sooner.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +11,7 @@ from shardcase.problem import Keys, Problem
 from shardcase.protocol.answers import (
     Answer,
     Called,
+    CallMiss,
     Compiled,
     Crash,
     Invalid,
@@ -17,13 +21,8 @@ from shardcase.protocol.answers import (
 )
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
-from shardcase.verdict.compiler_warnings import doubts
-from shardcase.verdict.crashes import crash_problem, explain_crash, is_fault_of_the_case
 from shardcase.verdict.expectations import misses
-from shardcase.verdict.expected_errors import error_misses
-from shardcase.verdict.known_bugs import Evidence, with_known_bugs
-from shardcase.verdict.numerics import judge_numerics
-from shardcase.verdict.refusal import explain_refusal
+from shardcase.verdict.numerics import numerics_problem
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
@@ -58,16 +57,20 @@ def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -
         cached=all(reply.cached for reply in replies),
         log=replies[0].log,
     )
-    if ours := _our_faults(case, replies):
-        problems = _distinct([*result.problems, *ours])
-        return replace(result, outcome=Outcome.CRASHED, problems=problems)
-    if isinstance(answer, Crash) and not is_fault_of_the_case(case, answer):
-        return result  # `xfail` does not apply: this crash says nothing about the case
+    if crashes := [reply.answer for reply in replies if isinstance(reply.answer, Crash)]:
+        from shardcase.verdict.crashes import crash_problem, is_fault_of_the_case
+
+        # An exception in our own code counts, also in a variant that was only tried for a message.
+        if ours := [crash_problem(case, crash) for crash in crashes if crash.owner == "shardcase"]:
+            problems = _distinct([*result.problems, *ours])
+            return replace(result, outcome=Outcome.CRASHED, problems=problems)
+        if isinstance(answer, Crash) and not is_fault_of_the_case(case, answer):
+            return result  # `xfail` does not apply: this crash says nothing about the case
     if rules.strict:
         result = _warnings_as_problems(result)
-    return (
-        _apply_xfail(result, case.xfail) if case.xfail and _applies(case.xfail, rules) else result
-    )
+    if case.xfail and _applies(case.xfail, rules):
+        return _apply_xfail(case, result, case.xfail)
+    return result
 
 
 def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Answer:
@@ -91,6 +94,8 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
         all_ranks = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
         if isinstance(all_ranks, Crash) and all_ranks.owner != "machine":
             return all_ranks  # the crash is on a rank that only the evaluation compiles
+    from shardcase.verdict.crashes import crash_problem
+
     failure = crash_problem(case, answer) if isinstance(answer, Crash) else _timeout_problem(answer)
     numerics = Numerics(False, obstacle=f"while evaluating, {failure.message}", fix=failure.fix)
     return replace(compiled, numerics=numerics)
@@ -101,6 +106,8 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
         case Invalid(findings):
             return Result(case, Outcome.INVALID, tuple(map(case.source.problem, findings)))
         case Crash():
+            from shardcase.verdict.crashes import explain_crash
+
             return Result(case, Outcome.CRASHED, (explain_crash(case, answer, answer_to),))
         case Timeout():
             return Result(case, Outcome.TIMEOUT, (_timeout_problem(answer),))
@@ -112,6 +119,10 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
 
 
 def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -> Result:
+    from shardcase.verdict.expected_errors import error_misses
+    from shardcase.verdict.known_bugs import Evidence, with_known_bugs
+    from shardcase.verdict.refusal import explain_refusal
+
     if not case.expect.errors:
         problem = explain_refusal(case, refusal, answer_to)
         problem = with_known_bugs(problem, Evidence(case, refusal, answer_to))
@@ -124,41 +135,32 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
 
 
 def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], Answer]) -> Result:
-    found = [
-        (
-            Outcome.FAILED,
-            Problem(
-                f"MindSpore accepted the case; expected a refusal that matches `{error.pattern}`",
-                case.source.place(error.keys),
-            ),
-        )
-        for error in case.expect.errors
-    ]
+    found = []
+    for error in case.expect.errors:
+        message = f"MindSpore accepted the case; expected a refusal that matches `{error.pattern}`"
+        found.append((Outcome.FAILED, Problem(message, case.source.place(error.keys))))
     warned = list(map(case.source.problem, answer.warnings))
     if isinstance(answer, Called):
-        found += [(Outcome.FAILED, problem) for problem in _call_problems(case, answer)]
+        found += [(Outcome.FAILED, _call_problem(case, miss)) for miss in answer.misses]
         return _worst_result(case, found, warned)
     found += misses(case, answer.plans)
     warned += warnings(case, answer.plans)
-    warned += doubts(case, answer)
-    if answer.numerics:
-        verdict = judge_numerics(case, answer.numerics)
-        warned += verdict.warnings
-        evidence = Evidence(case, answer, answer_to)
-        found += [
-            (Outcome.FAILED, with_known_bugs(problem, evidence)) for problem in verdict.problems
-        ]
-        if verdict.unverified and case.expect.numerics:
-            found.append((Outcome.UNVERIFIED, verdict.unverified))
-        elif verdict.unverified:
-            warned.append(verdict.unverified)
-    return replace(_worst_result(case, found, warned), plans=answer.plans, numerics=answer.numerics)
+    if answer.doubts:
+        from shardcase.verdict.compiler_warnings import doubts
 
+        warned += doubts(case, answer)
+    numerics = answer.numerics
+    if numerics and (problem := numerics_problem(case, numerics)):
+        if numerics.wrong:
+            from shardcase.verdict.known_bugs import Evidence, with_known_bugs
 
-def _our_faults(case: Case, replies: Sequence[Reply]) -> list[Problem]:
-    """Exceptions in our own code, also in the variants that were only tried for a message."""
-    crashes = (reply.answer for reply in replies if isinstance(reply.answer, Crash))
-    return [crash_problem(case, crash) for crash in crashes if crash.owner == "shardcase"]
+            evidence = Evidence(case, answer, answer_to)
+            found.append((Outcome.FAILED, with_known_bugs(problem, evidence)))
+        elif case.expect.numerics and not numerics.verified:
+            found.append((Outcome.UNVERIFIED, problem))
+        else:
+            warned.append(problem)
+    return replace(_worst_result(case, found, warned), plans=answer.plans, numerics=numerics)
 
 
 def _worst_result(
@@ -169,21 +171,13 @@ def _worst_result(
     return Result(case, worst, tuple(problem for _, problem in found), tuple(warned))
 
 
-def _call_problems(case: Case, answer: Called) -> list[Problem]:
-    problems = []
-    for miss in answer.misses:
-        call = (
-            f"call {miss.call} to `{case.program.cells[case.program.calls[miss.call].cell].name}`"
-        )
-        subject = call if miss.result is None else f"result {miss.result} of {call}"
-        keys: Keys = (
-            "calls",
-            miss.call,
-            "expect",
-            *(() if miss.result is None else (miss.result,)),
-        )
-        problems.append(Problem(f"{subject} {miss.message}", case.source.place(keys)))
-    return problems
+def _call_problem(case: Case, miss: CallMiss) -> Problem:
+    cell = case.program.cells[case.program.calls[miss.call].cell]
+    subject = f"call {miss.call} to `{cell.name}`"
+    keys: Keys = ("calls", miss.call, "expect")
+    if miss.result is not None:
+        subject, keys = f"result {miss.result} of {subject}", (*keys, miss.result)
+    return Problem(f"{subject} {miss.message}", case.source.place(keys))
 
 
 def _timeout_problem(timeout: Timeout) -> Problem:
@@ -202,12 +196,12 @@ def _warnings_as_problems(result: Result) -> Result:
     return replace(result, outcome=Outcome.FAILED, problems=problems, warnings=())
 
 
-def _apply_xfail(result: Result, xfail: Mark) -> Result:
+def _apply_xfail(case: Case, result: Result, xfail: Mark) -> Result:
     if result.outcome in (Outcome.FAILED, Outcome.CRASHED):
         return replace(result, outcome=Outcome.XFAILED, reason=xfail.reason)
-    if result.outcome != Outcome.PASSED or not isinstance(result.case, Case):
+    if result.outcome != Outcome.PASSED:
         return result
-    place = result.case.source.place(("xfail",), key=True)
+    place = case.source.place(("xfail",), key=True)
     problem = Problem("the case is marked `xfail`, and it passed", place, "remove `xfail`")
     return replace(result, outcome=Outcome.XPASSED, problems=(problem,), reason=xfail.reason)
 

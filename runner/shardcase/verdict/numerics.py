@@ -1,7 +1,6 @@
 """Puts what the comparison with one device found into the user's words and places."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from shardcase.case.case import Case
 from shardcase.problem import Place, Problem
@@ -21,32 +20,18 @@ _STALLS = {
 }
 
 
-@dataclass(frozen=True)
-class NumericsVerdict:
-    problems: tuple[Problem, ...] = ()
-    """How the sharded program is wrong."""
-    unverified: Problem | None = None
-    warnings: tuple[Problem, ...] = ()
-    """The sharded program is right, but the step may not compute what its author means."""
-    notes: tuple[str, ...] = ()
-    """Facts about the check. They are not warnings, because a correct case can have them too."""
-
-
-def judge_numerics(case: Case, numerics: Numerics) -> NumericsVerdict:
-    notes = numerics.notes
-    if numerics.stand_ins:
-        notes = (f"our own maths stood in for {', '.join(numerics.stand_ins)}", *notes)
+def numerics_problem(case: Case, numerics: Numerics) -> Problem | None:
+    """How the numbers are wrong, how micro-batches change them, or why they were not checked."""
     if numerics.stall:
-        return NumericsVerdict((_stall(case, numerics.stall),), notes=notes)
+        return _stall(case, numerics.stall)
     if numerics.mismatches:
-        return NumericsVerdict((_mismatches(case, numerics),), notes=notes)
+        return _mismatches(case, numerics)
     if numerics.batch_effect:
-        return NumericsVerdict(warnings=(_batch_warning(case, numerics.batch_effect),), notes=notes)
+        return _batch_warning(case, numerics.batch_effect)
     if numerics.verified:
-        return NumericsVerdict(notes=notes)
+        return None
     message = f"the numbers were not checked: {numerics.obstacle}"
-    unverified = Problem(message, _place(case, numerics.layer), numerics.fix)
-    return NumericsVerdict(unverified=unverified, notes=notes)
+    return Problem(message, _place(case, numerics.layer), numerics.fix)
 
 
 def _batch_warning(case: Case, effect: BatchEffect) -> Problem:
@@ -114,13 +99,12 @@ def _describe(mismatch: Mismatch) -> str:
 
 def _values(mismatch: Mismatch) -> str:
     verb = "has" if len(mismatch.ranks) == 1 else "add up to"
-    other = "one device" if mismatch.replica is None else f"rank {mismatch.replica}"
+    holder = "one device" if mismatch.replica is None else f"rank {mismatch.replica}"
+    other = f"{holder} has {mismatch.expected}"
     where = f"at {list(mismatch.index)} " if mismatch.index else ""
     if not mismatch.ranks:
-        return f"{where}no rank has a value, {other} has {mismatch.expected}"
-    return (
-        f"{where}{_ranks(mismatch.ranks)} {verb} {mismatch.actual}, {other} has {mismatch.expected}"
-    )
+        return f"{where}no rank has a value, {other}"
+    return f"{where}{_ranks(mismatch.ranks)} {verb} {mismatch.actual}, {other}"
 
 
 def _stall(case: Case, stall: Stall) -> Problem:

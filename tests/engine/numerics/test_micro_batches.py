@@ -2,8 +2,6 @@
 
 import pytest
 
-from shardcase.verdict.numerics import judge_numerics
-
 MASKED = """
 parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
 inputs:
@@ -29,7 +27,7 @@ def verdict(judge):
     def of(changes):
         result = judge(f"{MASKED}cases:\n  only: {{{changes}}}")
         assert result.numerics and result.numerics.verified, result.problems
-        return judge_numerics(result.case, result.numerics)
+        return result
 
     return of
 
@@ -63,17 +61,17 @@ def test_a_changed_gradient_gets_a_warning(verdict, changes, in_parts, whole, ca
 def test_an_unchanged_result_gets_none(verdict, changes):
     found = verdict(changes)
     assert not found.warnings
-    assert not any("whole batch" in note for note in found.notes)
+    assert not any("whole batch" in note for note in found.numerics.notes)
 
 
 def test_a_factor_is_only_noted_where_the_case_has_no_loss(verdict):
     found = verdict("micro_batches: 2, outputs: [kept]")
     assert not found.warnings
-    assert "the micro-batches give 0.5 times the whole batch's result" in found.notes
+    assert "the micro-batches give 0.5 times the whole batch's result" in found.numerics.notes
 
 
 def test_a_net_that_takes_only_a_micro_batch_says_so(verdict):
     found = verdict(
         "micro_batches: 2, layers: {flat: {op: Reshape, args: [kept, [2]]}}, outputs: [flat]"
     )
-    assert "not compared with the whole batch" in found.notes[-1]
+    assert "not compared with the whole batch" in found.numerics.notes[-1]

@@ -3,7 +3,7 @@
 import pytest
 
 from shardcase.case import load_text
-from shardcase.verdict.numerics import judge_numerics
+from shardcase.verdict.numerics import numerics_problem
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_nan_on_the_ranks_alone(found):
 
 def test_a_rank_that_skips_a_collective_leaves_the_other_waiting(found):
     (case,) = load_text("inputs: {x: [2]}\nlayers: {y: {op: Neg, args: [x]}}")
-    (problem,) = judge_numerics(case, found["forward", "one rank skips"]).problems
+    problem = numerics_problem(case, found["forward", "one rank skips"])
     assert problem.message == "the ranks wait for each other forever"
     assert problem.details == (
         "rank 0: at AllGather with float32 [2, 4], waiting for rank 1",

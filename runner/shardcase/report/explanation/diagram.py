@@ -57,7 +57,7 @@ def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
                 continue
             edge = edges[for_every_copy(link[0]), for_every_copy(link[1])]
             sent = "" if collective.op == "Receive" else size(collective.bytes)
-            label = Label(collective.op, collective.direction, sent.partition(" (")[0])
+            label = Label(collective.op, collective.direction, sent)
             if label not in edge.labels:
                 why = cause(collective, plan.rank, placement)
                 edge.labels[label] = f"{ranks(collective.ranks)}: {why}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from shardcase.program.paths import for_every_copy
-from shardcase.report.escape import visible, width
+from shardcase.report.escape import column_widths, visible, width
 from shardcase.report.explanation.grid import Block, Grid
 from shardcase.report.explanation.views import (
     CollectiveView,
@@ -124,7 +124,7 @@ def _grid(grid: Grid, style: Style) -> Iterator[str]:
         table = [row[:2] + last if last else [*row[:-3], _GAP, row[-1]] for row in table]
     if _table_width(table) <= style.columns - len(_MARGIN):
         indent = _MARGIN
-    widths = _widths(table)
+    widths = column_widths(table)
     for number, row in enumerate(table):
         label, *cells = (cell.ljust(each) for cell, each in zip(row, widths, strict=True))
         if number == 0:
@@ -144,12 +144,8 @@ def _table(grid: Grid) -> list[list[str]]:
     ]
 
 
-def _widths(table: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*table, strict=True)]
-
-
 def _table_width(table: Sequence[Sequence[str]]) -> int:
-    return sum(_widths(table)) + len(table[0])
+    return sum(column_widths(table)) + len(table[0])
 
 
 def _pad(text: str, columns: int) -> str:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from shardcase.problem import Problem
 from shardcase.verdict.known_bugs.evidence import Evidence, Match
-from shardcase.verdict.known_bugs.table import KNOWN_BUGS, KnownBug
+from shardcase.verdict.known_bugs.table import KNOWN_BUGS
 
-__all__ = ["KNOWN_BUGS", "Evidence", "KnownBug", "with_known_bugs"]
+__all__ = ["KNOWN_BUGS", "Evidence", "with_known_bugs"]
 
 
 def with_known_bugs(problem: Problem, evidence: Evidence) -> Problem:

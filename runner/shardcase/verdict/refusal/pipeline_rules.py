@@ -94,9 +94,8 @@ def _reshape_ends_stage(case: Case, site: Site | None, _: re.Match[str]) -> Diag
         if site.layer.repeat is None
     ]
     key = site.layer.kind if site.layer.stage is None else "stage"
-    message = f"{rule}, but layer `{site.path}` ends in one, and a later stage uses its output"
-    if site.layer.target == "Reshape":
-        message = f"{rule}, but layer `{site.path}` is one, and a later stage uses its output"
+    verb = "is" if site.layer.target == "Reshape" else "ends in"
+    message = f"{rule}, but layer `{site.path}` {verb} one, and a later stage uses its output"
     return Diagnosis(message, site.path, (key,), fix, edits=edits)
 
 

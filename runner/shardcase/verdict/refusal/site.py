@@ -56,11 +56,7 @@ class Site:
         return self.program.device_num // self.program.stages
 
     def name(self, operand: int) -> str:
-        names = (
-            []
-            if self.layer.kind in ("nn", "import")
-            else _operand_names(self.layer, len(self.operands))
-        )
+        names = _operand_names(self.layer, len(self.operands))
         name = names[operand] if operand < len(names) else self.operands[operand].parameter
         return f"`{name}`" if name else f"operand {operand}"
 
@@ -173,6 +169,8 @@ def _quoted_strategy(reason: str) -> Strategy | None:
 
 def _operand_names(layer: Layer, count: int) -> Sequence[str]:
     """The names of `count` tensor operands, or none if unsure: a number may become a tensor."""
+    if layer.kind in ("nn", "import"):
+        return []
     if layer.kind == "expr" and _has_inner_operation(layer.args[0]):
         return []  # an operand may be an intermediate result, which has no name
     leaves = list(_leaves(layer.args))

@@ -166,15 +166,12 @@ def _refused_splits(
         layer = site.rewritten(strategy)
         return trials.compiles(site.program_with(layer)) if layer else None
 
-    def whole(*chosen: Entry) -> Strategy:
-        return site.changed({each: 1 for entry in chosen for each in _partners(site, entry)})
-
     def by_itself(entry: Entry) -> bool | None:
-        return compiles(whole(*(other for other in entries if other != entry)))
+        return compiles(_left_whole(site, *(other for other in entries if other != entry)))
 
     refused = []
     for entry in entries:
-        if compiles(whole(entry)):
+        if compiles(_left_whole(site, entry)):
             refused.append(entry)
             if by_itself(entry) is False:
                 refused = [entry]
@@ -193,7 +190,7 @@ def _refused_splits(
         slices = (site.strategy or ())[last[0]][last[1]]
         message = f"{site.subject} can't split {site.describe(last[0])} into {slices}"
         message += f" along dimension {last[1]}"
-    candidates = [whole(entry) for entry in sorted(refused, reverse=True)]
+    candidates = [_left_whole(site, entry) for entry in sorted(refused, reverse=True)]
     yield Diagnosis(message, site.path, site.strategy_keys(*last), candidates=candidates)
 
 
@@ -235,20 +232,21 @@ def _no_layout(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
     if site.layer.layout is not None:
         message = f"{site.subject}: {site.op} can't be sharded by this `layout`"
         plain = replace(with_strategy(site.layer, None), out_strategy=site.layer.out_strategy)
+        one_split_less = [_left_whole(site, entry) for entry in reversed(_split_entries(site))]
         edits = [
             Edit(
                 site.program_with(replace(plain, strategy=strategy)),
                 f"write `strategy: {written(strategy)}` in its place",
             )
-            for strategy in (site.strategy, *_with_one_split_less(site))
+            for strategy in (site.strategy, *one_split_less)
             if strategy
         ]
         yield Diagnosis(message, site.path, site.strategy_keys(), edits=edits)
 
 
-def _with_one_split_less(site: Site) -> Iterator[Strategy]:
-    for entry in reversed(_split_entries(site)):
-        yield site.changed(dict.fromkeys(_partners(site, entry), 1))
+def _left_whole(site: Site, *entries: Entry) -> Strategy:
+    """The strategy without these splits, and without those that must agree with them."""
+    return site.changed({each: 1 for entry in entries for each in _partners(site, entry)})
 
 
 def _mesh_size(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
@@ -257,9 +255,8 @@ def _mesh_size(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
         f"the mesh {written(site.layer.mesh)} of {site.subject} has {match[1]} devices, "
         f"but {have} {match[2]}"
     )
-    yield Diagnosis(
-        message, site.path, site.strategy_keys(), f"make the axes multiply to {match[2]}"
-    )
+    fix = f"make the axes multiply to {match[2]}"
+    yield Diagnosis(message, site.path, site.strategy_keys(), fix)
 
 
 def _output(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:

@@ -17,7 +17,8 @@ from shardcase.program.edits import (
     with_lazy_net,
 )
 from shardcase.program.fields import default_of, step_keys
-from shardcase.program.model import Cell, Optimizer, Program, refs
+from shardcase.program.lowering import tied_parameters
+from shardcase.program.model import Cell, Optimizer, Program
 from shardcase.program.paths import all_cells, layers_by_path
 from shardcase.program.strategies import is_flat, unsplit
 from shardcase.verdict.refusal.diagnosis import Diagnosis, Edit
@@ -41,7 +42,7 @@ def suspects(case: Case, site: Site | None, reason: str) -> Iterator[Diagnosis]:
     yield from _options(program)
     yield from _recomputed_layers(case)
     yield from _lazy_net(program)
-    yield from _optimizer(case)
+    yield _suspect(program, *_optimizer_name(case), *_other_optimizers(program))
     yield from _split_layers(program, layers_by_path(program))
 
 
@@ -74,10 +75,6 @@ def _optimizer_for_a_type(case: Case, reason: str) -> Iterator[Diagnosis]:
         yield Diagnosis(message, keys=keys, guess=True, edits=_other_optimizers(case.program))
 
 
-def _optimizer(case: Case) -> Iterator[Diagnosis]:
-    yield _suspect(case.program, *_optimizer_name(case), *_other_optimizers(case.program))
-
-
 def _lazy_cells(program: Program) -> Iterator[Diagnosis]:
     lazy = list(dict.fromkeys(cell.name for cell in program.cells.values() if cell.lazy_inline))
     for names in one_then_all(lazy):
@@ -108,30 +105,19 @@ def _lazy_net(program: Program) -> Iterator[Diagnosis]:
 def _shared_parameters(program: Program) -> Iterator[Diagnosis]:
     if program.stages == 1 or not program.parallel.get("enable_parallel_optimizer"):
         return
-    shared = [
-        (cell.name, name)
-        for cell in all_cells(program)
-        for name in cell.params
-        if _uses(cell, name) > 1
-    ]
+    shared = []
+    for cell in all_cells(program):
+        copies = ([layer] for layer in cell.layers.values() for _ in range(layer.repeat or 1))
+        tied = tied_parameters(cell, copies)
+        shared += [(cell.name, name) for name in cell.params if name in tied]
     for chosen in one_then_all(list(dict.fromkeys(shared))):
         names = listed_names(name for _, name in chosen)
         what = f"the parallel optimizer for {names}, which several layers share"
-        cell, name = chosen[0]
-        keys = (*(("cells", cell) if cell else ()), "params", name)
-        edit = Edit(
-            _without_parallel_optimizer(program, chosen),
-            f"give {names} `parallel_optimizer: false`",
-        )
+        cell_name, name = chosen[0]
+        keys = (*(("cells", cell_name) if cell_name else ()), "params", name)
+        edited = _without_parallel_optimizer(program, chosen)
+        edit = Edit(edited, f"give {names} `parallel_optimizer: false`")
         yield _suspect(program, what + ",", keys, edit)
-
-
-def _uses(cell: Cell, name: str) -> int:
-    return sum(
-        layer.repeat or 1
-        for layer in cell.layers.values()
-        if any(ref.name == name for ref in refs(layer.args))
-    )
 
 
 def _without_parallel_optimizer(program: Program, chosen: Collection[tuple[str, str]]) -> Program:
