@@ -46,10 +46,10 @@ def breaking(module, name, body="1 / 0"):
 @pytest.mark.parametrize(
     ("code", "more"),
     [
-        (breaking("compile", "read_plan"), "xfail: expected"),
+        (breaking("plan.observe", "read_compile"), "xfail: expected"),
         (breaking("numerics.job", "evaluate"), "xfail: expected\nexpect: {numerics: true}"),
         # The exception comes from the standard library, at a point where MindSpore may refuse.
-        (breaking("devices", "executor", FAULTY_EXECUTOR), "expect: {error: '.'}"),
+        (breaking("virtual.devices", "executor", FAULTY_EXECUTOR), "expect: {error: '.'}"),
     ],
     ids=["xfail", "evaluation", "error"],
 )
@@ -78,7 +78,7 @@ def test_an_exception_in_our_callback_is_not_swallowed_by_native_code(judge_impo
         ("import ctypes; ctypes.string_at(0)", "xfailed", "imported code crashed"),
         ("import os; os._exit(3)", "xfailed", "most likely, imported code"),
         (
-            breaking("compile", "read_plan", "raise MemoryError"),
+            breaking("plan.observe", "read_compile", "raise MemoryError"),
             "crashed",
             "the machine could not run the case",
         ),
