@@ -124,7 +124,16 @@ def test_a_key_that_scripts_do_not_know_is_refused(session, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["a - (b - a)", "(a + b) * a", "(-a) ** b", "-a ** -b", "(a < b) < a", "(a ** b) ** a"]
+    "text",
+    [
+        "a - (b - a)",
+        "(a + b) * a",
+        "(-a) ** b",
+        "-a ** -b",
+        "(a < b) < a",
+        "(a ** b) ** a",
+        "a[(0, 1), 1:]",
+    ],
 )
 def test_expressions_keep_their_meaning(text):
     (case,) = load_text(f"inputs: {{a: [2], b: [2]}}\nlayers: {{y: {{expr: '{text}'}}}}")

@@ -9,28 +9,11 @@ from shardcase.case.expand.arithmetic import CONSTANT_WORDS, NAME, parse_python
 from shardcase.case.findings import Findings
 from shardcase.problem import Keys
 from shardcase.program.model import ListOf, Operation, Value
+from shardcase.program.operators import SIGN_OF_NODE
 
 _TOKEN = re.compile(rf"0[xob]\w+|\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?|({NAME}(?:\.\d+)*)")
 _CONSTANTS = CONSTANT_WORDS | {"True": True, "False": False, "None": None}
-_OPERATORS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Pow: "**",
-    ast.MatMult: "@",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
+_OPERATORS = {node: sign for node, sign in SIGN_OF_NODE.items() if sign not in ("<<", ">>")}
 _FORBIDDEN: dict[type, str] = {
     ast.Call: "call a function",
     ast.Attribute: "read an attribute",

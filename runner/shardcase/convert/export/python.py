@@ -9,16 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from shardcase.program.model import DType, ListOf, Operation, Ref
+from shardcase.program.model import DType, Ref
+from shardcase.program.operators import expression_text
 
 WIDTH = 100
 
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_WEAKEST_FIRST = (_COMPARISONS, ("|",), ("^",), ("&",), ("+", "-"), ("*", "/", "//", "%", "@"))
-_BINDING = {sign: level for level, signs in enumerate(_WEAKEST_FIRST, 1) for sign in signs}
-_PREFIXES = {"neg": "-", "invert": "~"}
-_PREFIX, _POWER, _ATOM = 7, 8, 9
 
 
 class ExportError(Exception):
@@ -83,58 +79,29 @@ def call(function: str, *arguments: str) -> str:
 
 
 def source(value: Any, name_of: Callable[[Ref], str] = str) -> str:
-    return _source(value, name_of)[0]
+    return expression_text(value, lambda leaf: _leaf_source(leaf, name_of))
 
 
-def _source(value: Any, name_of: Callable[[Ref], str]) -> tuple[str, int]:
-    """The text, and how tightly it binds."""
-
-    def text(item: Any, at_least: int = 0) -> str:
-        found, binding = _source(item, name_of)
-        return found if binding >= at_least else f"({found})"
-
-    def subscript(item: Any) -> str:
-        match item:
-            case Operation("slice", bounds):
-                return ":".join("" if b is None else text(b) for b in bounds).removesuffix(":")
-            case tuple() if item:
-                return ", ".join(map(subscript, item)) + "," * (len(item) == 1)
-        return text(item)
-
+def _leaf_source(value: Any, name_of: Callable[[Ref], str]) -> str:
     match value:
         case Ref():
-            return name_of(value), _ATOM
-        case Operation(sign, (operand,)) if sign in _PREFIXES:
-            return _PREFIXES[sign] + text(operand, _PREFIX), _PREFIX
-        case Operation("index", (indexed, index)):
-            return f"{text(indexed, _ATOM)}[{subscript(index)}]", _ATOM
-        case Operation("...", ()):
-            return "...", _ATOM
-        case Operation("**", (left, right)):
-            return f"{text(left, _ATOM)} ** {text(right, _PREFIX)}", _POWER
-        case Operation(sign, (left, right)) if sign in _BINDING:
-            level = _BINDING[sign]
-            first = text(left, level + (sign in _COMPARISONS))  # or they would chain
-            return f"{first} {sign} {text(right, level + 1)}", level
-        case tuple():
-            return tuple_of(map(text, value)), _ATOM
-        case ListOf(items) | (list() as items):
-            return f"[{', '.join(map(text, items))}]", _ATOM
+            return name_of(value)
         case dict():
-            return f"{{{', '.join(f'{text(k)}: {text(v)}' for k, v in value.items())}}}", _ATOM
+            items = (f"{source(key)}: {source(item, name_of)}" for key, item in value.items())
+            return f"{{{', '.join(items)}}}"
         case DType(name):
-            return dtype(name), _ATOM
+            return dtype(name)
         case str():
-            return string(value), _ATOM
+            return string(value)
         case float() if not math.isfinite(value):
-            return f'float("{value}")', _ATOM
+            return f'float("{value}")'
         case bool() | int() | float() | None:
-            return repr(value), _PREFIX if repr(value).startswith("-") else _ATOM
+            return repr(value)
     raise ExportError(f"a script has no way to write {type(value).__name__} values like this one")
 
 
-def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
-    return [f"{'    ' * depth}{line}" if line else "" for line in lines]
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
 
 
 def folded(line: str) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import builtins
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ from shardcase.program.lowering import gathers_outputs
 from shardcase.program.model import Call, Cell, Layer, Parameter, Program, Tensor
 from shardcase.program.paths import all_cells, copy_path
 from shardcase.protocol.lookup_job import Lookup
-from shardcase.protocol.plan import LayerPlan
+from shardcase.protocol.plan import LayerPlan, count_by_op
 from shardcase.report.escape import defused, visible
 from shardcase.verdict.result import Result
 
@@ -169,6 +168,5 @@ def _findings(result: Result, mindspore: str) -> Iterator[str]:
         yield f"{where}: {'. '.join([problem.message, *said])}"[:_LONGEST_PROBLEM]
     if result.plans and not problems:
         plan = result.plans[0]
-        counts = Counter(item.op for item in plan.communication)
-        sent = ", ".join(f"{counts[op]} {op}" for op in sorted(counts))
+        sent = ", ".join(f"{count} {op}" for op, count in count_by_op(plan.communication).items())
         yield f"{where} it compiles; a step of rank {plan.rank} has {sent or 'no collective'}."

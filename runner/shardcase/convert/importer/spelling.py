@@ -12,7 +12,6 @@ from shardcase.program.model import (
     Dynamic,
     Layer,
     ListOf,
-    Operation,
     Optimizer,
     Parameter,
     Plain,
@@ -22,24 +21,11 @@ from shardcase.program.model import (
     Value,
     refs,
 )
+from shardcase.program.operators import expression_text
 from shardcase.program.paths import written_layers
-from shardcase.protocol.plan import Plan
+from shardcase.protocol.plan import Plan, count_by_op
 
 Data = dict[str, Any]
-
-_BINDING = (
-    ("<", "<=", ">", ">=", "==", "!="),
-    ("|",),
-    ("^",),
-    ("&",),
-    ("+", "-", "<<", ">>"),
-    ("*", "/", "//", "%", "@"),
-    ("neg", "invert"),
-    ("**",),
-    ("index",),
-)
-_LEVELS = {operator: level for level, group in enumerate(_BINDING) for operator in group}
-_PREFIXES = {"neg": "-", "invert": "~"}
 
 
 def case_data(program: Program, rank: int) -> Data:
@@ -73,10 +59,9 @@ def _step(program: Program) -> Data:
 
 
 def expectations(plan: Plan) -> Data:
-    counts = Counter(collective.op for collective in plan.collectives)
     return {
         **_given(strategies=dict(plan.strategies), slices=dict(plan.slices)),
-        "collectives": dict(sorted(counts.items())),
+        "collectives": count_by_op(plan.collectives),
     }
 
 
@@ -149,7 +134,7 @@ def _parameter(parameter: Parameter) -> Any:
 
 def _layer(layer: Layer, mesh: dict[str, int]) -> Data:
     if layer.kind == "expr":
-        return {"expr": _expression(layer.args[0])}
+        return {"expr": expression_text(layer.args[0], str)}
     own_mesh = layer.mesh if list(layer.mesh.items()) != list(mesh.items()) else None
     return {layer.kind: layer.target} | _given(
         args=[_literal(argument, in_args=True) for argument in layer.args],
@@ -192,39 +177,3 @@ def _literal(value: Value, in_args: bool = False) -> Any:
 def escaped(text: str) -> str:
     """The text with `$` doubled, so that loading does not read a var in it."""
     return text.replace("$", "$$")
-
-
-def _expression(value: Value, least: int = 0) -> str:
-    """The text of an `expr`, in brackets if its operator binds less tightly than `least`."""
-    match value:
-        case Operation("...", ()):
-            return "..."
-        case Operation("slice", (start, stop, step)):
-            bounds = (start, stop) if step is None else (start, stop, step)
-            return ":".join("" if bound is None else _expression(bound) for bound in bounds)
-        case Operation(operator, operands):
-            text = _operation(operator, operands)
-            return f"({text})" if _LEVELS[operator] < least else text
-        case tuple():
-            return f"({_items(value)})"
-        case ListOf(items):
-            return f"[{', '.join(map(_expression, items))}]"
-        case int() | float() if value < 0 and least > _LEVELS["neg"]:
-            return f"({value})"
-    return str(value)
-
-
-def _operation(operator: str, operands: tuple[Value, ...]) -> str:
-    level = _LEVELS[operator]
-    if operator in _PREFIXES:
-        return _PREFIXES[operator] + _expression(operands[0], level)
-    left, right = operands
-    if operator == "index":
-        index = _items(right) if isinstance(right, tuple) and right else _expression(right)
-        return f"{_expression(left, level)}[{index}]"
-    chains = operator != "**" and level > 0
-    return f"{_expression(left, level + (not chains))} {operator} {_expression(right, level + 1)}"
-
-
-def _items(items: tuple[Value, ...]) -> str:
-    return ", ".join(map(_expression, items)) + ("," if len(items) == 1 else "")

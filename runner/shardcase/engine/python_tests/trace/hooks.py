@@ -13,32 +13,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
+from shardcase.program.operators import SIGN_OF_NODE
 
 HOOKS = "__shardcase__"
-
-_OPERATORS = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Pow: "**",
-    ast.MatMult: "@",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-    ast.LShift: "<<",
-    ast.RShift: ">>",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.USub: "neg",
-    ast.Invert: "invert",
-}
 
 
 def hooked(function: FunctionType, hooks: object) -> Callable[..., Any]:
@@ -125,18 +102,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        return _hook("operate", _OPERATORS[type(node.op)], node.left, node.right, at=node)
+        return _hook("operate", SIGN_OF_NODE[type(node.op)], node.left, node.right, at=node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        operator = _OPERATORS.get(type(node.op))
+        operator = SIGN_OF_NODE.get(type(node.op))
         return _hook("operate", operator, node.operand, at=node) if operator else node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
             node.left = _hook("known", node.left, at=node)
-        operator = _OPERATORS.get(type(node.ops[0]))
+        operator = SIGN_OF_NODE.get(type(node.ops[0]))
         if operator is None or len(node.ops) > 1:
             return node
         return _hook("operate", operator, node.left, node.comparators[0], at=node)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,30 +26,8 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
     symbols,
 )
 from shardcase.program.model import Layer, Operation
+from shardcase.program.operators import OPERATORS, PREFIXES
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "**": operator.pow,
-    "@": operator.matmul,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "<<": operator.lshift,
-    ">>": operator.rshift,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "neg": operator.neg,
-    "invert": operator.invert,
-}
 # The compiler folds these, and a number reads better than the layers that compute it.
 _FOLDED: dict[str, Callable[[TracedType], Any]] = {
     "Shape": lambda tensor: tensor.shape if min(tensor.shape, default=0) >= 0 else None,
@@ -119,15 +96,15 @@ class Tracer(Recorder):
         if any(isinstance(operand, tuple | list) for operand in operands):
             operands = tuple(map(self._opened_tuple, operands))
         if not any(map(_is_traced, operands)):
-            return _OPERATORS[sign](*operands)
+            return OPERATORS[sign].function(*operands)
         operands = self.symbolic(operands)
-        form = {"neg": "-{}", "invert": "~{}"}.get(sign, f"{{}} {sign} {{}}")
+        form = PREFIXES[sign] + "{}" if sign in PREFIXES else f"{{}} {sign} {{}}"
         tree = Operation(sign, tuple(map(literals.literal, operands)))
         result = self._expression(tree, form, operands)
         numbers = [item.node.number if isinstance(item, Symbol) else item for item in operands]
         if all(isinstance(number, int | float) for number in numbers):
             with suppress(ArithmeticError, TypeError):
-                result.node.number = _OPERATORS[sign](*numbers)
+                result.node.number = OPERATORS[sign].function(*numbers)
         return result
 
     def index(self, value: Any, index: Any) -> Any:
