@@ -57,7 +57,7 @@ def main() -> None:
         results.mkdir(parents=True, exist_ok=True)
         os.chdir(args.suite)
         os.environ["PYTHONPATH"] = str(PYTHON_TESTS.absolute())  # as the suite's env.sh has it
-        stems = sources([PARALLEL])
+        stems = sources([PARALLEL], on_error=print)
         files = random.Random(0).sample(list(stems), len(stems))
         files = files[:QUICK_FILES] if args.quick else files
         if args.only in (None, "pytest") and not (results / "pytest.xml").exists():

@@ -11,11 +11,7 @@ from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_one
-from shardcase.cli.shared_options import (
-    OUTPUT_FILE,
-    allow_import_option,
-    session_options,
-)
+from shardcase.cli.shared_options import OUTPUT_FILE, allow_import_option, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of, write_line
 from shardcase.report.wording import result_text

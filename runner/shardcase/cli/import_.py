@@ -1,7 +1,7 @@
 """`shardcase import`: Python tests to case files."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from shardcase.cli.guard import Kind, Output, check_outputs
 from shardcase.cli.shared_options import parse_seconds, parse_size, python_option
 from shardcase.convert.importer.destination import save, sources
 from shardcase.convert.importer.importing import ImportedFile, import_file
-from shardcase.files import files_under, is_file
+from shardcase.files import is_file
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
 from shardcase.report.wording import shorten
@@ -75,9 +75,10 @@ def command(
     Exit status: 0 every test that ran is converted; 1 one is not; 2 no test found.
     """
     tally: Counter[str] = Counter()
-    for error in _unreadable_folders(paths):
+    unreadable: list[OSError] = []
+    files = sources(paths, unreadable.append)
+    for error in unreadable:
         _show_broken(error.filename, f"the folder can't be read: {error.strerror}", tally)
-    files = sources(paths)
     _check(files, out)
     limit = memory_limit or DEFAULT_MEMORY_LIMIT
     options = Options(jobs=jobs, timeout=timeout, memory_limit=limit, cache=None, python=python)
@@ -107,13 +108,6 @@ def _check(files: Collection[Path], out: Path) -> None:
         raise click.UsageError(
             f"can't write into {safe(str(_short(nearest)))}. Choose another --out."
         )
-
-
-def _unreadable_folders(paths: Collection[Path]) -> list[OSError]:
-    errors: list[OSError] = []
-    for folder in filter(os.path.isdir, paths):
-        deque(files_under(folder, errors.append), maxlen=0)
-    return errors
 
 
 def _show_broken(source: object, reason: str, tally: Counter[str]) -> None:

@@ -12,16 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from shardcase import api
-from shardcase.api import (
-    Case,
-    CaseNotFound,
-    InvalidCase,
-    Options,
-    Partition,
-    Result,
-    Session,
-    UnsupportedError,
-)
+from shardcase.api import Case, CaseNotFound, InvalidCase, Options, Partition, Result, Session
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, report_outputs
 from shardcase.cli.shared_options import (
@@ -138,7 +129,7 @@ class _Invocation:
             selection.count_the_rest()
         except KeyboardInterrupt:
             ending = SystemExit(Status.INTERRUPTED)
-        except UnsupportedError as error:
+        except api.UnsupportedError as error:
             ending = error
         run = Run(
             mindspore=session.mindspore,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from shardcase.run.options import (
 )
 from shardcase.run.partition import Partition
 
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": GIB, "t": 1 << 40}
 
 
@@ -52,6 +53,17 @@ def parse_partition(text: str) -> Partition:
     return Partition(int(parts[1]), int(parts[2]))
 
 
+def _together(*options: _Decorator) -> _Decorator:
+    """One decorator that adds several options, in this order."""
+
+    def add(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 """The type of an output option. The command must also pass the path to `guard.check_outputs`."""
 
@@ -63,13 +75,13 @@ allow_import_option = click.option(
     "--allow-import", is_flag=True, help="Let `import` layers run their Python code."
 )
 
-_REPORT_OPTIONS = (
+report_options = _together(
     click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write a JSON report."),
     click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Write a JUnit XML report."),
     click.option("--html", type=OUTPUT_FILE, metavar="FILE", help="Write a one-page HTML report."),
 )
 
-_SELECTION_OPTIONS = (
+selection_options = _together(
     click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
     click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'."),
     click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable."),
@@ -78,7 +90,7 @@ _SELECTION_OPTIONS = (
     ),
 )
 
-_SESSION_OPTIONS = (
+_worker_options = _together(
     click.option(
         "-j",
         "--jobs",
@@ -114,16 +126,6 @@ _SESSION_OPTIONS = (
 )
 
 
-def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `paths`, `keyword`, `tags` and `partition`."""
-    return _decorated(command, _SELECTION_OPTIONS)
-
-
-def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `json`, `junit` and `html`."""
-    return _decorated(command, _REPORT_OPTIONS)
-
-
 def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the workers' options, and hand the command one `options: Options` in their place."""
 
@@ -135,12 +137,4 @@ def session_options(command: Callable[..., Any]) -> Callable[..., Any]:
             given["cache"] = None
         return command(*args, options=Options(**given), **values)
 
-    return _decorated(with_options, _SESSION_OPTIONS)
-
-
-def _decorated(
-    command: Callable[..., Any], options: Sequence[Callable[..., Any]]
-) -> Callable[..., Any]:
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return _worker_options(with_options)

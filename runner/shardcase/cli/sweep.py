@@ -71,7 +71,7 @@ def command(
     """Compile other strategies for a case, and rank the legal ones.
 
     The ranking is by bytes sent, then by parameter bytes, for each rank. Bytes are counted, not
-    timed. The case's max_comm_bytes and max_param_bytes limit what is legal.
+    timed. The case's budgets, such as max_param_bytes, limit what is legal.
 
     Exit status: 0 a strategy is legal and none is wrong; 1 otherwise.
     """

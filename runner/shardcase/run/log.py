@@ -73,9 +73,8 @@ class Log:
         """Every log line of MindSpore, including the middle part that `take` leaves out."""
         rest = b""
         for offset in range(0, self.size, _KEPT_BYTES):
-            *lines, rest = (rest[:_KEPT_BYTES] + os.pread(self.fd, _KEPT_BYTES, offset)).split(
-                b"\n"
-            )
+            chunk = rest[:_KEPT_BYTES] + os.pread(self.fd, _KEPT_BYTES, offset)
+            *lines, rest = chunk.split(b"\n")
             yield from (line.decode(errors="replace") for line in lines if line.startswith(b"["))
 
 

@@ -16,7 +16,6 @@ from shardcase.protocol.answers import Compiled, Reply
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import Job
 from shardcase.run.cache import Cache
-from shardcase.run.dask_cluster import DaskCluster
 from shardcase.run.options import Options, cores
 from shardcase.run.pool import Pool, Stopped
 from shardcase.run.worker_handle import Request
@@ -47,8 +46,10 @@ class Session:
         self.jobs = options.jobs or cores()
         self._pool = Pool(self.installation.executable, self.jobs)
         self._stopped = self._closed = False
-        self._cluster: DaskCluster | None = None
+        self._cluster = None
         if options.scheduler:
+            from shardcase.run.dask_cluster import DaskCluster
+
             self._cluster = DaskCluster(options.scheduler, self.installation)
             self.jobs = options.jobs or self._cluster.capacity
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from shardcase.convert.export import snippets
+from shardcase.convert.export import shard_calls, snippets
 from shardcase.convert.export.python import (
     ExportError,
     Identifiers,
@@ -19,13 +19,7 @@ from shardcase.convert.export.python import (
     source,
     tuple_of,
 )
-from shardcase.convert.export.shard_calls import (
-    mesh_source,
-    parameter_plan,
-    reshard_arguments,
-    shard_arguments,
-)
-from shardcase.convert.export.stages import Placed, Stages
+from shardcase.convert.export.stages import StagedLayer, Stages
 from shardcase.convert.export.tensors import parameter_source, value_source
 from shardcase.program.lowering import (
     CELL_KINDS,
@@ -72,7 +66,7 @@ class _Body:
         return [source(argument, self.name_of) for argument in layer.args]
 
     def mesh(self, mesh: Mesh) -> str:
-        text = mesh_source(mesh)
+        text = shard_calls.mesh_source(mesh)
         if text not in self.meshes:
             self.meshes[text] = self.names.new("mesh") if self.meshes else "mesh"
             self.init.append(f"{self.meshes[text]} = {text}")
@@ -99,9 +93,8 @@ class Classes:
             if cell.shared
         }
 
-    def main(self, *, unpacked: bool) -> str:
+    def add_main(self, *, unpacked: bool) -> None:
         self._class(main_use(self._program), "Net", inlines_net_lazily(self._program), unpacked)
-        return "Net()"
 
     def instance(self, use: Use) -> str:
         """The source of a new copy of the cell, or of the one shared instance."""
@@ -117,7 +110,7 @@ class Classes:
 
     def _class(self, use: Use, name: str, lazy: bool, unpacked: bool) -> None:
         cell, layers = used_cell(self._program, use), self._stages.layers(use)
-        body = self._body(cell, [placed.name for placed in layers])
+        body = self._body(cell, [staged.name for staged in layers])
         copies = max(self._copies[use.key or ""], 1)
         for key, parameter in cell.params.items():
             own = body.identifiers[key]
@@ -129,10 +122,10 @@ class Classes:
         for grouped, members in groupby(layers, _group_of):
             run = [*members]
             if grouped:
-                self._wrap_in_cell(body, run, [placed for placed in layers if placed not in run])
+                self._wrap_in_cell(body, run, [staged for staged in layers if staged not in run])
             else:
-                for placed in run:
-                    self._layer(body, placed)
+                for staged in run:
+                    self._layer(body, staged)
         result = ", ".join(map(body.name_of, cell.outputs)) or "()"
         if unpacked:
             result = f"unpacked({result if len(cell.outputs) == 1 else f'({result})'})"
@@ -165,11 +158,13 @@ class Classes:
             lines = [*["@lazy_inline"] * lazy, *init, "", *lines]
         self.texts.append([f"class {name}(nn.Cell):", *indented(lines)])
 
-    def _wrap_in_cell(self, body: _Body, run: Sequence[Placed], others: Sequence[Placed]) -> None:
+    def _wrap_in_cell(
+        self, body: _Body, run: Sequence[StagedLayer], others: Sequence[StagedLayer]
+    ) -> None:
         """Primitives get a Cell around them, for the settings that only a Cell can have."""
-        own, first = [placed.name for placed in run], run[0]
-        used = dict.fromkeys(ref for placed in run for ref in refs(placed.layer.args))
-        elsewhere = {ref.name for placed in others for ref in refs(placed.layer.args)}
+        own, first = [staged.name for staged in run], run[0]
+        used = dict.fromkeys(ref for staged in run for ref in refs(staged.layer.args))
+        elsewhere = {ref.name for staged in others for ref in refs(staged.layer.args)}
         wanted = elsewhere | {ref.name for ref in body.cell.outputs}
         if cut := next((n for n, name in enumerate(own[:-1], 1) if name in wanted), 0):
             # A Cell with two outputs would add nodes to the graph.
@@ -183,8 +178,8 @@ class Classes:
         given = {r: body.names.new(str(r)) if r.index else body.identifiers[r.name] for r in taken}
         inner = _Body(body.cell, body.identifiers, body.names, given)
         inner.init += [f"self.{name} = {name}" for name in held]
-        for placed in run:
-            self._layer(inner, placed)
+        for staged in run:
+            self._layer(inner, staged)
         result, stage = body.identifiers[own[-1]], first.stages[0]
         title = f"{body.identifiers[first.name]}_cell" if stage is None else f"stage{stage}"
         member, name = f"self.{body.names.new(title)}", self._module.new(title.capitalize())
@@ -195,10 +190,10 @@ class Classes:
         body.init += _placement(member, stage, first.layer.segment)
         body.construct.append(f"{result} = {call(member, *map(body.name_of, taken))}")
 
-    def _layer(self, body: _Body, placed: Placed) -> None:
-        layer, name = placed.layer, body.identifiers[placed.name]
+    def _layer(self, body: _Body, staged: StagedLayer) -> None:
+        layer, name = staged.layer, body.identifiers[staged.name]
         if layer.kind in CELL_KINDS:
-            self._cells(body, placed, f"self.{name}")
+            self._cells(body, staged, f"self.{name}")
             body.construct += self._calls(body, layer, name)
             return
         mask = f"self.{body.names.new(f'{name}_mask')}" if layer.target == "ReLUV2" else ""
@@ -216,18 +211,18 @@ class Classes:
 
         body.construct.append(f"{name} = {applied(layer)}")
         if layer.repeat and layer.repeat > 1:
-            again = applied(next_copy(self._program, layer, placed.name))
+            again = applied(next_copy(self._program, layer, staged.name))
             body.construct += [f"for _ in range({layer.repeat - 1}):", f"    {name} = {again}"]
 
     def _primitive(self, body: _Body, layer: Layer, member: str, mask: str) -> None:
         if layer.target == "Reshard":
-            made = call("ops.operations.Reshard", *reshard_arguments(layer, body.mesh))
+            made = call("ops.operations.Reshard", *shard_calls.reshard_arguments(layer, body.mesh))
             body.init.append(f"{member} = {made}")
             return
         made = call(self._operator(layer.target), *keywords(layer.attrs))
         for key, value in layer.prim_attrs.items():
             made = call(f"{made}.add_prim_attr", source(key), source(value))
-        if strategies := shard_arguments(layer, body.mesh):
+        if strategies := shard_calls.shard_arguments(layer, body.mesh):
             made = call(f"{made}.shard", *strategies)
         body.init.append(f"{member} = {made}")
         body.init += [f'{member}.add_prim_attr("recompute", True)'] * layer.recompute
@@ -250,14 +245,13 @@ class Classes:
         if (module, name) not in self._imported:
             self._imported[module, name] = self._module.new(name)
             self.imports.add((module, name, self._imported[module, name]))
-        return (
-            attribute(self._imported[module, name], rest) if rest else self._imported[module, name]
-        )
+        alias = self._imported[module, name]
+        return attribute(alias, rest) if rest else alias
 
-    def _cells(self, body: _Body, placed: Placed, member: str) -> None:
-        layer = placed.layer
+    def _cells(self, body: _Body, staged: StagedLayer, member: str) -> None:
+        layer = staged.layer
         if layer.kind == "cell":
-            copies = [self.instance(use) for use in placed.uses]
+            copies = [self.instance(use) for use in staged.uses]
         else:
             module, _, path = layer.target.rpartition(":")
             factory = self._import(module, path) if module else attribute("nn", path)
@@ -265,11 +259,11 @@ class Classes:
         one = member if layer.repeat is None else "layer"
         settings = self._settings(body, layer, one)
         cell = self._program.cells[layer.target] if layer.kind == "cell" else None
-        reused = cell and (cell.lazy_inline or cell.shared) and placed.stages[0] is not None
+        reused = cell and (cell.lazy_inline or cell.shared) and staged.stages[0] is not None
         if layer.repeat is None:
             body.init += [f"{member} = {copies[0]}", *settings]
             body.init += [f"{member} = Staged({member})"] if reused else []
-            body.init += _placement(member, placed.stages[0], layer.segment)
+            body.init += _placement(member, staged.stages[0], layer.segment)
             return
         alike = f"{copies[0]} for _ in range({layer.repeat})"
         listed = alike if len(set(copies)) == 1 else ", ".join(copies)
@@ -277,8 +271,8 @@ class Classes:
         body.init += [f"for layer in {member}:", *indented(settings)] if settings else []
         if reused:
             body.init.append(f"{member} = nn.CellList([Staged(layer) for layer in {member}])")
-        if placed.stages[0] is not None:
-            body.init.append(f"for layer, stage in zip({member}, {source(placed.stages)}):")
+        if staged.stages[0] is not None:
+            body.init.append(f"for layer, stage in zip({member}, {source(staged.stages)}):")
             body.init.append("    layer.pipeline_stage = stage")
         if segment := _placement("layer", None, layer.segment):
             body.init += [f"for layer in {member}:", *indented(segment)]
@@ -289,8 +283,8 @@ class Classes:
         lines += [f"{cell}.to_float({dtype(layer.to_float)})"] if layer.to_float else []
         lines += [f"{cell}.recompute()"] * layer.recompute
         if layer.kind == "cell" and (layer.strategy or layer.layout):
-            arguments = shard_arguments(layer, body.mesh)
-            if plan := parameter_plan(layer, body.mesh).items():
+            arguments = shard_calls.shard_arguments(layer, body.mesh)
+            if plan := shard_calls.parameter_plan(layer, body.mesh).items():
                 items = (f"{self._inside(cell, layer, path)}.name: {text}" for path, text in plan)
                 arguments.append(f"parameter_plan={{{', '.join(items)}}}")
             lines.append(call(f"{cell}.shard", *arguments))
@@ -331,14 +325,14 @@ class Classes:
         return [f"{name} = {start}", loop, f"    {name} = {call('layer', *carried, *rest)}"]
 
 
-def _group_of(placed: Placed) -> object:
+def _group_of(staged: StagedLayer) -> object:
     """A key that is equal for neighbours that can share a Cell, or None if no Cell is needed."""
-    layer = placed.layer
+    layer = staged.layer
     if layer.kind in CELL_KINDS:
         return None
     if layer.recompute and layer.kind != "op":
-        return (placed.name,)
-    placement = placed.stages[0], layer.segment
+        return (staged.name,)
+    placement = staged.stages[0], layer.segment
     return None if placement == (None, None) else placement
 
 

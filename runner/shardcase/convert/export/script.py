@@ -72,13 +72,13 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     names = Identifiers(taken)
     classes = Classes(program, lookup, names)
     if compiles:
-        net = classes.main(unpacked=_gives_tuples(program, observed.layers))
+        classes.add_main(unpacked=_gives_tuples(program, observed.layers))
         classes.texts += [script_body.gradient_class(program)] if program.step == "grad" else []
         start = [
             *device_setup.connection(program, observed.rank, standalone),
             *script_body.context(program, lookup),
         ]
-        rest = [f"net = {net}", *script_body.step(program, classes)]
+        rest = ["net = Net()", *script_body.step(program, classes)]
         rest += [*script_body.inputs(program, names), "", *_SHOW.split("\n")]
         if not (program.dataset_sink or any(map(is_dynamic, program.inputs.values()))):
             rest += ["if under_msrun:", '    print("result", net(*inputs))']

@@ -17,7 +17,7 @@ from shardcase.protocol import encode
 
 
 @dataclass(frozen=True)
-class Placed:
+class StagedLayer:
     name: str
     layer: Layer
     stages: tuple[int | None, ...]
@@ -29,12 +29,12 @@ class Placed:
 class Stages:
     def __init__(self, program: Program, last_stages: Mapping[str, int]) -> None:
         self._program, self._last_stages = program, last_stages
-        self._known: dict[Use, tuple[list[Placed], int | None]] = {}
+        self._known: dict[Use, tuple[list[StagedLayer], int | None]] = {}
 
-    def layers(self, use: Use) -> list[Placed]:
+    def layers(self, use: Use) -> list[StagedLayer]:
         return self._placed(use)[0]
 
-    def _placed(self, use: Use) -> tuple[list[Placed], int | None]:
+    def _placed(self, use: Use) -> tuple[list[StagedLayer], int | None]:
         """The cell's layers, and the stage of its output."""
         cell = used_cell(self._program, use)
         key = Use(use.key) if cell.shared else use  # one instance: its first use decides
@@ -44,7 +44,7 @@ class Stages:
             self._known[key] = layers, planner.output_stage()
         return self._known[key]
 
-    def _place(self, name: str, layer: Layer, planner: StagePlanner) -> Placed:
+    def _place(self, name: str, layer: Layer, planner: StagePlanner) -> StagedLayer:
         stages, uses = [], []
         inner_stage = self._last_stages.get(encode(layer)) if layer.kind == "import" else None
         for copy in chained_copies(self._program, name, layer):
@@ -52,7 +52,7 @@ class Stages:
                 uses.append(planner.inner_use(copy))
                 inner_stage = self._placed(uses[-1])[1]
             stages.append(planner.place(name, copy, inner_stage))
-        return Placed(name, layer, tuple(stages), tuple(uses))
+        return StagedLayer(name, layer, tuple(stages), tuple(uses))
 
     def _unrolled(self, layers: Mapping[str, Layer]) -> Iterator[tuple[str, Layer]]:
         """A loop over a primitive can't cross stages, so each such copy becomes a layer."""

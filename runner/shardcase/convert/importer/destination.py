@@ -1,7 +1,7 @@
 """Which test files to import, and where their case files go."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
@@ -9,13 +9,13 @@ from shardcase.convert.importer.importing import ImportedFile
 from shardcase.files import files_under, write_atomically
 
 
-def sources(paths: Sequence[Path]) -> dict[Path, PurePath]:
+def sources(paths: Sequence[Path], on_error: Callable[[OSError], None]) -> dict[Path, PurePath]:
     """Maps each test file to its case files' stem: `net/test_mlp.py` gives `net/mlp`."""
     found: dict[Path, PurePath] = {}
     seen: set[Path] = set()
     taken: set[str] = set()
     for path in paths:
-        for file in _test_files(path) if path.is_dir() else [path]:
+        for file in _test_files(path, on_error) if path.is_dir() else [path]:
             if file.resolve() in seen:
                 continue
             seen.add(file.resolve())
@@ -53,8 +53,8 @@ def _write(file: Path, text: str, overwrite: bool) -> str | None:
     return None
 
 
-def _test_files(folder: Path) -> Iterator[Path]:
-    """The files that pytest would collect by default. The command reports unreadable folders."""
-    for file in map(Path, files_under(folder, on_error=lambda _: None)):
+def _test_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    """The files that pytest would collect by default."""
+    for file in map(Path, files_under(folder, on_error)):
         if file.match("*_test.py") or file.match("test_*.py"):
             yield file

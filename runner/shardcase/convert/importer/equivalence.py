@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import zip_longest
 
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.reasons import reasons
@@ -24,15 +25,9 @@ def difference(original: Fingerprint | Refusal, ours: Fingerprint | Refusal) -> 
     if isinstance(original, Refusal):
         if not isinstance(ours, Refusal):
             return "MindSpore refuses the test, but not the case"
-        if _reason_texts(original) != _reason_texts(ours):
-            theirs, mine = next(
-                pair
-                for pair in zip(
-                    (*_reason_texts(original), ""), (*_reason_texts(ours), ""), strict=False
-                )
-                if pair[0] != pair[1]
-            )
-            return f"the refusals differ: `{theirs}` became `{mine}`"
+        for theirs, mine in zip_longest(_reason_texts(original), _reason_texts(ours)):
+            if theirs != mine:
+                return f"the refusals differ: `{theirs or ''}` became `{mine or ''}`"
         return None
     if isinstance(ours, Refusal):
         return f"MindSpore refuses the case, but not the test: {_reason_texts(ours)[0]}"
@@ -61,11 +56,11 @@ def with_paths(original: Fingerprint | Refusal, paths: Mapping[str, str]) -> Fin
 
 def error_pattern(refusal: Refusal) -> str:
     """The longest part of the compiler's reason that it prints word for word, without names."""
-    parts = _NAMES.split(reasons(_without_stacks(refusal))[0])
-    lines = [*_without_stacks(refusal).exception.splitlines(), *refusal.log]
-    text = max(
-        (_longest_common_text(part, line) for part in parts for line in lines), key=len
-    ).strip(" ,.:;")
+    brief = _without_stacks(refusal)
+    parts = _NAMES.split(reasons(brief)[0])
+    lines = [*brief.exception.splitlines(), *refusal.log]
+    common = (_longest_common_text(part, line) for part in parts for line in lines)
+    text = max(common, key=len).strip(" ,.:;")
     if len(text) > _LONGEST_PATTERN:
         text = text[:_LONGEST_PATTERN].rpartition(" ")[0] or text[:_LONGEST_PATTERN]
     return re.sub(r"[\\^$*+?{}\[\]|()]", r"\\\g<0>", text)
