@@ -56,7 +56,7 @@ def owner_of(error: BaseException) -> Owner | None:
         frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)
     )
     files = [last, *(file for file in reversed(callers) if file != _WRAPPERS)]
-    return code_folders().innermost_owner(files)
+    return next(filter(None, map(code_folders().owner, files)), None)
 
 
 def raised_by_mindspore(error: BaseException) -> bool:

@@ -1,7 +1,6 @@
 """What the worker and the user's process both need to find whose code crashed, and where."""
 
 import sysconfig
-from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -55,10 +54,6 @@ class CodeFolders(Message):
             if Path(file).is_relative_to(folder):
                 return str(Path(file).relative_to(folder.parent))
         return file
-
-    def innermost_owner(self, files: Iterable[str]) -> Owner | None:
-        """`files` are those of a stack, from the innermost call outwards."""
-        return next(filter(None, map(self.owner, files)), None)
 
 
 def _folder(package: str) -> str:

@@ -87,7 +87,9 @@ def required_for(net: Any) -> Iterator[None]:
     if not (parallel and isinstance(size_and_rank()[0], Assumed)):
         yield
         return
-    if split := _split_by_context() or first_split(net):
+    if (stages := context.get_pipeline_stages()) > 1:
+        _fail(net, f"it has {stages} pipeline stages")
+    if split := first_split(net):
         _fail(net, split)
     with noting_splits() as splits:  # `construct` may call `shard` itself
         try:
@@ -95,11 +97,6 @@ def required_for(net: Any) -> Iterator[None]:
         finally:
             if splits:
                 _fail(net, splits[0])
-
-
-def _split_by_context() -> str | None:
-    stages = auto_parallel_context().get_pipeline_stages()
-    return f"it has {stages} pipeline stages" if stages > 1 else None
 
 
 def _fail(net: Any, split: str) -> None:

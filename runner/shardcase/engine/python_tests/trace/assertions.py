@@ -85,7 +85,7 @@ class AssertionWatcher:
             found = Assertion(
                 file,
                 check.lineno,
-                _text(check),
+                ast.unparse(check).splitlines()[0].removesuffix(":"),
                 pattern=_pattern(check, variables),
                 slice=_slice(check, variables),
             )
@@ -132,10 +132,6 @@ def _called(node: ast.expr) -> str:
         case ast.Call(ast.Attribute(attr=name) | ast.Name(name)):
             return name
     return ""
-
-
-def _text(check: ast.stmt) -> str:
-    return ast.unparse(check).splitlines()[0].removesuffix(":")
 
 
 def _pattern(check: ast.stmt, variables: dict[str, Any]) -> str | None:

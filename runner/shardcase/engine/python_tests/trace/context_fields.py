@@ -27,6 +27,7 @@ _LEFT_OUT = frozenset(
         "strategy_ckpt_save_file",
     }
 )
+_DATASET_KEYS = {"full_batch", "dataset_strategy"}  # `_dataset` reads them from the compiler
 _DEFAULTS = {
     "auto_pipeline": False,
     "comm_fusion": {},
@@ -50,19 +51,14 @@ def read(net: Any) -> tuple[int, dict[str, Any]]:
     _init_auto_parallel_context(net)  # an AutoParallel sets the context as it is compiled
     context, written = auto_parallel_context(), captured.parallel_settings()
     mode = context.get_parallel_mode()
-    parallel = {"parallel_mode": mode, "device_num": max(written.get("device_num", 1), 1)}
-    if "device_num" not in written:
-        parallel["device_num"] = cluster.size
+    parallel = {"parallel_mode": mode, "device_num": written.get("device_num", cluster.size)}
     for name, value in written.items():
         name = "search_mode" if name == "auto_parallel_search_mode" else name
-        if name not in _LEFT_OUT and not (name in _DEFAULTS and _DEFAULTS[name] == value):
+        is_default = name in _DEFAULTS and _DEFAULTS[name] == value
+        if name not in _LEFT_OUT | _DATASET_KEYS and not is_default:
             parallel[name] = _frozen(value)
-    for name in (
-        "full_batch",
-        "dataset_strategy",
-        *(() if mode == "auto_parallel" else ("search_mode",)),
-    ):
-        parallel.pop(name, None)
+    if mode != "auto_parallel":
+        parallel.pop("search_mode", None)
     if mode in AUTO_PARALLEL_MODES:
         parallel.update(_dataset(context))
     settings: dict[str, Any] = {"parallel": parallel, "speed_up": captured.speed_ups()}

@@ -22,7 +22,9 @@ def hooked(function: FunctionType, hooks: object) -> Callable[..., Any]:
     if HOOKS in function.__globals__:  # defined inside a function that was rewritten
         return function
     namespace = {**function.__globals__, **closure(function), HOOKS: hooks}
-    return _with_defaults(FunctionType(_rewritten(function.__code__), namespace), function)
+    copy = FunctionType(_rewritten(function.__code__), namespace)
+    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return copy
 
 
 def closure(function: Any) -> dict[str, Any]:
@@ -33,11 +35,6 @@ def closure(function: Any) -> dict[str, Any]:
         except ValueError:  # not assigned yet
             continue
     return found
-
-
-def _with_defaults(copy: FunctionType, function: FunctionType) -> FunctionType:
-    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    return copy
 
 
 @cache

@@ -3,8 +3,7 @@
 import importlib.util
 import itertools
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -102,11 +101,14 @@ class _Probe:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         vars(module).update(self._globals)
         spec.loader.exec_module(module)
-        with _on_one_device():
-            try:
-                devices.executor().compile(module.Probe(), *self._inputs.values())
-            except Exception as error:  # the types up to the fault have been noted
-                print(f"shardcase: the probe ended with {error}")
+        before = {key: ms.get_auto_parallel_context(key) for key in _ONE_DEVICE}
+        ms.set_auto_parallel_context(**_ONE_DEVICE)
+        try:
+            devices.executor().compile(module.Probe(), *self._inputs.values())
+        except Exception as error:  # the types up to the fault have been noted
+            print(f"shardcase: the probe ended with {error}")
+        finally:
+            ms.set_auto_parallel_context(**before)
 
     def _compute(self, node: TracedNode) -> None:
         operands = [self._text(operand, node) for operand in node.operands]
@@ -175,13 +177,3 @@ def _placeholder(tensor: TracedType) -> Any:
         return ms.Tensor(shape=None, dtype=tensor.dtype)
     shape = tuple(Dynamic() if size < 0 else size for size in tensor.shape)
     return data.placeholder(Tensor(shape, dtype_name(tensor.dtype)), shape)
-
-
-@contextmanager
-def _on_one_device() -> Iterator[None]:
-    before = {name: ms.get_auto_parallel_context(name) for name in _ONE_DEVICE}
-    ms.set_auto_parallel_context(**_ONE_DEVICE)
-    try:
-        yield
-    finally:
-        ms.set_auto_parallel_context(**before)

@@ -67,9 +67,6 @@ class Recorder:
     def holds(self, parameter: Any) -> bool:
         return id(parameter) in self._held or id(parameter) in self._inside_nn
 
-    def name(self, value: Any, name: str) -> None:
-        self._names.setdefault(id(value), (value, name))
-
     @contextmanager
     def _inside(self, scope: CellCall) -> Iterator[None]:
         self.scopes.append(scope)
@@ -103,16 +100,13 @@ class Recorder:
         return self.add("param", self._name_of(tensor, tensor.name), written, **known)
 
     def _name_of(self, value: Any, default: str) -> str:
-        return (
-            self._names[id(value)][1]
-            if id(value) in self._names
-            else traced_layers.snake_case(default)
-        )
+        known = self._names.get(id(value))
+        return known[1] if known else traced_layers.snake_case(default)
 
     def _name_items(self, items: Any, name: str) -> None:
         for position, item in enumerate(items):
             if isinstance(item, ms.Tensor | ops.Primitive | nn.Cell):
-                self.name(item, f"{name.strip('_')}_{position}")
+                self._names.setdefault(id(item), (item, f"{name.strip('_')}_{position}"))
 
     def _expression(self, tree: Value, form: str, operands: tuple[Any, ...]) -> Symbol:
         return self.add("layer", "", Layer("expr", "", (tree,)), form=form, operands=operands)

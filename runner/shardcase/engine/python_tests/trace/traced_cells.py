@@ -81,9 +81,6 @@ class Outline:
         self.main = self._cell(main, "")
         self.inputs: dict[str, Any] = {main.names[s]: s.node.written for s in main.inputs}
 
-    def _block_of(self, scope: CellCall) -> _Block:
-        return next(self._blocks[s] for s in reversed(scope.lineage()) if s in self._blocks)
-
     def _parts_of_expressions(
         self, layers: list[TracedNode], outputs: list[Symbol]
     ) -> set[TracedNode]:
@@ -102,7 +99,7 @@ class Outline:
         }
 
     def _place_layer(self, node: TracedNode) -> None:
-        block = self._homes[node] = self._block_of(node.scope)
+        block = self._homes[node] = _block_of(node.scope, self._blocks)
         if node not in self._merged:
             block.steps.append(node)
         for inner in block.lineage():
@@ -149,8 +146,8 @@ class Outline:
             if block.parent:
                 passed = self._arguments(block) if _is_unit(scope) else []
                 block.inputs = dict.fromkeys(passed, "")
-                inside = [s for s in scope.results if block in self._home(s, main).lineage()]
-                block.outputs = list(dict.fromkeys(inside))
+                homes = {s: self._homes.get(s.node, main) for s in scope.results}
+                block.outputs = [s for s, home in homes.items() if block in home.lineage()]
                 for symbol in block.outputs:
                     self._reach(symbol, block)
         for user, used in self._uses(layers, main):
@@ -167,15 +164,10 @@ class Outline:
                 if not block.outputs:
                     raise UntraceableError("has a Cell that is called only for its side effects")
 
-    def _home(self, symbol: Symbol, default: _Block) -> _Block:
-        return self._homes.get(symbol.node, default)
-
     def _reach(self, symbol: Symbol, user: _Block) -> None:
-        if symbol.node.role == "const" and symbol not in user.inputs:
-            if symbol.node not in user.held:  # each cell has a copy
-                user.held.append(symbol.node)
-            return
         if symbol.node.role == "const":
+            if symbol not in user.inputs and symbol.node not in user.held:  # each cell has a copy
+                user.held.append(symbol.node)
             return
         source, target = self._homes[symbol.node].lineage(), user.lineage()
         for block in source:
@@ -282,9 +274,12 @@ def _blocks(
         if sizes[scope] and (
             _is_unit(scope) or (scope in large and instances[type(scope.cell)] > 1)
         ):
-            parent = next(blocks[s] for s in reversed(scope.lineage()) if s in blocks)
-            blocks[scope] = _Block(scope, parent)
+            blocks[scope] = _Block(scope, _block_of(scope, blocks))
     return blocks
+
+
+def _block_of(scope: CellCall, blocks: dict[CellCall, _Block]) -> _Block:
+    return next(blocks[s] for s in reversed(scope.lineage()) if s in blocks)
 
 
 def _is_unit(scope: CellCall) -> bool:

@@ -35,7 +35,8 @@ def operator_layer(primitive: Any) -> Layer:
     kind = type(primitive)
     name = kind.__name__ if catalog.operator(kind.__name__) is kind else primitive.name
     found = catalog.operator(name)
-    if found is None or (found is not kind and name != "VirtualLoss" and not _is_ours(kind)):
+    foreign = found is not kind and not kind.__module__.startswith("mindspore.")
+    if found is None or (foreign and name != "VirtualLoss"):
         raise UntraceableError(
             f"uses `{primitive.name}`, which is not one of MindSpore's operators"
         )
@@ -58,8 +59,8 @@ def operator_layer(primitive: Any) -> Layer:
     plain = found(**given).attrs
     added = {
         key: value
-        for key, value in primitive.attrs.items()
-        if key not in _INCIDENTAL and not (key in plain and same(value, plain[key]))
+        for key, value in _attrs(primitive).items()
+        if not (key in plain and same(value, plain[key]))
     }
     layer = Layer("op", name, attrs={key: literal(value) for key, value in given.items()})
     if added.get("recompute") is True:
@@ -71,10 +72,6 @@ def operator_layer(primitive: Any) -> Layer:
         out_strategy=added.pop("out_strategy", None) if layer.out_layout is None else None,
         prim_attrs={key: literal(value) for key, value in added.items()},
     )
-
-
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("mindspore.")
 
 
 def _with_layouts(layer: Layer, added: dict[str, Any]) -> Layer:
@@ -187,13 +184,9 @@ def parameter_plan(parameters: Mapping[str, Any], mesh: Mapping[str, int] | None
     return {"parameter_plan": splits, "parameter_layouts": layouts, "mesh": mesh or {}}
 
 
-def function_name(function: Any) -> str | None:
-    """Such as `ops.softmax`, for a function of MindSpore's public interface."""
-    return _public_functions().get(id(function))
-
-
 @cache
-def _public_functions() -> dict[int, str]:
+def public_functions() -> dict[int, str]:
+    """The name of each public MindSpore function, such as `ops.softmax`, by its `id`."""
     functions = [item for item in catalog.functions().items() if not item[0].startswith("Tensor.")]
     # Of several names, the function's own.
     functions.sort(key=lambda item: not item[0].endswith(f".{getattr(item[1], '__name__', '')}"))

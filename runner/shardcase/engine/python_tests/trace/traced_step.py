@@ -24,7 +24,7 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
     symbols,
 )
 from shardcase.engine.python_tests.trace.tracer import Tracer
-from shardcase.engine.subjects.layers import catalog
+from shardcase.engine.subjects.layers import catalog, data
 from shardcase.program.dataset import dataset_splits
 from shardcase.program.model import (
     Cell,
@@ -170,7 +170,7 @@ class _StepTracer(Tracer):
             return arg
         if isinstance(arg, Tensor):
             shape = tuple(-1 if isinstance(size, Dynamic) else size for size in arg.shape)
-            dtype = getattr(ms, "bool_" if arg.dtype == "bool" else arg.dtype)
+            dtype = data.dtype(arg.dtype)
             self._inputs.append(self.add("input", "", arg, type=TracedType(shape, dtype)))
             return self._inputs[-1]
         if isinstance(arg, ms.Layout):  # the compiler folds it away

@@ -211,22 +211,17 @@ class Tracer(Recorder):
             bound.apply_defaults()
             args = bound.args
         if primitive.name in _FOLDED and _is_traced(args[0]):
-            found = self._type_if_known(args[0])
-            value = _FOLDED[primitive.name](found) if isinstance(found, TracedType) else None
-            if value is not None:
-                return value
+            with suppress(UntraceableError):  # without a known type, the call stays a layer
+                found = type_of(args[0]) if isinstance(args[0], Symbol) else type_of_value(args[0])
+                value = _FOLDED[primitive.name](found) if isinstance(found, TracedType) else None
+                if value is not None:
+                    return value
         layer = traced_layers.operator_layer(primitive)
         return self._layer(layer, self._name_of(primitive, layer.target), primitive, args, {})
 
-    def _type_if_known(self, value: Any) -> Type | None:
-        try:
-            return type_of(value) if isinstance(value, Symbol) else type_of_value(value)
-        except UntraceableError:
-            return None
-
     def _call_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         package = (function.__module__ or "").partition(".")[0]
-        name = traced_layers.function_name(function)
+        name = traced_layers.public_functions().get(id(function))
         if function.__qualname__.endswith("<locals>.shard_fn") and package == "mindspore":
             return self._call_sharded(function, args)
         if name:
