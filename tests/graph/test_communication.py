@@ -122,3 +122,33 @@ def test_every_communicating_primitive_of_this_release_is_handled():
     survey = Path(__file__).with_name("communicating_primitives.py")
     done = subprocess.run([sys.executable, survey], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+LOOP = """
+from mindspore import Parameter, Tensor, nn, ops
+
+class Loop(nn.Cell):
+    def __init__(self, inside):
+        super().__init__()
+        self.inside, self.reduce = inside, ops.AllReduce()
+        self.rounds = Parameter(Tensor(10), requires_grad=False)
+
+    def construct(self, x):
+        done = Tensor(0)
+        while done < self.rounds:
+            x = self.reduce(x) if self.inside else x * x
+            done += 1
+        return self.reduce(x)
+"""
+
+
+@pytest.mark.parametrize(("inside", "outcome"), [("true", "unverified"), ("false", "passed")])
+def test_bytes_in_a_loop_are_not_counted_but_those_after_it_are(judge, tmp_path, inside, outcome):
+    (tmp_path / "loop.py").write_text(LOOP)
+    text = f"""
+        parallel: {{parallel_mode: data_parallel, device_num: 2}}
+        inputs: {{x: [4]}}
+        layers: {{y: {{import: "loop:Loop", attrs: {{inside: {inside}}}, args: [x]}}}}
+        expect: {{max_comm_bytes: 64}}
+        """
+    assert judge(text, file=str(tmp_path / "case.yaml"), allow_import=True).outcome == outcome

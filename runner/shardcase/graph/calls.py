@@ -86,6 +86,8 @@ class DryRun(GraphRunner):
     def __init__(self, model: Model) -> None:
         self.model = model
         self._running: list[Graph] = []
+        self._loops: dict[str, set[str]] = {}
+        """By the name of each graph that starts a loop, the graphs of the loop's body."""
 
     def result(self, node: Node, operands: list[Any]) -> Any:
         """What a subclass wants to track about the result of an operator."""
@@ -102,12 +104,23 @@ class DryRun(GraphRunner):
         return next((result for result in results if result is not None), None)
 
     def call_one(self, node: Node, function: Function, operands: list[Any]) -> Run:
-        if function.graph in self._running:  # a loop
+        if function.graph in self._running:
+            body = self._running[self._running.index(function.graph) + 1 :]
+            self._loops.setdefault(function.graph.name, set()).update(each.name for each in body)
             return None
         self._running.append(function.graph)
         result = yield from self.enter(function, operands)
         self._running.pop()
         return result
+
+    def is_in_loop(self, graphs: Sequence[Graph]) -> bool:
+        """After the run: whether a node that was reached through these graphs is in a loop.
+
+        The graph that starts a loop also calls what follows the loop.
+        """
+        names = [graph.name for graph in graphs]
+        in_body = any(not body.isdisjoint(names) for body in self._loops.values())
+        return in_body or names[-1] in self._loops
 
     def apply(self, node: Node, operands: list[Any]) -> Run:
         yield node

@@ -45,6 +45,8 @@ def collectives(walk: Walk, scopes: Scopes, rank: int, groups: Groups) -> Iterat
             sent, uncounted = traffic.bytes_sent(node, model, ranks, rank), None
         except traffic.UncountableError as error:
             sent, uncounted = None, error.cause
+        if sent and walk.is_in_loop(execution.graphs):
+            sent, uncounted = None, "in_a_loop"
         yield Collective(
             op=node.op,
             ranks=ranks,

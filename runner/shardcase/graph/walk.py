@@ -25,6 +25,8 @@ class Execution:
     """The `lazy_inline` layer in whose graph it runs."""
     source: str | None
     """Where its operand comes from."""
+    graphs: tuple[Graph, ...]
+    """The main graph, and then each graph that was called on the way to it."""
     user: str | None = None
     """The first layer that uses its result, or the parameter that the result updates."""
     after_bare_node: bool = False
@@ -98,8 +100,9 @@ class Walk(DryRun):
         )
         bare = bool(origins) and origins[0].bare
         if communicates(node, self.model):
+            graphs = (self.model.main, *self._running)
             self.collectives.append(
-                Execution(node, layer, self._copy, source, after_bare_node=bare)
+                Execution(node, layer, self._copy, source, graphs, after_bare_node=bare)
             )
             moved = None if node.op == "Receive" else source
             return _Origin(moved, (*passed[-_REMEMBERED:], self.collectives[-1]), bare)

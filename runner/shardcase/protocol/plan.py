@@ -43,6 +43,7 @@ Uncounted = Literal[
     "not_in_group",
     "unknown_type",
     "unknown_operator",
+    "in_a_loop",
 ]
 WHY_UNCOUNTED: dict[Uncounted | None, str] = {
     "dynamic_shape": "a shape is only known when the step runs",
@@ -51,6 +52,7 @@ WHY_UNCOUNTED: dict[Uncounted | None, str] = {
     "not_in_group": "this rank is not in the group",
     "unknown_type": "shardcase does not know the size of the operand's type",
     "unknown_operator": "shardcase does not know what the operator sends",
+    "in_a_loop": "a collective is in a loop, whose rounds are only known when the step runs",
     None: "the plan does not say why",
 }
 
@@ -105,6 +107,8 @@ class LayerPlan(Message):
     outputs: tuple[Operand, ...]
     device_matrix: Shape | None = None
     """A stage's ranks fill it in row-major order. It is None if the compiler hides it."""
+    gives_tuple: bool = False
+    """Whether the outputs come as a tuple, which may hold only one."""
 
 
 @dataclass(frozen=True)
