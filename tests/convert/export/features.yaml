@@ -158,6 +158,9 @@ cases:
       halves: {cell: halves, args: [act]}
       back: {op: MatMul, args: [halves, w], strategy: [[2, 1], [1, 2]]}
       out: {expr: back + y + bias}
+  a-tuple-of-one:
+    layers:
+      parts: {op: Split, args: [y], attrs: {axis: 1, output_num: 1}, strategy: [[8, 1]]}
   lazy-pipeline:
     step: train
     parallel: {pipeline_stages: 2, global_rank: 4}

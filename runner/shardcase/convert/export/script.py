@@ -121,7 +121,7 @@ def _gives_tuples(program: Program, layers: Mapping[str, LayerPlan]) -> bool:
             inside = (p for name, p in layers.items() if f"{name}.".startswith(f"{path}."))
             if layer.kind == "cell" and whole(program.cells[layer.target], f"{path}."):
                 return True
-            if layer.kind != "cell" and any(len(plan.outputs) > 1 for plan in inside):
+            if layer.kind != "cell" and any(plan.gives_tuple for plan in inside):
                 return True
         return False
 

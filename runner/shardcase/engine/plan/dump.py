@@ -53,6 +53,10 @@ class DumpedNode:
         return tensors(self._outputs)
 
     @property
+    def gives_tuple(self) -> bool:
+        return self._outputs.startswith(("<Tuple", "<List"))
+
+    @property
     def applied_strategy(self) -> Any:
         """The strategy at the end of the line. The attribute `in_strategy` is the written one."""
         found = re.search(r" \{in_strategy: (\([-\d(), ]*\))(?:, out_strategy: .*)?\}$", self.text)

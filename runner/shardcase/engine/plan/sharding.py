@@ -127,7 +127,7 @@ def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) ->
     if len(before.parameters) == len(inputs):  # else a tuple stands for several operands
         paths = (name and scopes.parameters.get(name) for name in before.parameters)
         inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
-    return LayerPlan(before.op, inputs, outputs, matrix)
+    return LayerPlan(before.op, inputs, outputs, matrix, before.gives_tuple)
 
 
 def _placed_by_parameter(plan: LayerPlan, layouts: Mapping[str, Any]) -> LayerPlan:
