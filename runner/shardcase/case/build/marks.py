@@ -8,7 +8,7 @@ from shardcase.case.case import Mark
 from shardcase.case.expand.arithmetic import formula
 from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import MarkModel
-from shardcase.case.typos.lookalikes import retype
+from shardcase.case.typos.lookalikes import plain, retype, words
 from shardcase.case.yaml.scalars import reads_as_boolean
 from shardcase.problem import Keys
 
@@ -36,11 +36,13 @@ def build_mark(
 
 
 def _check_is_reason(reason: str, key: str, written: Any, findings: Findings) -> None:
-    if reads_as_boolean(reason):
+    meant = words(plain(reason).partition("#")[0].rstrip(". "))  # without punctuation or comment
+    if reads_as_boolean(reason) or (len(meant) == 1 and reads_as_boolean(meant[0])):
         message = (
             f"`{reason.strip()}` would be the reason for `{key}`: it is text, not true or false"
         )
-        findings.error((key,), message, f"write `{key}: false` to turn it off, or say why it is on")
+        fix = f"write `{key}: false` to turn it off, or say why it is on"
+        findings.error((key,), message, "; ".join(filter(None, [retype(reason), fix])))
     elif "$" in str(written) and _COMPARISON.search(written) and formula(written, True):
         message = f"this condition would be the reason for `{key}`, whether it holds or not"
         findings.error((key,), message, f"write `{key}: {{reason: ..., if: {written}}}`")

@@ -1,7 +1,7 @@
 """Whether a mistake comes from a key that stands on the wrong level of the file."""
 
 import typing
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from typing import Any
 
 from shardcase.case.grammar.editor_schema import FileModel
@@ -76,6 +76,8 @@ def _misplaced_key_fix(levels: list[Level], name: str) -> str:
     def belongs_in(level: Level) -> bool:
         return level.has_key(name) and (level.takes(name, value) or (is_unknown and level in above))
 
+    if is_unknown and (fix := _twice_misplaced_key_fix(here, name)):
+        return fix
     for level in above:
         if belongs_in(level):
             return f"{verb} `{name}` under {level}"
@@ -100,6 +102,18 @@ def _misplaced_key_fix(levels: list[Level], name: str) -> str:
             if level.takes(name, value):
                 return _outdent_fix(name, here, level)
     return ""
+
+
+def _twice_misplaced_key_fix(here: Level, name: str) -> str:
+    """Advice for a key such as a layer's `op`, if that layer has lost its indentation too."""
+    earlier = list(takewhile(name.__ne__, islice(here.data, _MOST_KEYS)))[::-1]
+    empty = [key for key in earlier[:_NEIGHBOURS] if here.data[key] is None]
+    outer = next((key for key in earlier if here.has_key(key)), None)
+    if outer not in empty[1:]:
+        return ""
+    if name not in _format_keys(inner_forms(inner_forms(here.forms, outer), empty[0])):
+        return ""
+    return f"indent `{name}` under `{empty[0]}`, and `{empty[0]}` under `{outer}`"
 
 
 def _outdent_fix(name: str, here: Level, right: Level) -> str:
