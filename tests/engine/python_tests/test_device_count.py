@@ -96,6 +96,11 @@ def test_layout():
     mesh = Layout((2, 4), ("dp", "mp"))
     AutoParallel(Net((mesh("dp", "mp"), mesh("mp", "None"))))(X)
 
+def test_dataset_strategy():
+    net = AutoParallel(Net(), parallel_mode="semi_auto")
+    net.dataset_strategy(((8, 1),))
+    net(X)
+
 def test_cell_shard():
     AutoParallel(Outer(), "sharding_propagation")(X)
 
@@ -140,6 +145,7 @@ NEED_A_COUNT = {
     "test_model": "`MatMul` has the strategy",
     "test_jit": "`MatMul` has the strategy",
     "test_layout": "`MatMul` has a layout on the mesh (2, 4)",
+    "test_dataset_strategy": "its dataset has the strategy ((8, 1),)",
     "test_cell_shard": "`Net` has the strategy ((8, 1),)",
     "test_function_shard": "`double` has the strategy ((8, 1),)",
     "test_shard_in_construct": "`ReLU` has the strategy",

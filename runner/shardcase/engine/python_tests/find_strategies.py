@@ -14,6 +14,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
+from mindspore.parallel.auto_parallel import AutoParallel
 from mindspore.parallel.shard import Layout, Shard, shard
 
 from shardcase.engine.virtual.patches import targets
@@ -81,6 +82,8 @@ def _split_in(holder: Any) -> str | None:
         owner, values = "a sharded Cell or function", [holder.in_strategy, holder.out_strategy]
     elif issubclass(kind, ms.Parameter):
         owner, values = f"`{holder.name}`", [tuple(holder.param_info.param_strategy)]
+    elif issubclass(kind, AutoParallel):
+        owner, values = "its dataset", [holder._dataset_strategy_config]
     elif issubclass(kind, Layout):
         owner, values = "it", [holder]
     else:
