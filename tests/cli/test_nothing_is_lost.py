@@ -115,6 +115,16 @@ def test_a_merged_report_is_a_part_of_the_next_merge():
         assert shardcase("merge", "--json", "all.json", "1.json", "2.json").exit_code == 1
 
 
+def test_a_merge_can_be_repeated_with_a_wildcard_that_finds_its_output():
+    for _ in range(2):
+        parts = map(str, sorted(Path("parts").glob("*.json")))
+        assert shardcase("merge", *parts, "--json", "parts/all.json").exit_code == 1
+    assert (
+        shardcase("merge", "parts/all.json", "parts/2.json", "--json", "parts/all.json").exit_code
+        == 2
+    )
+
+
 def in_shell(project, command, before=""):
     line = f"{before} {shlex.quote(sys.executable)} -m shardcase {command}"
     return subprocess.run(line, shell=True, env=project.env, capture_output=True, text=True)

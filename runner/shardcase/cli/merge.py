@@ -34,6 +34,7 @@ def command(
     from shardcase.report.reporter import Reporter
 
     files = [file for path in reports for file in _files(path, json)]
+    files = _without_earlier_result(files, json)
     check_outputs(report_outputs(json, junit, html), files)
     whole = merge([(str(file), read_report(file)) for file in files])
     depth = 1 + max(map(_merge_depth, files))
@@ -67,6 +68,19 @@ def _files(path: Path, output: Path | None) -> list[Path]:
     if files := sorted(f for f in found if f.name.endswith(".json") and identity(f) != own):
         return files
     raise ReportError(safe(f"the folder {path} holds no .json report."))
+
+
+def _without_earlier_result(files: list[Path], output: Path | None) -> list[Path]:
+    """In a repeated `merge parts/*.json --json parts/all.json`, the shell also finds the output."""
+    from shardcase.report.reading import read_report
+
+    others = [file for file in files if output and identity(file) != identity(output)]
+    if not output or not 1 < len(others) < len(files):
+        return files
+    if _merge_depth(output) <= max(map(_merge_depth, others)):
+        return files
+    ids = {case.id for file in others for case in read_report(file).cases}
+    return others if ids == {case.id for case in read_report(output).cases} else files
 
 
 def _merge_depth(report: Path) -> int:
