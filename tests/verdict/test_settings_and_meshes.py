@@ -67,3 +67,13 @@ def test_the_fusion_group_of_a_repeated_parameter_is_one_warning(judge):
     assert warning.message.startswith("the `comm_fusion` of `w` has no effect")
     assert "before fusion" in warning.message
     assert warning.place.line == 7
+
+
+def test_the_fusion_attribute_of_a_collective_is_a_warning(judge):
+    result = judge("""
+        parallel: {parallel_mode: data_parallel, device_num: 2}
+        inputs: {x: [4]}
+        layers: {y: {op: AllReduce, args: [x], prim_attrs: {fusion: 2}, repeat: 2}}
+        """)
+    (warning,) = result.warnings
+    assert warning.message.startswith("`fusion` has no effect on what this case checks")

@@ -103,6 +103,10 @@ def _back_end_settings(case: Case) -> Iterator[Problem]:
     for (section, name), reason in _BACK_END_SETTINGS.items():
         if getattr(case.program, section).get(name):
             yield _no_effect(case, (section, name), f"`{name}`", reason)
+    for path, layer in layers_by_path(case.program).items():
+        if layer.prim_attrs.get("fusion"):
+            keys = (*case.source.layer_keys(path), "prim_attrs", "fusion")
+            yield _no_effect(case, keys, "`fusion`", _FUSES)
     for keys, name in _parameters_with_fusion(case).items():
         yield _no_effect(case, (*keys, "comm_fusion"), f"the `comm_fusion` of `{name}`", _FUSES)
 

@@ -173,3 +173,27 @@ def test_mindspore_is_not_said_to_have_chosen_what_imported_code_set(session, tm
     assert "(6) is not divisible by 4" in problem.message
     assert "layer's own code" in problem.message
     assert "MindSpore chose" not in problem.message
+
+
+def test_an_output_that_does_not_exist_is_named(judge):
+    (problem,) = judge(case(NORM, "y: {op: ReLU, args: [n.3]}")).problems
+    assert problem.message == "there is no `n.3`: that tuple has 3 outputs"
+
+
+def test_a_tuple_beside_a_number_in_an_expr(judge):
+    (problem,) = judge(case("n: {op: TopK, args: [x, 2]}", "y: {expr: n / 2}")).problems
+    assert problem.fix == "write `n.0` for the first output"
+
+
+def test_a_mistake_in_imported_python_is_not_blamed_on_an_operand(judge, tmp_path):
+    (tmp_path / "too_few.py").write_text(
+        "from mindspore import nn\n"
+        "class Net(nn.Cell):\n"
+        "    def add(self, x, y):\n"
+        "        return x + y\n"
+        "    def construct(self, x):\n"
+        "        return self.add(x)\n"
+    )
+    text = case("y: {import: 'too_few:Net', args: [x]}")
+    (problem,) = judge(text, file=str(tmp_path / "case.yaml"), allow_import=True).problems
+    assert problem.message == "MindSpore can't compile the code of layer `y` (too_few:Net)"

@@ -3,14 +3,24 @@
 import re
 
 from shardcase.problem import Keys
+from shardcase.program.model import refs
 from shardcase.verdict.refusal.diagnosis import Diagnosis
 from shardcase.verdict.refusal.site import Entry, Site, contracted_dimensions
-from shardcase.words import listed_names
+from shardcase.words import counted, listed_names
+
+_OUT_OF_RANGE = re.compile(r"index should be in range\[-\d+, (\d+)\), but got (\d+)")
+_NAMES_AN_OPERATOR = re.compile(r"\bFor\b|[Pp]rimitive|[Oo]perator")
 
 
 def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
     layer = site.layer
     what = site.subject if layer.kind == "expr" else f"{site.subject} ({layer.target})"
+    if (size := _OUT_OF_RANGE.search(reason)) and (
+        beyond := [ref for ref in refs(layer.args) if ref.index[-1:] == (int(size[2]),)]
+    ):
+        message = f"there is no `{beyond[0]}`: that tuple has {counted(int(size[1]), 'output')}"
+        key = "expr" if layer.kind == "expr" else "args"
+        return Diagnosis(message, site.path, (key,), "outputs count from 0")
     named = [name for name in layer.attrs if re.search(rf"(?:'|the ){re.escape(name)}\b", reason)]
     if len(named) == 1 and not site.operands:
         message = f"{what} refuses its attribute `{named[0]}`"
@@ -23,6 +33,10 @@ def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
     has_micro_batches = program.micro_batches or (program.stages > 1 and program.step != "forward")
     note = "these are the shapes of one micro-batch" if has_micro_batches else ""
     if layer.kind in ("nn", "import"):
+        if not _NAMES_AN_OPERATOR.search(reason):
+            return Diagnosis(
+                f"MindSpore can't compile the code of {what}", site.path, (layer.kind,)
+            )
         return Diagnosis(f"an operator inside {what} can't take {operands}", site.path, keys, note)
     if unequal := _unequal_dimensions(site, reason):
         (first, one), (second, other) = unequal

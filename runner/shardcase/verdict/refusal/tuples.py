@@ -16,7 +16,8 @@ from shardcase.verdict.refusal.site import Site
 from shardcase.words import listed_names, written
 
 _GOT_A_TUPLE = re.compile(r"Tuple\[Tensor|AbstractTuple|'[Tt]uple' object")
-_STACKED_A_TUPLE = re.compile(r"For '?Stack")  # how Python's operators make a tensor of a tuple
+# Python's operators try to make a tensor of a tuple, which fails in one of these ways.
+_STACKED_A_TUPLE = re.compile(r"For '?Stack|Side effect is undetectable")
 
 
 def tuple_diagnoses(case: Case, site: Site | None, reason: str) -> Iterator[Diagnosis]:
