@@ -4,6 +4,7 @@ The public names are those of `shardcase.api`, which is imported when the first 
 `api.run` is called `run_cases` here, because `shardcase.run` is a package.
 """
 
+# ruff: noqa: F405 - the names in `__all__` come from the `*` below
 from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` takes time, in which Ctrl-C would show a traceback
@@ -31,24 +32,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from shardcase.api import (
-        Case,
-        CaseNotFound,
-        Collective,
-        InvalidCase,
-        Options,
-        Outcome,
-        Partition,
-        Place,
-        Plan,
-        Problem,
-        Result,
-        Session,
-        UnsupportedError,
-        load,
-        load_text,
-        result_text,
-    )
+    from shardcase.api import *  # noqa: F403
     from shardcase.api import run as run_cases
 else:
 

@@ -7,28 +7,15 @@ from shardcase.case.case import Case, InvalidCase
 from shardcase.problem import CaseNotFound, Place, Problem
 
 if TYPE_CHECKING:
-    from shardcase.case.grammar.editor_schema import json_schema
-    from shardcase.case.loading import included_files, load, load_text
-    from shardcase.case.rewrite.update import Update, update_expectations
-    from shardcase.case.selection import BadKeyword, select
-    from shardcase.case.yaml.writer import dump
-
-__all__ = [
-    "BadKeyword",
-    "Case",
-    "CaseNotFound",
-    "InvalidCase",
-    "Place",
-    "Problem",
-    "Update",
-    "dump",
-    "included_files",
-    "json_schema",
-    "load",
-    "load_text",
-    "select",
-    "update_expectations",
-]
+    from shardcase.case.grammar.editor_schema import json_schema as json_schema
+    from shardcase.case.loading import included_files as included_files
+    from shardcase.case.loading import load as load
+    from shardcase.case.loading import load_text as load_text
+    from shardcase.case.rewrite.update import Update as Update
+    from shardcase.case.rewrite.update import update_expectations as update_expectations
+    from shardcase.case.selection import BadKeyword as BadKeyword
+    from shardcase.case.selection import select as select
+    from shardcase.case.yaml.writer import dump as dump
 
 # Imported on first use: pydantic takes a fifth of a second, and not every command loads cases.
 _MODULES = {
@@ -42,6 +29,7 @@ _MODULES = {
     "select": "selection",
     "update_expectations": "rewrite.update",
 }
+__all__ = ["Case", "CaseNotFound", "InvalidCase", "Place", "Problem", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
