@@ -1,36 +1,15 @@
 """A validated, frozen case that knows where each of its parts was written."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from shardcase.problem import Finding, Keys, Place, Problem
+from shardcase.problem import Keys, Problem
 from shardcase.program.model import Program, Shape, Strategy
 from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.plan import Plan
 
-
-class Source(Protocol):
-    def place(self, keys: Keys, *, key: bool = False) -> Place:
-        """Where the value at `keys`, or its key, is written. It follows `cases` and `include`.
-
-        If nothing was written there, this is the place of the nearest enclosing value.
-        """
-
-    def problem(self, finding: Finding) -> Problem:
-        """The finding, with the place where its keys lead."""
-
-    def layer_keys(self, path: str) -> Keys:
-        """The keys of a layer: `blocks.3.up` gives `("cells", "block", "layers", "up")`.
-
-        A path that goes on inside an `nn` or `import` layer gives that layer's keys. A parameter,
-        constant or input gives its own keys. An unknown path gives `()`.
-        """
-
-    def text(self) -> str:
-        """The YAML of the whole file."""
-
-    def expanded(self) -> dict[str, Any]:
-        """The case as plain data that needs no other case or file. `dump` can write it out."""
+if TYPE_CHECKING:  # it imports pydantic, which not every command needs
+    from shardcase.case.source import CaseSource
 
 
 @dataclass(frozen=True)
@@ -101,7 +80,7 @@ class Case:
     program: Program
     ranks: tuple[int, ...]
     """The ranks to compile: `global_rank` or its default, and those under `expect.ranks`."""
-    source: Source = field(compare=False, repr=False)
+    source: "CaseSource" = field(compare=False, repr=False)
     description: str = ""
     tags: tuple[str, ...] = ()
     expect: Expectations = Expectations()

@@ -74,9 +74,8 @@ class Findings:
 
     def is_unsure(self, keys: Keys) -> bool:
         """Whether the user may have written a value at `keys` that the model does not have."""
-        return self.is_set_aside(keys) or any(
-            keys[:n] in self._unsure for n in range(len(keys) + 1)
-        )
+        starts = (keys[:length] for length in range(len(keys) + 1))
+        return self.is_set_aside(keys) or not self._unsure.isdisjoint(starts)
 
     def is_set_aside(self, keys: Keys) -> bool:
         aside = self._set_aside

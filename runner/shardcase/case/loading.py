@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def load(
     return (
         case
         for file, ids in wanted.items()
-        for case in _cases(file, _read, ids, includes, allow_import)
+        for case in _cases(file, None, ids, includes, allow_import)
     )
 
 
@@ -50,7 +50,7 @@ def load_text(
 ) -> list[Case | InvalidCase]:
     """The cases that `file` would hold if this were its text."""
     data = text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text
-    return list(_cases(file, lambda _: decode(data, file), None, Includes(), allow_import))
+    return list(_cases(file, data, None, Includes(), allow_import))
 
 
 def included_files(file: str | os.PathLike[str]) -> set[Path]:
@@ -138,15 +138,12 @@ def _check_ids(file: str, wanted: set[str], includes: Includes) -> None:
 
 
 def _cases(
-    file: str,
-    read: Callable[[str], Text],
-    wanted: set[str] | None,
-    includes: Includes,
-    allow_import: bool,
+    file: str, data: bytes | None, wanted: set[str] | None, includes: Includes, allow_import: bool
 ) -> Iterator[Case | InvalidCase]:
+    """The cases with the `wanted` ids, or all. The file is read unless `data` gives its bytes."""
     text = Text(file, "")
     try:
-        text = read(file)
+        text = _read(file) if data is None else decode(data, file)
         parsed = CaseFile(text)
         built = (
             build_case(variant, choice, case_id, allow_import)

@@ -15,6 +15,7 @@ from shardcase.case.known_paths import keys_of_path
 from shardcase.case.typos.lookalikes import retyping_fix
 from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.reader import is_format_key
+from shardcase.case.yaml.writer import escaped
 from shardcase.problem import Finding, Keys, Place, Problem
 from shardcase.program.model import Program
 
@@ -37,12 +38,22 @@ class CaseSource:
     """Top-level keys that matter only to other cases of the file."""
 
     def text(self) -> str:
+        """The YAML of the whole file."""
         return self.variant.file.text.content
 
     def layer_keys(self, path: str) -> Keys:
+        """The keys of a layer: `blocks.3.up` gives `("cells", "block", "layers", "up")`.
+
+        A path that goes on inside an `nn` or `import` layer gives that layer's keys. A parameter,
+        constant or input gives its own keys. An unknown path gives `()`.
+        """
         return keys_of_path(self.program, path) if self.program else ()
 
     def place(self, keys: Keys, *, key: bool = False) -> Place:
+        """Where the value at `keys`, or its key, is written. It follows `cases` and `include`.
+
+        If nothing was written there, this is the place of the nearest enclosing value.
+        """
         found = self.locate(keys)
         # A block starts on the line below its key, and the key says more.
         at_key = (key and found.depth == len(keys)) or found.node.is_block
@@ -65,6 +76,7 @@ class CaseSource:
         return location
 
     def problem(self, finding: Finding) -> Problem:
+        """The finding, with the place where its keys lead."""
         if finding.layer:
             finding = replace(finding, keys=(*self.layer_keys(finding.layer), *finding.keys))
         place, fix = self.place(finding.keys, key=finding.at_key), finding.fix
@@ -107,16 +119,16 @@ class CaseSource:
     def expanded(self) -> dict[str, Any]:
         """The data of this one case, with its vars, matrix, overrides and includes put in.
 
-        Cells keep their `$vars` only if layers give them `vars` of their own.
+        `dump` can write it out. Cells keep their `$vars` only if layers give them their own `vars`.
         """
         written, scope = self.variant.data, self._scope()
         used = {cell.name for cell in self.program.cells.values()} if self.program else set()
         cells = {name: cell for name, cell in written["cells"].items() if name in used}
         left_out = (*FILE_KEYS, *self.unused_keys)
         own = scope.substitute({k: v for k, v in written.items() if k not in left_out}, ())
-        own = _escaped(_without_conditions(own), ())
+        own = _all_escaped(_without_conditions(own), ())
         if not self.has_layer_vars:
-            cells = _escaped(scope.substitute(cells, ("cells",)), ("cells",))
+            cells = _all_escaped(scope.substitute(cells, ("cells",)), ("cells",))
         shared = {"vars": scope.definitions if self.has_layer_vars else {}, "cells": cells}
         data: dict[str, Any] = {}
         for key, value in own.items():
@@ -166,11 +178,11 @@ def _without_conditions(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _escaped(data: Any, keys: Keys) -> Any:
-    """Doubles each `$`, so that it is still plain text when the data is loaded again."""
+def _all_escaped(data: Any, keys: Keys) -> Any:
+    """The data with each key and text escaped, except the texts in which no var is read."""
     if isinstance(data, str):
         verbatim = keys[-1] in VERBATIM_KEYS and is_format_key(keys)
-        return data if verbatim else data.replace("$", "$$")
+        return data if verbatim else escaped(data)
     if isinstance(data, dict):
-        return {k.replace("$", "$$"): _escaped(v, (*keys, k)) for k, v in data.items()}
-    return [_escaped(item, (*keys, 0)) for item in data] if isinstance(data, list) else data
+        return {escaped(k): _all_escaped(v, (*keys, k)) for k, v in data.items()}
+    return [_all_escaped(item, (*keys, 0)) for item in data] if isinstance(data, list) else data

@@ -6,7 +6,7 @@ from typing import Any
 
 def plain_keywords(parallel: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords of `set_auto_parallel_context`. The caller makes a `dataset_strategy`'s Layouts."""
-    keywords = {name: _with_lists(value) for name, value in parallel.items()}
+    keywords = {name: with_lists(value) for name, value in parallel.items()}
     for fusion in keywords.get("comm_fusion", {}).values():
         if isinstance(fusion, dict):  # MindSpore wants the key in every mode
             fusion.setdefault("config", None)
@@ -24,8 +24,8 @@ def axis_names(mesh: Mapping[str, int], axes: Any) -> Any:
     return "None_" if axes == "None" and axes in mesh else axes
 
 
-def _with_lists(value: Any) -> Any:
-    """MindSpore accepts only lists as the sequences inside its settings."""
+def with_lists(value: Any) -> Any:
+    """The value with lists in place of tuples. MindSpore accepts only lists in its settings."""
     if isinstance(value, dict):
-        return {key: _with_lists(item) for key, item in value.items()}
-    return [_with_lists(item) for item in value] if isinstance(value, tuple) else value
+        return {key: with_lists(item) for key, item in value.items()}
+    return [with_lists(item) for item in value] if isinstance(value, tuple) else value

@@ -6,6 +6,7 @@ from typing import Any
 
 from shardcase.case import Case, dump, load_text
 from shardcase.case.rewrite.measured import expectations_of
+from shardcase.case.yaml.writer import escaped
 from shardcase.program.model import Program
 from shardcase.program.search_modes import SEARCH_KEYS
 from shardcase.protocol.answers import Compiled
@@ -75,4 +76,4 @@ def _expectations(result: SweepResult, trial: Trial, plans: Sequence[Plan]) -> d
 
 
 def _key(name: str) -> str:
-    return name.replace("$", "$$")
+    return escaped(name)

@@ -66,9 +66,8 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     builder.nets.check_unused(variant.own("cells"), scope)
     if variant.file.has_vars:
         # Other cases, and layers, may define what a var that is unused here needs.
-        scope.check_unused(
-            variant.own("vars"), variant.name is not None or bool(variant.data["cells"])
-        )
+        lenient = variant.name is not None or bool(variant.data["cells"])
+        scope.check_unused(variant.own("vars"), lenient)
         for index in variant.unmet_whens:
             message = "this `when` has no effect: no case of the matrix meets its condition"
             findings.warn(("expect", "when", index, "if"), message, "fix or remove it")

@@ -43,9 +43,8 @@ def build_expectations(
         keys = ("expect", "when", index)
         if block.if_:
             if block.model_fields_set == {"if_"} and findings.intact(keys):
-                findings.error(
-                    keys, "this `when` expects nothing", "add an expectation beside `if`"
-                )
+                message = "this `when` expects nothing"
+                findings.error(keys, message, "add an expectation beside `if`")
             reader.block(block, keys)
     reader.check_conflicts(calls)
     return Expectations(tuple(reader.errors), tuple(reader.plans), reader.numerics, calls)
@@ -78,10 +77,9 @@ class _ExpectReader:
         for written, plan in (model.ranks or {}).items():
             inner = (*keys, "ranks", written)
             if re.fullmatch("[0-9]{1,18}", written):
-                check_rank(
-                    int(written), self._program.device_num, inner, self._findings, at_key=True
-                )
-                self._add_plan(plan, (*keys, "ranks", int(written)), int(written))
+                rank = int(written)
+                check_rank(rank, self._program.device_num, inner, self._findings, at_key=True)
+                self._add_plan(plan, (*keys, "ranks", rank), rank)
             else:
                 fix = "for example `ranks: {4: {slices: {w: null}}}`"
                 self._findings.error(inner, f"`{written}` is not a rank", fix, at_key=True)
@@ -159,9 +157,8 @@ class _ExpectReader:
         if self._findings.intact(keys):
             none = "write `collectives: {}` to expect none"
             fix = none if keys[-1] == "collectives" else "fill it in, or remove it"
-            self._findings.error(
-                keys, f"`{keys[-1]}` is empty, so it checks nothing", fix, at_key=True
-            )
+            message = f"`{keys[-1]}` is empty, so it checks nothing"
+            self._findings.error(keys, message, fix, at_key=True)
 
     def _collectives(
         self, written: dict[str, int] | list[PatternModel] | None, keys: Keys
@@ -205,9 +202,8 @@ class _ExpectReader:
         if self._paths.may_be_inside(pattern) or not all(self._findings.intact((k,)) for k in net):
             return
         message = f"`{pattern}` {'matches' if is_wildcard(pattern) else 'names'} no {noun}"
-        self._findings.error(
-            keys, message, self._advice(pattern, names), at_key=keys[-1] == pattern
-        )
+        fix = self._advice(pattern, names)
+        self._findings.error(keys, message, fix, at_key=keys[-1] == pattern)
 
     def _advice(self, pattern: str, names: Collection[str]) -> str:
         for name in names:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Container
 
 from shardcase.case import limits
+from shardcase.case.build.build_values import Resolve
 from shardcase.case.expand.arithmetic import CONSTANT_WORDS, NAME, parse_python
 from shardcase.case.findings import Findings
 from shardcase.problem import Keys
@@ -28,11 +29,7 @@ class _Forbidden(Exception):
 
 
 def parse_expr(
-    text: str,
-    keys: Keys,
-    findings: Findings,
-    known: Container[str],
-    name: Callable[[str, Keys], Value],
+    text: str, keys: Keys, findings: Findings, known: Container[str], name: Resolve
 ) -> Value:
     # Names are taken out first: Python would refuse `unique.1` and `lambda`, and normalise others.
     words: list[str] = []

@@ -65,9 +65,8 @@ class Names:
                 fix += f"; a string is written `{{text: {text}}}`"
                 if len(text) > 1 and is_boolean_word(text):
                     fix = f"write `true` or `false` for a boolean; {fix}"
-            findings.error(
-                keys, f"unknown name `{text}`", findings.suggest(name, self.sections, fix)
-            )
+            message = f"unknown name `{text}`"
+            findings.error(keys, message, findings.suggest(name, self.sections, fix))
         return Ref(text)
 
 

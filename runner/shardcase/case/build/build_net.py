@@ -101,9 +101,8 @@ class NetBuilder:
             self._built[identity] = (self._register(cell, keys) if cell else None, inner.used)
         key, used = self._built.get(identity, (None, set()))
         if len(self._open) + self._depths.get(key or "", 1) > limits.CELL_NESTING:
-            raise findings.abandon(
-                keys, f"cells are nested deeper than the limit of {limits.CELL_NESTING}"
-            )
+            message = f"cells are nested deeper than the limit of {limits.CELL_NESTING}"
+            raise findings.abandon(keys, message)
         scope.used |= used - given.keys()
         for var in given:
             if key is not None and var not in used and findings.intact(("cells",)):
@@ -205,9 +204,8 @@ class NetBuilder:
             layer = cell.layers.get(ref.name)
             if ref.name in cell.params or isinstance(values.get(ref.name), Tensor):
                 fix = f'to index it, use a layer `{{expr: "{ref.name}[{ref.index[0]}]"}}`'
-                self._findings.error(
-                    keys, f"`{ref.name}` is one tensor, so there is no `{ref}`", fix
-                )
+                message = f"`{ref.name}` is one tensor, so there is no `{ref}`"
+                self._findings.error(keys, message, fix)
             elif layer and layer.kind == "cell":
                 count = len(self.cells[layer.target].outputs)
                 if 1 < count <= ref.index[0]:
@@ -263,9 +261,8 @@ def _evaluation_order(needs: dict[str, list[str]], keys: Keys, findings: Finding
                 cycle = list(path)[list(path).index(needed) :]
                 shown = " -> ".join([*cycle[:10], *["..."] * (len(cycle) > 10), needed])
                 fix = "a layer can't use its own output, directly or through others"
-                findings.error(
-                    (*keys, "layers", needed), f"layers form a cycle: {shown}", fix, at_key=True
-                )
+                message = f"layers form a cycle: {shown}"
+                findings.error((*keys, "layers", needed), message, fix, at_key=True)
     return list(done)
 
 

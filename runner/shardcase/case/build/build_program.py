@@ -17,12 +17,7 @@ from shardcase.case.build.build_values import (
 from shardcase.case.expand.variables import Scope
 from shardcase.case.expand.variants import KIND_KEYS, Variant
 from shardcase.case.findings import Findings
-from shardcase.case.grammar.case_keys import (
-    AmpModel,
-    CallModel,
-    CaseModel,
-    LossScaleModel,
-)
+from shardcase.case.grammar.case_keys import AmpModel, CallModel, CaseModel, LossScaleModel
 from shardcase.problem import Keys
 from shardcase.program.fields import step_keys
 from shardcase.program.model import (
@@ -163,9 +158,8 @@ class ProgramBuilder:
             sens = _nested_numbers(model.sens, (*keys, "sens"), findings)
             if model.grad is None and findings.intact(keys):
                 fix = "add `grad: inputs`, or remove it"
-                findings.error(
-                    (*keys, "sens"), "`sens` has no effect without `grad`", fix, at_key=True
-                )
+                message = "`sens` has no effect without `grad`"
+                findings.error((*keys, "sens"), message, fix, at_key=True)
         if model.expect == []:
             findings.error((*keys, "expect"), "`expect` is empty", "give one entry for each result")
         expected = model.expect and _nested_numbers(model.expect, (*keys, "expect"), findings)
@@ -205,14 +199,10 @@ class ProgramBuilder:
         }
 
     def _check_stages(self, layers: dict[Keys, Layer], count: int) -> None:
-        written = [
-            (stage, (*keys, "stage", index))
-            for keys, layer in layers.items()
-            for index, stage in enumerate(
-                layer.stage if isinstance(layer.stage, tuple) else [layer.stage]
-            )
-            if stage is not None
-        ]
+        written: list[tuple[int, Keys]] = []
+        for keys, layer in layers.items():
+            stages = (layer.stage,) if isinstance(layer.stage, int) else layer.stage or ()
+            written += [(stage, (*keys, "stage", index)) for index, stage in enumerate(stages)]
         beyond = [(stage, keys) for stage, keys in written if stage >= count]
         if not beyond or not self.findings.intact(("parallel", "pipeline_stages")):
             return
@@ -228,9 +218,8 @@ class ProgramBuilder:
         imports = {keys: layer for keys, layer in layers.items() if layer.kind == "import"}
         for keys, layer in imports.items() if not allow_import else ():
             message = f"importing `{layer.target}` would run its code"
-            self.findings.error(
-                (*keys, "import"), message, "pass --allow-import if you trust this file"
-            )
+            fix = "pass --allow-import if you trust this file"
+            self.findings.error((*keys, "import"), message, fix)
         if not imports:
             return ()
         folders = [Path(file.text.file).absolute().parent for file in self.variant.files]

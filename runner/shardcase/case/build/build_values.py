@@ -6,20 +6,11 @@ from typing import Any, Literal
 
 from shardcase.case import limits
 from shardcase.case.findings import UNKNOWN, Findings, described
-from shardcase.case.grammar.net_keys import DynamicModel, ParameterModel, RandomModel, TensorModel
+from shardcase.case.grammar.net_keys import Dimension, ParameterModel, RandomModel, TensorModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, plain, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.problem import Keys
-from shardcase.program.model import (
-    DType,
-    Dynamic,
-    ListOf,
-    Parameter,
-    Plain,
-    Random,
-    Tensor,
-    Value,
-)
+from shardcase.program.model import DType, Dynamic, ListOf, Parameter, Plain, Random, Tensor, Value
 from shardcase.words import quoted
 
 DTYPE_BYTES = {
@@ -33,16 +24,15 @@ DTYPE_BYTES = {
 DTYPE_ALIASES = {"bool_": "bool", "fp16": "float16", "fp32": "float32", "bf16": "bfloat16"}
 
 Role = Literal["inputs", "params", "consts"]
-_Resolve = Callable[[str, Keys], Value] | None
+Resolve = Callable[[str, Keys], Value]
 
 
 def dtype(name: Any, keys: Keys, findings: Findings) -> str:
     """The standard name of a dtype. It may also be written as `Float32` or `ms.float32`."""
     if not isinstance(name, str):
         if name is not UNKNOWN:
-            findings.error(
-                keys, f"`dtype` must be a name, not {described(name)}", "such as `float16`"
-            )
+            message = f"`dtype` must be a name, not {described(name)}"
+            findings.error(keys, message, "such as `float16`")
         return "float32"
     word = name.rpartition(".")[2].lower()
     word = DTYPE_ALIASES.get(word, word)
@@ -53,7 +43,7 @@ def dtype(name: Any, keys: Keys, findings: Findings) -> str:
     return "float32"
 
 
-def literal(data: Any, keys: Keys, findings: Findings, name: _Resolve = None) -> Value:
+def literal(data: Any, keys: Keys, findings: Findings, name: Resolve | None = None) -> Value:
     """Data as a `Value`. For a layer's arguments, `name` turns each string into a reference."""
     match data:
         case str():
@@ -80,7 +70,7 @@ def literal(data: Any, keys: Keys, findings: Findings, name: _Resolve = None) ->
 
 
 def literal_items(
-    data: list[Any], keys: Keys, findings: Findings, name: _Resolve
+    data: list[Any], keys: Keys, findings: Findings, name: Resolve | None
 ) -> tuple[Value, ...]:
     return tuple([literal(item, (*keys, i), findings, name) for i, item in enumerate(data)])
 
@@ -102,9 +92,8 @@ def _string(text: str, keys: Keys, findings: Findings) -> str:
 def check_spelling(name: str, keys: Keys, findings: Findings, *, at_key: bool = False) -> None:
     """Reports lookalike characters in a name that only MindSpore can look up."""
     if is_mistyped(name):
-        findings.error(
-            keys, f"the name `{name}` must be written in ASCII", retype(name), at_key=at_key
-        )
+        message = f"the name `{name}` must be written in ASCII"
+        findings.error(keys, message, retype(name), at_key=at_key)
 
 
 def literals(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[str, Value]:
@@ -130,9 +119,8 @@ def numbers(data: Any, keys: Keys, findings: Findings) -> tuple[Any, tuple[int, 
     if shapes[0] is None or None in shapes:
         return 0, None
     if wrong := next((index for index, shape in enumerate(shapes) if shape != shapes[0]), None):
-        findings.error(
-            (*keys, wrong), "this row has another shape than the first", "make them equal"
-        )
+        message = "this row has another shape than the first"
+        findings.error((*keys, wrong), message, "make them equal")
         return 0, None
     return tuple(row for row, _ in rows), (len(rows), *shapes[0])
 
@@ -165,32 +153,25 @@ def _tensor(
     kind = dtype(model.dtype, (*keys, "dtype"), findings)
     if model.shape is None:
         if findings.intact(keys):
-            findings.error(
-                keys, f"`{keys[-1]}` has no `shape`", "add one, such as `shape: [16, 32]`"
-            )
+            message = f"`{keys[-1]}` has no `shape`"
+            findings.error(keys, message, "add one, such as `shape: [16, 32]`")
         return Tensor((), kind)
     shape = _shape(model.shape, DTYPE_BYTES[kind], (*keys, "shape"), role, findings)
     return Tensor(shape, kind, _init(model.init, shape, kind, (*keys, "init"), findings))
 
 
 def _shape(
-    sizes: list[int | DynamicModel | None],
-    item_bytes: int,
-    keys: Keys,
-    role: Role,
-    findings: Findings,
+    sizes: list[Dimension], item_bytes: int, keys: Keys, role: Role, findings: Findings
 ) -> tuple[int | Dynamic, ...]:
     if len(sizes) > limits.DIMENSIONS:
-        findings.error(
-            keys, f"this shape has more than the limit of {limits.DIMENSIONS} dimensions"
-        )
+        message = f"this shape has more than the limit of {limits.DIMENSIONS} dimensions"
+        findings.error(keys, message)
         return ()
     shape = tuple([s if isinstance(s, int) else Dynamic(s.divisor if s else 1) for s in sizes])
     for index, size in enumerate(shape):
         if role != "inputs" and isinstance(size, Dynamic):
-            findings.error(
-                (*keys, index), "only an input can have a dynamic dimension", "give a size"
-            )
+            message = "only an input can have a dynamic dimension"
+            findings.error((*keys, index), message, "give a size")
     total = item_bytes * math.prod([s if isinstance(s, int) else s.divisor for s in shape])
     limit = limits.PARAMETER_BYTES if role == "params" else limits.INPUT_BYTES
     if total > limit:
@@ -212,9 +193,8 @@ def _init(
     if isinstance(data, str):
         if data not in ("ones", "zeros"):
             forms = "write `ones`, `zeros`, a number, a nested list or `{normal: 0.02}`"
-            findings.error(
-                keys, f"unknown `init` `{data}`", findings.suggest(data, ["ones", "zeros"], forms)
-            )
+            message = f"unknown `init` `{data}`"
+            findings.error(keys, message, findings.suggest(data, ["ones", "zeros"], forms))
         return int(data == "ones")
     values, found = numbers(data, keys, findings)
     if found and (
@@ -231,9 +211,8 @@ def _init(
 
 def _first_out_of_range(values: Any, kind: str) -> float | None:
     if isinstance(values, tuple):
-        return next(
-            (wrong for v in values if (wrong := _first_out_of_range(v, kind)) is not None), None
-        )
+        found = (_first_out_of_range(item, kind) for item in values)
+        return next((wrong for wrong in found if wrong is not None), None)
     span = 256 ** DTYPE_BYTES[kind]
     low = 0 if kind.startswith("u") else -span // 2
     return None if low <= values < low + span and values == int(values) else values

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from shardcase.case import limits
 from shardcase.case.findings import described
 from shardcase.case.yaml.scalars import NumberTooLarge, is_boolean_word, resolve
+from shardcase.program.operators import OPERATORS
 from shardcase.words import quoted
 
 NAME = r"[^\W\d]\w*"
@@ -36,28 +37,17 @@ def _divide(left: Any, right: Any) -> Any:
     if not (isinstance(left, int) and isinstance(right, int)):
         return left / right
     if left % right:
-        raise FormulaError(
-            f"{left} / {right} is not a whole number",
-            "use `//` to round down, or leave this combination out with `where`",
-        )
+        fix = "use `//` to round down, or leave this combination out with `where`"
+        raise FormulaError(f"{left} / {right} is not a whole number", fix)
     return left // right
 
 
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: _divide,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+def _as_in_python(*signs: str) -> dict[type, Callable[[Any, Any], Any]]:
+    return {OPERATORS[sign].node: OPERATORS[sign].function for sign in signs}
+
+
+_OPERATORS = _as_in_python("+", "-", "*", "//", "%") | {ast.Div: _divide}
+_COMPARISONS = _as_in_python("==", "!=", "<", "<=", ">", ">=") | {
     ast.In: lambda item, items: _contains(items, item),
     ast.NotIn: lambda item, items: not _contains(items, item),
 }
@@ -229,7 +219,6 @@ def _compare(tests: list[Callable[[Any, Any], Any]], values: list[Any]) -> bool:
             if not test(left, right):
                 return False
         except TypeError:
-            raise FormulaError(
-                f"{described(left)} can't be compared with {described(right)}"
-            ) from None
+            message = f"{described(left)} can't be compared with {described(right)}"
+            raise FormulaError(message) from None
     return True

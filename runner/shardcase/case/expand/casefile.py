@@ -68,7 +68,7 @@ class Includes:
 
     def resolve(self, written: Any, file: CaseFile, findings: Findings) -> Included:
         included = Included()
-        chain = (os.path.realpath(file.text.file),)
+        chain = [os.path.realpath(file.text.file)]
         for keys, message, fix in self._add(written, file, chain, included, file):
             findings.error(keys, message, fix)
         if findings.errors or included.problems:
@@ -77,12 +77,7 @@ class Includes:
         return included
 
     def _add(
-        self,
-        written: Any,
-        file: CaseFile,
-        chain: tuple[str, ...],
-        included: Included,
-        root: CaseFile,
+        self, written: Any, file: CaseFile, chain: list[str], included: Included, root: CaseFile
     ) -> list[tuple[Keys, str, str]]:
         """Returns the mistakes in this `include`."""
         mistakes = []
@@ -108,12 +103,10 @@ class Includes:
             elif real not in included.real_paths:
                 included.real_paths.add(real)
                 _count_bytes(real, root)
-                self._add_file(display_path(path), (*chain, real), included, root)
+                self._add_file(display_path(path), [*chain, real], included, root)
         return mistakes
 
-    def _add_file(
-        self, name: str, chain: tuple[str, ...], included: Included, root: CaseFile
-    ) -> None:
+    def _add_file(self, name: str, chain: list[str], included: Included, root: CaseFile) -> None:
         if name not in self._files:
             try:
                 self._files[name] = CaseFile(read_text(name))
@@ -133,9 +126,8 @@ class Includes:
                     included.shared[key] |= entries
                     root.work.spend(len(entries) // 4)
                 else:
-                    mistakes.append(
-                        ((key,), f"`{key}` must be a map, not {described(entries)}", "")
-                    )
+                    message = f"`{key}` must be a map, not {described(entries)}"
+                    mistakes.append(((key,), message, ""))
             included.documents.append((file, document))
             included.problems += [problem for _, problem in document.flaws]
             for keys, message, fix in mistakes:

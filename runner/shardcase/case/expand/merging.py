@@ -49,9 +49,8 @@ def _check_cases(variant: Variant) -> None:
     if variant.name is None:
         if "cases" in data:
             found = described(data["cases"]) if data["cases"] else "empty"
-            raise findings.abandon(
-                ("cases",), f"`cases` must map names to overrides, but is {found}", fix
-            )
+            message = f"`cases` must map names to overrides, but is {found}"
+            raise findings.abandon(("cases",), message, fix)
     elif not isinstance(overrides := data["cases"][variant.name], dict | None):
         message = f"case `{variant.name}` must be a map of overrides, not {described(overrides)}"
         raise findings.abandon((), message, fix)
@@ -116,18 +115,16 @@ def _read_matrix(variant: Variant) -> None:
         labels: set[str] = set()
         for index, value in enumerate(axis):
             if (label := as_text(value)) in labels:
-                findings.error(
-                    (*keys, index), f"duplicate value `{label}` of `{name}`", "remove one"
-                )
+                message = f"duplicate value `{label}` of `{name}`"
+                findings.error((*keys, index), message, "remove one")
                 variant.abandoned = True
             labels.add(label)
             findings.spend(1 + len(label) // 4, keys)
         variant.axes[name] = axis
     if variant.abandoned:
         raise Abandoned
-    limit, what = (
-        (limits.COMBINATIONS, "combinations") if variant.where else (limits.CASES, "cases")
-    )
+    limit = limits.COMBINATIONS if variant.where else limits.CASES
     if variant.combinations > limit:
+        what = "combinations" if variant.where else "cases"
         message = f"this matrix makes more than the limit of {limit:,} {what}"
         raise findings.abandon(("matrix",), message, "shorten its lists, or split it over files")

@@ -63,9 +63,8 @@ def _apply_where(filtered: list[Variant]) -> Iterator[bool]:
         variant.admitted = admitted or None
         if not admitted:
             message = "no combination of the matrix meets `where`, so there is no case"
-            variant.findings.error(
-                ("matrix", "where"), message, "loosen a condition, or add values"
-            )
+            fix = "loosen a condition, or add values"
+            variant.findings.error(("matrix", "where"), message, fix)
             variant.abandoned, variant.axes = True, {}
 
 
@@ -75,12 +74,11 @@ def _variants(file: CaseFile, includes: Includes) -> Iterator[Variant]:
     taken: set[str] = set()
     for document in file.documents:
         number = numbers.get(id(document), 0)
+        own_label = str(number) if len(numbers) > 1 and number else None
         kinds_differ = isinstance(document.data, dict) and _kinds_differ(document.data)
         shared_size = _shared_size(document.data)
         for name in _cases(document.data) or [None]:
-            label = (
-                name if name is not None else str(number) if len(numbers) > 1 and number else None
-            )
+            label = own_label if name is None else name
             while label in taken:
                 label = f"{number}.{label}"
             variant = Variant(file, document, file.text.file, name, kinds_differ)

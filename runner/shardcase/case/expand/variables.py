@@ -75,10 +75,8 @@ class Scope:
         if calculate is None:
             return self._fail(keys, f"{described(condition)} is not a condition", fix)
         if "$" not in condition:
-            words = [
-                word for word in _WORD_WITHOUT_DOLLAR.findall(condition) if word in self.definitions
-            ]
-            fix = f"write `${words[0]}`" if words else fix
+            words = _WORD_WITHOUT_DOLLAR.findall(condition)
+            fix = next((f"write `${word}`" for word in words if word in self.definitions), fix)
             return self._fail(keys, f"the condition `{condition}` uses no `$var`", fix)
         self._findings.spend(1 + len(condition) // 8, keys)
         try:
@@ -199,9 +197,8 @@ class Scope:
             if not self.lenient and not self._findings.is_unsure(("vars",)):
                 known = [f"${other}" for other in self.definitions | self.given]
                 fix = "define it under `vars` or `matrix`; `$$` is a plain `$`"
-                self._fail(
-                    keys, f"unknown var `${name}`", self._findings.suggest(f"${name}", known, fix)
-                )
+                fix = self._findings.suggest(f"${name}", known, fix)
+                self._fail(keys, f"unknown var `${name}`", fix)
             raise _Unavailable
         if name in self._pending:
             cycle = self._pending[self._pending.index(name) :]

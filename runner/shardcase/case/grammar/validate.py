@@ -167,19 +167,16 @@ def _report(
         return _enclosing_entry(site.keys[:-1]), True
     if value is None and site.owner and site.field and not site.field[1].is_required():
         return site.keys, False  # null is the same as leaving a key out
+    is_per_operand = site.field is not None and site.field[0] in _PER_OPERAND
     if value is UNKNOWN:
         pass
-    elif kind == "list_type" and isinstance(keys[-1], int) and _is_per_operand(site):
+    elif kind == "list_type" and isinstance(keys[-1], int) and is_per_operand:
         entry = _enclosing_entry(keys)
         findings.error(entry, f"`{entry[-1]}` needs one list for each operand", _example(site))
     else:
         message = f"{_value_name(keys)} must be {_wanted(site, errors)}, not {described(value)}"
         findings.error(keys, message, _advice(site, value, findings))
     return _enclosing_entry(site.keys), True
-
-
-def _is_per_operand(site: _ErrorSite) -> bool:
-    return site.field is not None and site.field[0] in _PER_OPERAND
 
 
 def _wanted(site: _ErrorSite, errors: list[ErrorDetails]) -> str:
@@ -217,14 +214,12 @@ def _value_name(keys: Keys) -> str:
 
 def _advice(site: _ErrorSite, value: Any, findings: Findings) -> str:
     if isinstance(value, str):
-        words = [
-            w for t in site.types if typing.get_origin(t) is Literal for w in typing.get_args(t)
-        ]
+        literals = [form for form in site.types if typing.get_origin(form) is Literal]
+        words = [word for form in literals for word in typing.get_args(form)]
         if bool in site.types and is_boolean_word(value):
             return "write `true` or `false`"
-        if (int in site.types or float in site.types) and re.fullmatch(
-            r"-?[0-9]+(\.[0-9]+)?", value
-        ):
+        takes_number = int in site.types or float in site.types
+        if takes_number and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
             return "write it without quotes"
         if "$" not in value and int in site.types and value.isidentifier() and not words:
             return f"a var is written `${value}`"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.yaml.decoding import Text
+from shardcase.case.yaml.json_events import is_json
 from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.writer import block, flow
 
@@ -17,7 +18,7 @@ class NotEditable(Exception):
     """A value can't be changed in place. The text is the reason, to follow "was not updated:"."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class TextEdit:
     start: int
     end: int
@@ -31,7 +32,7 @@ class Editor:
         self._text = text
         line_end = re.search("\r\n|\r|\n", text.content)
         self._newline = line_end[0] if line_end else "\n"
-        self.is_json = _is_json(text.content)
+        self.is_json = is_json(text.content)
 
     def apply(self, edits: list[TextEdit]) -> str:
         """The edited text. Insertions at the same place keep their order."""
@@ -149,14 +150,6 @@ class Editor:
 
     def _written(self, node: YamlNode) -> str:
         return self._text.content[slice(*self._span(node))]
-
-
-def _is_json(content: str) -> bool:
-    try:
-        json.loads(content)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def _same_shape(old: Any, new: Any) -> bool:

@@ -9,6 +9,7 @@ from shardcase.case.case import Case, PlanExpectation
 from shardcase.case.known_paths import paths_of
 from shardcase.case.matching import matching_collectives, matching_paths
 from shardcase.case.rewrite.budgets import is_measured
+from shardcase.case.yaml.writer import escaped
 from shardcase.problem import Keys
 from shardcase.program.paths import for_every_copy
 from shardcase.protocol.metrics import BUDGETS, measured_budgets
@@ -146,6 +147,6 @@ def _with_wildcards(values: Mapping[str, Any]) -> dict[str, Any]:
         found = _values_at(values, pattern) if copies > 1 else []
         agree[pattern] = len(found) >= copies and all(value == found[0] for value in found)
     return {
-        (pattern if agree[pattern] else path).replace("$", "$$"): values[path]
+        escaped(pattern if agree[pattern] else path): values[path]
         for path, pattern in patterns.items()
     }

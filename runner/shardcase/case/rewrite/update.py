@@ -16,10 +16,9 @@ from shardcase.case.loading import load_text
 from shardcase.case.rewrite.budgets import MARK, budgets_of, is_measured
 from shardcase.case.rewrite.editing import Editor, NotEditable, TextEdit
 from shardcase.case.rewrite.measured import Reading, expectations_of, readings, take_common
-from shardcase.case.source import CaseSource
-from shardcase.case.yaml.decoding import Text, read_text
+from shardcase.case.yaml.decoding import read_text
 from shardcase.case.yaml.positions import YamlNode
-from shardcase.case.yaml.writer import flow
+from shardcase.case.yaml.writer import escaped, flow
 from shardcase.files import rewrite
 from shardcase.problem import Keys, Place, Problem
 from shardcase.protocol.plan import Plan
@@ -65,7 +64,7 @@ class _WrittenValue:
 class _FileUpdate:
     def __init__(self, measured: list[tuple[Case, Sequence[Plan]]]) -> None:
         self._measured = measured
-        self._text: Text = _source(measured[0][0]).variant.file.text
+        self._text = measured[0][0].source.variant.file.text
         self._editor = Editor(self._text)
         self._plans: dict[str, Sequence[Plan]] = {}
         self._edits: list[TextEdit] = []
@@ -103,11 +102,10 @@ class _FileUpdate:
             for reading in readings(case, self._plans.get(case.id, ())):
                 if reading.obstacle:
                     self._skip_value(case, reading, reading.obstacle)
-                found = _source(case).locate(reading.keys)
-                value = _WrittenValue(found.key, found.node, reading.keys[found.depth :])
-                values.setdefault((id(found.node), value.unwritten), value).uses.append(
-                    (case, reading)
-                )
+                found = case.source.locate(reading.keys)
+                unwritten = reading.keys[found.depth :]
+                value = _WrittenValue(found.key, found.node, unwritten)
+                values.setdefault((id(found.node), unwritten), value).uses.append((case, reading))
         not_editable: dict[str, tuple[Case, list[tuple[Reading, str]]]] = {}
         for value in values.values():
             stale = [(case, r) for case, r in value.uses if r.measured != r.written]
@@ -126,16 +124,13 @@ class _FileUpdate:
         lacks_count = value.unwritten == ("count",) and value.node.kind == "map"
         if value.unwritten and not lacks_count:
             raise NotEditable("it is worked out from vars")
-        others = [
-            other
-            for other, r in value.uses
-            if (r.written, r.measured) != (reading.written, reading.measured)
-        ]
+        change = (reading.written, reading.measured)
+        others = [other for other, r in value.uses if (r.written, r.measured) != change]
         if others and len({flow(r.written) for _, r in value.uses}) > 1:
             raise NotEditable("it is worked out from vars")
         if others:
             state = "needs another" if others[0].id in self._plans else "was not measured"
-            where = "`when`" if _source(case).choice else "`expect`"
+            where = "`when`" if case.source.choice else "`expect`"
             raise NotEditable(
                 f"{others[0].id} shares the value and {state}; give each its own {where}"
             )
@@ -145,7 +140,7 @@ class _FileUpdate:
 
     def _give_own_expect(self, case: Case) -> bool:
         """An entry of `cases` that shares its `expect` gets a copy with its own values."""
-        source = _source(case)
+        source = case.source
         if source.choice or source.variant.name is None or _owns_expect(source.variant):
             return False
         if any(block.keys[1:2] == ("when",) for block in case.expect.plans):
@@ -153,7 +148,7 @@ class _FileUpdate:
         expect = source.expanded()["expect"]
         for reading in readings(case, self._plans[case.id]):
             parent = expect
-            *outer, last = (str(k).replace("$", "$$") for k in reading.keys[1:])
+            *outer, last = (escaped(str(k)) for k in reading.keys[1:])
             for key in outer:
                 parent = parent[int(key) if isinstance(parent, list) else key]
             if reading.measured != reading.written:
@@ -168,12 +163,12 @@ class _FileUpdate:
     def _record_new_plans(self, cases: list[Case]) -> None:
         by_matrix: dict[str, list[Case]] = defaultdict(list)
         for case in cases:
-            by_matrix[_source(case).variant.id].append(case)
+            by_matrix[case.source.variant.id].append(case)
         for group in by_matrix.values():
             blank = [case for case in group if case.id in self._plans and not case.expect.plans]
             if not blank:
                 continue
-            variant = _source(blank[0]).variant
+            variant = blank[0].source.variant
             blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in blank]
             is_whole = len(blank) == sum(1 for _ in variant.choices())
             try:
@@ -272,11 +267,6 @@ class _FileUpdate:
         self._skipped[case.id].append(problem)
 
 
-def _source(case: Case) -> CaseSource:
-    assert isinstance(case.source, CaseSource)
-    return case.source
-
-
 def _case_map(variant: Variant) -> tuple[YamlNode | None, str, YamlNode]:
     """Where the case's own `expect` belongs: a map's parent, its key there, and the map."""
     root = variant.file.root(variant.document)
@@ -293,7 +283,7 @@ def _owns_expect(variant: Variant) -> bool:
 
 def _condition(case: Case) -> str:
     """The text of an `if` that holds for this case, and for no other case of its matrix."""
-    variant, choice = _source(case).variant, _source(case).choice
+    variant, choice = case.source.variant, case.source.choice
     scope = variant.scope(choice, Findings())
     names = [name for name, axis in variant.axes.items() if len(axis) > 1]
     return " and ".join(f"${name} == {_literal(scope.value(name))}" for name in names)

@@ -39,9 +39,8 @@ class Level:
         return name in _format_keys(self.forms)
 
     def takes(self, name: str, value: Any) -> bool:
-        return _fits(value, inner_forms(self.forms, name)) or (
-            name == "where" and self.has_key(name)
-        )
+        is_where = name == "where" and self.has_key(name)
+        return is_where or _fits(value, inner_forms(self.forms, name))
 
     def __str__(self) -> str:
         return f"`{next(key for key in reversed(self.keys) if isinstance(key, str))}`"
@@ -89,15 +88,14 @@ def _misplaced_key_fix(levels: list[Level], name: str) -> str:
         is_near = word in ("parallel", "expect") or word in here.data
         if is_near and name in _format_keys(inner_forms(here.forms, word)):
             return f"put it under `{word}`" + ("" if here.node.flow else ", indented")
+    is_foreign = is_unknown and not closest(name, words)  # it is no misspelt key of this level
     for level in above:
-        is_likely = level.data is None or (is_unknown and not closest(name, words))
+        is_likely = level.data is None or is_foreign
         is_named_map = any(typing.get_origin(form) is dict for form in level.forms)
-        is_empty_map = (
-            is_unknown and level.data is None and is_named_map and not closest(name, words)
-        )
+        is_empty_map = is_foreign and level.data is None and is_named_map
         if value is not None and (is_empty_map or (is_likely and level.takes(name, value))):
             return f"{verb} `{name}` under {level}"
-    if is_unknown and isinstance(value, dict) and value and not closest(name, words):
+    if is_foreign and isinstance(value, dict) and value:
         for level in levels[-2:-1]:
             if level.takes(name, value):
                 return _outdent_fix(name, here, level)
@@ -109,7 +107,7 @@ def _twice_misplaced_key_fix(here: Level, name: str) -> str:
     earlier = list(takewhile(name.__ne__, islice(here.data, _MOST_KEYS)))[::-1]
     empty = [key for key in earlier[:_NEIGHBOURS] if here.data[key] is None]
     outer = next((key for key in earlier if here.has_key(key)), None)
-    if outer not in empty[1:]:
+    if outer is None or outer not in empty[1:]:
         return ""
     if name not in _format_keys(inner_forms(inner_forms(here.forms, outer), empty[0])):
         return ""
@@ -143,16 +141,12 @@ def _missing_key_fix(levels: list[Level], missing: str | int) -> str:
     if not (isinstance(missing, str) and isinstance(here.data, dict) and here.has_key(missing)):
         return ""
     for name, value in here.data.items():
-        if (
-            name != "cases"
-            and isinstance(value, dict)
-            and here.takes(missing, value.get(missing, ()))
-        ):
+        may_hold_it = name != "cases" and isinstance(value, dict)
+        if may_hold_it and here.takes(missing, value.get(missing, ())):
             return f"`{missing}` stands under `{name}`: indent it less"
     for name in here.data:
-        if not here.has_key(name) and (fix := _misplaced_key_fix(levels, name)).endswith(
-            f"`{missing}`"
-        ):
+        fix = _misplaced_key_fix(levels, name)
+        if fix.endswith(f"`{missing}`"):
             return fix
     return ""
 

@@ -24,13 +24,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def json_events(content: str) -> Iterator[Any] | None:
     """The events of JSON content. None if it is not JSON, or the faster YAML parser can read it."""
     start = _START.match(content)
-    if not start or not _NOT_YAML.search(content):
-        return None
+    if start and _NOT_YAML.search(content) and is_json(content[start.end() :]):
+        return _events(Text("", content), start.end())
+    return None
+
+
+def is_json(content: str) -> bool:
     try:
-        json.loads(content[start.end() :])
+        json.loads(content)
     except (ValueError, RecursionError):
-        return None
-    return _events(Text("", content), start.end())
+        return False
+    return True
 
 
 def _events(text: Text, start: int) -> Iterator[Any]:

@@ -25,6 +25,11 @@ def dump(data: Mapping[Any, Any]) -> str:
     return "".join(f"{line}\n" for line in block(data, 0))
 
 
+def escaped(text: str) -> str:
+    """The text with `$` doubled, so that loading does not read a var in it."""
+    return text.replace("$", "$$")
+
+
 def flow(value: Any) -> str:
     """A value on one line."""
     if isinstance(value, Mapping):
@@ -114,5 +119,5 @@ def _is_plain(text: str, in_flow: bool) -> bool:
 def _quoted(text: str) -> str:
     if ("\\" in text or '"' in text) and not _UNPRINTABLE.search(text):
         return "'" + text.replace("'", "''") + "'"
-    escaped = json.dumps(text, ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", escaped)
+    quoted = json.dumps(text, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -140,13 +140,7 @@ class Classes:
         return _Body(cell, identifiers, names)
 
     def _finish(
-        self,
-        name: str,
-        body: _Body,
-        held: Sequence[str],
-        inputs: Sequence[str],
-        result: str,
-        lazy: bool,
+        self, name: str, body: _Body, held: list[str], inputs: list[str], result: str, lazy: bool
     ) -> None:
         construct = [*body.construct, f"return {result}"]
         if body.construct and body.construct[-1].startswith(f"{result} = "):
@@ -158,9 +152,7 @@ class Classes:
             lines = [*["@lazy_inline"] * lazy, *init, "", *lines]
         self.texts.append([f"class {name}(nn.Cell):", *indented(lines)])
 
-    def _wrap_in_cell(
-        self, body: _Body, run: Sequence[StagedLayer], others: Sequence[StagedLayer]
-    ) -> None:
+    def _wrap_in_cell(self, body: _Body, run: list[StagedLayer], others: list[StagedLayer]) -> None:
         """Primitives get a Cell around them, for the settings that only a Cell can have."""
         own, first = [staged.name for staged in run], run[0]
         used = dict.fromkeys(ref for staged in run for ref in refs(staged.layer.args))
@@ -341,7 +333,7 @@ def _placement(cell: str, stage: int | None, segment: int | None) -> list[str]:
     return [f"{cell}.{key} = {value:d}" for key, value in settings.items() if value is not None]
 
 
-def _function_call(layer: Layer, arguments: Sequence[str]) -> str:
+def _function_call(layer: Layer, arguments: list[str]) -> str:
     owner, _, path = layer.target.partition(".")
     if owner == "Tensor":
         owner, *arguments = arguments

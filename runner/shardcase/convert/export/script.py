@@ -149,14 +149,12 @@ def _docstring(case: Case, observed: Observed, standalone: bool) -> str:
     text = defused(text).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     if case.program.mode == "graph":
         count = case.program.device_num
-        needs = (
-            "" if standalone else "\nWithout Ascend it needs shardcase, for its virtual devices."
-        )
+        needs = "\nWithout Ascend it needs shardcase, for its virtual devices."
         text += f"""
 
     [RANK_ID=N] python FILE    compiles one rank, and prints what the compiler made
     msrun --worker_num={count} --local_worker_num={min(count, 8)} FILE    on Ascend, also runs it
-{needs}""".rstrip()
+{"" if standalone else needs}""".rstrip()
     return f'"""{text}\n"""'
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shardcase.convert.export.python import call, dtype, is_plain, keywords, source, tuple_of
+from shardcase.program.context import with_lists
 from shardcase.program.dataset import Role, default_init, input_slice
 from shardcase.program.model import Dynamic, Parameter, Plain, Random, Shape, Tensor
 
@@ -79,13 +80,9 @@ def _array(tensor: Tensor, role: Role) -> str:
         case Random(_, (low, high)):
             return f"rng.integers({int(low)}, {int(high)}, {shape})"
         case tuple() if _shape_of(init) == tensor.shape:
-            return source(_lists(init))
-    return f"np.full({shape}, {source(_lists(init))})"
+            return source(with_lists(init))
+    return f"np.full({shape}, {source(with_lists(init))})"
 
 
 def _shape_of(values: Any) -> Shape:
     return (len(values), *_shape_of(values[0])) if isinstance(values, tuple) and values else ()
-
-
-def _lists(values: Any) -> Any:
-    return [*map(_lists, values)] if isinstance(values, tuple) else values

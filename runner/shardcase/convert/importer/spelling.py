@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from shardcase.case.yaml.writer import escaped
 from shardcase.program.fields import changed_fields, step_keys
 from shardcase.program.model import (
     DEFAULT_OPTIMIZER,
@@ -172,8 +173,3 @@ def _literal(value: Value, in_args: bool = False) -> Any:
         case dict():
             return _literals(value)
     return value
-
-
-def escaped(text: str) -> str:
-    """The text with `$` doubled, so that loading does not read a var in it."""
-    return text.replace("$", "$$")
