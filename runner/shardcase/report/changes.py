@@ -71,17 +71,11 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
     yield from _map_changes("strategy", old.strategies, new.strategies)
     yield from _map_changes("slice", old.slices, new.slices)
     # The same strategy may use other ranks, so compare device matrices where both plans have one.
-    comparable = [
-        path
-        for path, layer in new.layers.items()
-        if layer.device_matrix
-        and path in old.layers
-        and old.layers[path].device_matrix
-        and old.strategies.get(path) == new.strategies.get(path)
-    ]
-    before, after = (
-        {path: plan.layers[path].device_matrix for path in comparable} for plan in (old, new)
-    )
+    before, after = {}, {}
+    for path, layer in new.layers.items():
+        earlier = old.layers[path].device_matrix if path in old.layers else None
+        if earlier and layer.device_matrix and old.strategies.get(path) == new.strategies.get(path):
+            before[path], after[path] = earlier, layer.device_matrix
     yield from _map_changes("device matrix", before, after)
     yield from _collective_changes(old, new)
     for metric in METRICS:
@@ -104,8 +98,7 @@ def _map_changes(what: str, old: Mapping[str, object], new: Mapping[str, object]
 
 
 def _collective_changes(old: Plan, new: Plan) -> Iterator[str]:
-    def identity(collective: Collective) -> tuple[str, str, tuple[int, ...], int | None, str]:
-        c = collective
+    def identity(c: Collective) -> tuple[str, str, tuple[int, ...], int | None, str]:
         return c.op, c.direction, c.ranks, c.bytes, " or ".join(c.possible_layers) or c.layer or ""
 
     before, after = (Counter(map(identity, plan.communication)) for plan in (old, new))
@@ -129,14 +122,6 @@ def changes_summary(found: list[Change], new: Report) -> str:
     same = len(new.cases) - len(found) + kinds["removed"]
     if not found:
         return f"no differences in {counted(same, 'case')}"
-    parts = [
-        f"{counted(kinds[kind], noun)} {verb}"
-        for kind, noun, verb in (
-            ("outcome", "outcome", "changed"),
-            ("plan", "plan", "changed"),
-            ("added", "case", "added"),
-            ("removed", "case", "removed"),
-        )
-        if kinds[kind]
-    ]
-    return ", ".join([*parts, f"{counted(same, 'case')} the same"])
+    changed = [f"{counted(n, kind)} changed" for kind in ("outcome", "plan") if (n := kinds[kind])]
+    cases = [f"{counted(n, 'case')} {kind}" for kind in ("added", "removed") if (n := kinds[kind])]
+    return ", ".join([*changed, *cases, f"{counted(same, 'case')} the same"])

@@ -68,10 +68,9 @@ class Entry:
     @property
     def numerics_notes(self) -> list[str]:
         """Notes on the comparison with one device. They do not count as warnings."""
-        stand_ins, notes = (
-            _texts((self.numerics or {}).get(key)) for key in ("stand_ins", "notes")
-        )
-        if stand_ins:
+        numerics = self.numerics or {}
+        notes = _texts(numerics.get("notes"))
+        if stand_ins := _texts(numerics.get("stand_ins")):
             notes.insert(0, f"shardcase's own maths stood in for {', '.join(stand_ins)}")
         return notes
 

@@ -17,11 +17,7 @@ _MOST_LISTED = 8
 
 def merge(reports: Sequence[Named]) -> Report:
     """Raises `ReportError`, with all that is wrong, unless the reports make one whole run."""
-    faults = (
-        list(_differences(reports))
-        or list(_bad_partitions(reports))
-        or list(_doubled_cases(reports))
-    )
+    faults = [*_differences(reports)] or [*_bad_partitions(reports)] or [*_doubled_cases(reports)]
     faults += _interruptions(reports)
     if faults:
         raise ReportError("\n  ".join(["these reports don't make one run:", *map(safe, faults)]))

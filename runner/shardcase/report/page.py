@@ -51,9 +51,7 @@ def html_text(report: Report) -> str:
         "chunkSize": _CHUNK,
         "cases": rows,
     }
-    sources = {
-        visible(file): _source_lines(report.sources[file]) for file in sorted(report.sources)
-    }
+    sources = {visible(file): _source_lines(text) for file, text in sorted(report.sources.items())}
     assets = files(__package__) / "assets"
     environment = jinja2.Environment(autoescape=True, keep_trailing_newline=True)
     template = environment.from_string((assets / "page.html").read_text("utf-8"))
@@ -154,10 +152,6 @@ def _sharding(entry: Entry) -> dict[str, Any]:
     placement = Placement(entry.net, entry.plans)
     explanation = explain(placement)
     nodes, edges = graph_of(placement)
-    links = [
-        {**vars(edge), "labels": [{**vars(x), "why": why} for x, why in edge.labels.items()]}
-        for edge in edges
-    ]
     layers = explanation.layers if entry.plans else []
     return {
         **vars(explanation),
@@ -166,7 +160,7 @@ def _sharding(entry: Entry) -> dict[str, Any]:
         "moreLayers": max(len(layers) - _MOST_LAYERS, 0),
         "parameters": explanation.parameters[:_MOST_LAYERS],
         "nodeCount": len(nodes),
-        "graph": {"nodes": nodes, "edges": links} if edges and len(nodes) <= _MOST_NODES else None,
+        "graph": {"nodes": nodes, "edges": edges} if edges and len(nodes) <= _MOST_NODES else None,
     }
 
 

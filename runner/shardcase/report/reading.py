@@ -94,10 +94,8 @@ def _read_report(path: Path, name: str) -> Report:
 
 def _converted(written: object, target: type[T], **changed: Any) -> T:
     """A `target` with the `changed` fields. Its other fields are copied from `written`."""
-    same = {
-        key: value for key, value in vars(written).items() if key in target.__dataclass_fields__
-    }
-    return target(**same | changed)
+    known = target.__dataclass_fields__
+    return target(**{key: value for key, value in vars(written).items() if key in known} | changed)
 
 
 def _read_json(path: Path, name: str) -> object:
@@ -134,9 +132,8 @@ def _mistakes(name: str, error: ValidationError) -> str:
 def _entry(case: _Case) -> Entry:
     """Uses `message` and `warnings` where the detailed keys are missing or disagree with them."""
     problems, reason, warnings = case.problems, case.reason, case.warning_problems
-    if case.message and case.message != entry_message(
-        Entry("", "", case.outcome, problems, (), reason)
-    ):
+    detailed = entry_message(Entry("", "", case.outcome, problems, reason=reason))
+    if case.message and case.message != detailed:
         skipped = case.outcome is Outcome.SKIPPED
         problems, reason = ((), case.message) if skipped else ((Problem(case.message),), "")
     if len(warnings) != len(case.warnings):

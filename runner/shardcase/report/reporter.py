@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -34,7 +33,6 @@ class Reporter:
         self._terminal = Terminal(quiet=quiet)
         self._step_summary = github.StepSummary() if github.on_github() else None
         self._annotate = annotate and github.on_github()
-        self._lock = threading.Lock()
         self._tally = Tally()
         self._entries = _PackedEntries()
         self._sources: dict[str, str] = {}
@@ -51,28 +49,26 @@ class Reporter:
         self.add_entry(entry_of(result, with_net=bool(self._paths)), source)
 
     def add_entry(self, entry: Entry, source: str | None) -> None:
-        with self._lock:
-            if self._paths:
-                self._entries.add(entry)
-            if source is not None:
-                self._sources.setdefault(entry.file, source)
-            self._tally.add(entry)
-            self._terminal.show(entry)
-            if self._step_summary:
-                self._step_summary.add(entry)
-            if self._annotate:
-                for annotation in github.annotations(entry):
-                    write_line(sys.stdout, annotation)
+        if self._paths:
+            self._entries.add(entry)
+        if source is not None:
+            self._sources.setdefault(entry.file, source)
+        self._tally.add(entry)
+        self._terminal.show(entry)
+        if self._step_summary:
+            self._step_summary.add(entry)
+        if self._annotate:
+            for annotation in github.annotations(entry):
+                write_line(sys.stdout, annotation)
 
     def finish(self, run: Run) -> None:
-        with self._lock:
-            self._terminal.finish(self._tally, run)
-            if self._step_summary:
-                try:
-                    self._step_summary.publish(self._tally, run)
-                except OSError as error:
-                    echo(f"warning: can't write GitHub's step summary: {error}", err=True)
-            _write_reports(Report(run, self._entries, self._sources), self._paths)
+        self._terminal.finish(self._tally, run)
+        if self._step_summary:
+            try:
+                self._step_summary.publish(self._tally, run)
+            except OSError as error:
+                echo(f"warning: can't write GitHub's step summary: {error}", err=True)
+        _write_reports(Report(run, self._entries, self._sources), self._paths)
 
 
 class _PackedEntries:

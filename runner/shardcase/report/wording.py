@@ -63,9 +63,8 @@ def problem_text(
     def block(text: str, look: str = "", indent: str = "") -> Iterator[str]:
         for line in _lines(text):
             if wrap:
-                yield from wrapped(
-                    line, replace(style, columns=style.columns - 2), indent, "  ", look
-                )
+                indented = replace(style, columns=style.columns - 2)
+                yield from wrapped(line, indented, indent, "  ", look)
             else:
                 yield indent + style.paint(line, look)
 
@@ -105,8 +104,7 @@ def _excerpt(place: Place, style: Style) -> tuple[str, int]:
     wanted_after = min(sum(map(width, after)), room // 3)
     left = "".join(reversed(_fit(before[::-1], room - max(wanted_after, 1))))
     right = "".join(_fit(after, room - width(left)))
-    line = defused(left + right)
-    return line, width(defused(left))
+    return defused(left + right), width(defused(left))
 
 
 def _fit(pieces: list[str], room: int) -> list[str]:
@@ -131,16 +129,13 @@ def result_text(result: Result, style: Style = PLAIN) -> str:
 
 def entry_text(entry: Entry, style: Style = PLAIN) -> str:
     verdict = style.paint(entry.outcome.value.upper(), outcome_look(entry.outcome))
-    notes = [
-        note
-        for note, applies in (
-            (shorten(" ".join(entry.reason.split()), 300), entry.reason),
-            ("refused, as expected", entry.refusal and entry.outcome is Outcome.PASSED),
-            ("numerics verified", entry.verified),
-            ("cached", entry.cached),
-        )
-        if applies
-    ]
+    notes = [shorten(" ".join(entry.reason.split()), 300)] if entry.reason else []
+    if entry.refusal and entry.outcome is Outcome.PASSED:
+        notes.append("refused, as expected")
+    if entry.verified:
+        notes.append("numerics verified")
+    if entry.cached:
+        notes.append("cached")
     in_brackets = style.paint(f" ({', '.join(notes)})", "dim") if notes else ""
     lines = [f"{verdict} {style.paint(entry.id)}{in_brackets}"]
     if not entry.outcome.good:
@@ -182,11 +177,7 @@ def summary(tally: Tally, run: Run, style: Style = PLAIN) -> str:
         notes.append("partition {}/{}".format(*run.partition))
     if run.mindspore:
         notes.append(f"MindSpore {run.mindspore}")
-    return "".join(
-        (
-            style.paint("interrupted: ", "red") if run.interrupted else "",
-            ", ".join(parts) or "no cases",
-            f" in {run.seconds:.2f} s" if run.seconds else "",
-            style.paint(f" ({'; '.join(notes)})", "dim") if notes else "",
-        )
-    )
+    start = style.paint("interrupted: ", "red") if run.interrupted else ""
+    duration = f" in {run.seconds:.2f} s" if run.seconds else ""
+    in_brackets = style.paint(f" ({'; '.join(notes)})", "dim") if notes else ""
+    return start + (", ".join(parts) or "no cases") + duration + in_brackets

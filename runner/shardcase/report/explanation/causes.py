@@ -1,7 +1,5 @@
 """Why a collective is there, in words. Its role, layer and source come from the final graph."""
 
-from collections.abc import Callable
-
 from shardcase.program.model import Shape
 from shardcase.program.paths import for_every_copy
 from shardcase.protocol.plan import ANY_PART, Collective
@@ -16,8 +14,36 @@ def cause(collective: Collective, rank: int, placement: Placement) -> str:
         return f"it is for {names}; the graph does not tell which"
     if collective.uncounted == "unknown_operator":
         return "it communicates, but shardcase does not know which collectives a device runs for it"
-    rule = _RULES.get(collective.role, _other) if collective.layer else _other
-    return rule(collective, rank, placement)
+    if not collective.layer:
+        return "MindSpore adds it to the step, outside the layers"
+    path, backward = collective.layer, collective.direction == "backward"
+    name, gradient_of = _name(path), "the gradient of " if backward else ""
+    match collective.role:
+        case "redistribution":
+            return _redistribution(collective, path, placement)
+        case "output" if backward:
+            return f"the backward counterpart of gathering {name} as the net's output"
+        case "output":
+            wanted = "whole" if collective.op == "AllGather" else "in another layout"
+            left_as = _split_in_words(split) if (split := placement.output_split(path)) else "split"
+            return f"{name} leaves its output {left_as}; the net returns it {wanted}"
+        case "partial_result" if backward:
+            return f"the backward counterpart of joining the partial results of {name}"
+        case "partial_result":
+            return f"{name} splits a dimension that it reduces, so each rank has a partial result"
+        case "gradient":
+            return _gradient(path, placement)
+        case "parallel_optimizer":
+            return _parallel_optimizer(collective.op, _parameter(path, placement))
+        case "pipeline":
+            return _pipeline(collective, rank, placement)
+        case "operator" if "Neighbor" in collective.op:
+            return f"{name} reaches across the borders of its slice, into its neighbours'"
+        case "operator":
+            return f"under this strategy, {gradient_of}{name} needs data from these ranks"
+        case "written":
+            return f"it is {gradient_of}the layer {name} itself, as the case writes it"
+    return f"the compiler adds it for {name}"
 
 
 def _possible(path: str) -> str:
@@ -41,8 +67,7 @@ def _split_in_words(split: Shape) -> str:
     return f"split {nested(split)}" if any(count > 1 for count in split) else "whole"
 
 
-def _redistribution(collective: Collective, rank: int, placement: Placement) -> str:
-    path = collective.layer or ""
+def _redistribution(collective: Collective, path: str, placement: Placement) -> str:
     source = collective.source or _only_producer(path, placement)
     name = _name(source, path) if source else "an operand"
     if collective.direction == "backward":
@@ -70,49 +95,27 @@ def _redistribution(collective: Collective, rank: int, placement: Placement) -> 
 def _only_producer(path: str, placement: Placement) -> str | None:
     """The one layer that feeds this one. A stage's graph does not name layers of other stages."""
     layer = placement.flat.layers.get(path)
-    producers = {
-        use.source for use in (layer.uses if layer else ()) if use.source in placement.flat.layers
-    }
-    return next(iter(producers)) if len(producers) == 1 else None
+    sources = {use.source for use in layer.uses} if layer else set()
+    producers = [source for source in sources if source in placement.flat.layers]
+    return producers[0] if len(producers) == 1 else None
 
 
-def _output(collective: Collective, rank: int, placement: Placement) -> str:
-    name, split = _name(collective.layer), placement.output_split(collective.layer or "")
-    if collective.direction == "backward":
-        return f"the backward counterpart of gathering {name} as the net's output"
-    wanted = "whole" if collective.op == "AllGather" else "in another layout"
-    left_as = _split_in_words(split) if split else "split"
-    return f"{name} leaves its output {left_as}; the net returns it {wanted}"
-
-
-def _partial_result(collective: Collective, rank: int, placement: Placement) -> str:
-    name = _name(collective.layer)
-    if collective.direction == "backward":
-        return f"the backward counterpart of joining the partial results of {name}"
-    return f"{name} splits a dimension that it reduces, so each rank has a partial result"
-
-
-def _parameter(path: str | None, placement: Placement) -> str:
+def _parameter(path: str, placement: Placement) -> str:
     """A parameter's name. Inside an `nn` or `import` layer, that is its path in the layer."""
     owner = None if path in placement.flat.tensors else placement.flat.owner(path)
     return _name(path, f"{owner}." if owner and owner != path else None)
 
 
-def _gradient(collective: Collective, rank: int, placement: Placement) -> str:
-    name = _parameter(collective.layer, placement)
-    if collective.layer in placement.flat.layers:
+def _gradient(path: str, placement: Placement) -> str:
+    name = _parameter(path, placement)
+    if path in placement.flat.layers:
         name = f"an operand of {name}"
     return f"these ranks hold the same slice of {name}, so they add up its gradient"
 
 
-def _parallel_optimizer(collective: Collective, rank: int, placement: Placement) -> str:
-    then = (
-        "the layer needs all parts" if collective.op == "AllGather" else "each needs its gradient"
-    )
-    return (
-        f"the parallel optimizer keeps a part of {_parameter(collective.layer, placement)}"
-        f" on each of these ranks; {then}"
-    )
+def _parallel_optimizer(op: str, parameter: str) -> str:
+    then = "the layer needs all parts" if op == "AllGather" else "each needs its gradient"
+    return f"the parallel optimizer keeps a part of {parameter} on each of these ranks; {then}"
 
 
 def _pipeline(collective: Collective, rank: int, placement: Placement) -> str:
@@ -122,34 +125,3 @@ def _pipeline(collective: Collective, rank: int, placement: Placement) -> str:
         sent = f"the value of {name}" if forward else f"a gradient from {name}"
         return f"{sent} goes to stage {stage}"
     return f"{name} gets {'an operand' if forward else 'a gradient'} from stage {stage}"
-
-
-def _operator(collective: Collective, rank: int, placement: Placement) -> str:
-    name = _name(collective.layer)
-    if "Neighbor" in collective.op:
-        return f"{name} reaches across the borders of its slice, into its neighbours'"
-    which = "the gradient of " if collective.direction == "backward" else ""
-    return f"under this strategy, {which}{name} needs data from these ranks"
-
-
-def _written(collective: Collective, rank: int, placement: Placement) -> str:
-    which = "the gradient of " if collective.direction == "backward" else ""
-    return f"it is {which}the layer {_name(collective.layer)} itself, as the case writes it"
-
-
-def _other(collective: Collective, rank: int, placement: Placement) -> str:
-    if collective.layer:
-        return f"the compiler adds it for {_name(collective.layer)}"
-    return "MindSpore adds it to the step, outside the layers"
-
-
-_RULES: dict[str, Callable[[Collective, int, Placement], str]] = {
-    "redistribution": _redistribution,
-    "output": _output,
-    "partial_result": _partial_result,
-    "gradient": _gradient,
-    "parallel_optimizer": _parallel_optimizer,
-    "pipeline": _pipeline,
-    "operator": _operator,
-    "written": _written,
-}

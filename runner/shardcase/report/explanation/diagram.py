@@ -24,19 +24,20 @@ class Box:
     copies: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Label:
     op: str
     direction: str
     bytes: str
+    why: str = field(default="", compare=False)
+    """The ranks and the cause of the first collective that has this label."""
 
 
 @dataclass
 class Edge:
     start: str
     end: str
-    labels: dict[Label, str] = field(default_factory=dict)
-    """For each label, the ranks and the cause of its collective."""
+    labels: list[Label] = field(default_factory=list)
 
 
 def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
@@ -59,8 +60,8 @@ def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
             sent = "" if collective.op == "Receive" else size(collective.bytes)
             label = Label(collective.op, collective.direction, sent)
             if label not in edge.labels:
-                why = cause(collective, plan.rank, placement)
-                edge.labels[label] = f"{ranks(collective.ranks)}: {why}"
+                label.why = f"{ranks(collective.ranks)}: {cause(collective, plan.rank, placement)}"
+                edge.labels.append(label)
     return _nodes(placement), list(edges.values())
 
 

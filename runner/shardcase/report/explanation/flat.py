@@ -49,6 +49,10 @@ class FlatNet:
             return self.first_users.get(path)
         return longest_prefix(path or "", self.layers)
 
+    def is_plain(self, path: str) -> bool:
+        """Whether the path names an input or a constant that is not a tensor."""
+        return path in self.tensors and self.tensors[path].shape is None
+
     def matching(self, pattern: str) -> list[str]:
         """The layers that a name or a wildcard stands for, and the layers inside them."""
         return [path for path in self.layers if lies_in(pattern, path)]

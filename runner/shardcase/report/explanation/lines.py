@@ -7,12 +7,7 @@ from itertools import groupby
 from shardcase.program.paths import for_every_copy
 from shardcase.report.escape import column_widths, visible, width
 from shardcase.report.explanation.grid import Block, Grid
-from shardcase.report.explanation.views import (
-    CollectiveView,
-    Explanation,
-    LayerView,
-    OperandView,
-)
+from shardcase.report.explanation.views import CollectiveView, Explanation, LayerView, OperandView
 from shardcase.report.wording import Style, wrapped
 
 _MARGIN = " " * 12
@@ -60,9 +55,8 @@ def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style)
         remark = "  NOT as written" if layer.overridden else ""
         yield from _row("applied", layer.applied + remark, style, "red" if remark else "")
     if layer.repeated:
-        yield from _row(
-            "repeated", f"{layer.repeated}. Grids show the repeaters in ( ).", style, "yellow"
-        )
+        text = f"{layer.repeated}. Grids show the repeaters in ( )."
+        yield from _row("repeated", text, style, "yellow")
     names = max((width(operand.name) for operand in layer.operands), default=0)
     earlier = dict(drawn)
     last = next(reversed(drawn), None)
@@ -98,9 +92,8 @@ def _collectives(views: Sequence[CollectiveView], style: Style) -> Iterator[str]
     for cause, group in groupby(views, key=lambda view: view.cause):
         for view in group:
             times = f", {view.times:,} times" if view.times > 1 else ""
-            yield from _row(
-                view.direction, f"{view.op}, {view.ranks}, {view.amount}{times}", style, "cyan"
-            )
+            text = f"{view.op}, {view.ranks}, {view.amount}{times}"
+            yield from _row(view.direction, text, style, "cyan")
         yield from _row("", cause, style)
 
 

@@ -66,18 +66,10 @@ class Placement:
         wanted = len(placed.plan.inputs) if placed and placed.plan else None
         if layer is None:
             return [None] * (wanted or 0)
-        tensors = self.flat.tensors
-        named: list[list[UsedValue | None]] = [
-            [
-                use
-                for use in uses
-                if use.source not in tensors or tensors[use.source].shape is not None
-            ]
-            for uses in layer.args
-        ]
-        only_names = [use for uses in named for use in uses]
+        named = [[use for use in uses if not self.flat.is_plain(use.source)] for uses in layer.args]
+        only_names: list[UsedValue | None] = [use for uses in named for use in uses]
         # A number that is written in `args` may have become a tensor.
-        with_numbers = [use for uses in named for use in (uses or [None])]
+        with_numbers = [use for uses in named for use in (uses or (None,))]
         if wanted in (None, len(only_names)):
             return only_names
         return with_numbers if wanted == len(with_numbers) else [None] * (wanted or 0)
