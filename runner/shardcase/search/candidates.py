@@ -99,9 +99,8 @@ def cuts_in(strategy: Strategy) -> Iterator[Cut]:
 
 
 def _place_of(size: int, place: int, shape: Shape) -> int | None:
-    return (
-        place % len(shape) if -len(shape) <= place < len(shape) and shape[place] == size else None
-    )
+    fits = -len(shape) <= place < len(shape) and shape[place] == size
+    return place % len(shape) if fits else None
 
 
 def _cuts(dimensions: Iterable[Iterable[int]]) -> Iterator[Cut]:

@@ -43,10 +43,10 @@ class Estimates:
         self._options = options
         self._passes = 1 if trials.case.program.step == "forward" else 2
         self._links = _links(trials, base.cost, options)
-        for trial in trials.done.values():
-            for link in self._links if trial.compiles and trial.cost else ():
-                pair = trial.choice[link.producer], trial.choice[link.consumer]
-                link.sent[pair] = link.measured(trial.cost)  # type: ignore[arg-type]
+        compiled = [(t.choice, t.cost) for t in trials.done.values() if t.compiles and t.cost]
+        for link in self._links:
+            for choice, cost in compiled:
+                link.sent[choice[link.producer], choice[link.consumer]] = link.measured(cost)
         self._start = self._cost_without_links(base)
         self._own = [{s: self._added_by(trial) for s, trial in own.items()} for own in options]
         self._links_ending_at: list[list[_Link]] = [[] for _ in options]

@@ -91,12 +91,9 @@ class SweepResult:
     def ended(self, ending: Ending) -> list[Trial]:
         return [trial for trial in self.trials if trial.ending is ending]
 
-    def blamed(self, trial: Trial) -> int | None:
-        """The index of the swept layer that a trial's reason is about."""
-        return self._index_of.get(trial.blamed or "")
-
     @cached_property
-    def _index_of(self) -> dict[str, int]:
+    def layer_index(self) -> dict[str | None, int]:
+        """For the path of each copy of a swept layer, that layer's index in `layers`."""
         return {path: i for i, layer in enumerate(self.layers) for path in layer.slot.paths}
 
 

@@ -36,14 +36,8 @@ class Slot:
         return hash((self.cell, self.layer, self.inner))
 
     @property
-    def patterns(self) -> list[str]:
-        if len(self.paths) == 1:
-            return [*self.paths]
-        return [*dict.fromkeys(map(for_every_copy, self.paths))]
-
-    @property
     def name(self) -> str:
-        return self.patterns[0]
+        return self.paths[0] if len(self.paths) == 1 else for_every_copy(self.paths[0])
 
     @property
     def strategy(self) -> Strategy | None:
@@ -107,9 +101,7 @@ def check_patterns(
         for path, layer, cell, name in _innermost_layers(program)
     ]
     usable = find_slots(program) if slots is None else slots
-    opaque = [
-        slot for slot in layers if slots is None and slot.written.kind in _KINDS_WITH_PRIMITIVES
-    ]
+    opaque = [s for s in layers if slots is None and s.written.kind in _KINDS_WITH_PRIMITIVES]
     for pattern in patterns:
         if any(_is_named(pattern, slot) for slot in usable):
             continue

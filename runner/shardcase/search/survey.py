@@ -81,16 +81,12 @@ class Survey:
     def _learn(self, cuts: Sequence[Cut], factor_index: int) -> Iterator[_Round]:
         """Tries each cut alone, then the accepted ones together."""
         space = self._space
+        retry = factor_index != 0 and sum(self._accepted.values()) < 2
+        settled = {cut for cut, accepted in self._accepted.items() if accepted or not retry}
         probes = {
             cut: space.strategy([(cut, factors[factor_index])])
             for cut in cuts
-            if (factors := space.factors(cut))
-        }
-        retry = factor_index != 0 and sum(self._accepted.values()) < 2
-        probes = {
-            cut: strategy
-            for cut, strategy in probes.items()
-            if cut not in self._accepted or (retry and not self._accepted[cut])
+            if cut not in settled and (factors := space.factors(cut))
         }
         yield iter(probes.values()), True
         options = self.options

@@ -65,21 +65,18 @@ class _Sections:
         if not result.ranking:
             return
         front = {trial.choice for trial in result.front}
-        best_of_each_cost = {
-            t.cost.point: t.choice for t in reversed(result.front) if t.cost
-        }.values()
+        best_of_each_cost = {t.cost.point: t.choice for t in reversed(result.front) if t.cost}
         rows = [
             (f"{place}{'*' if trial.choice in front else ' '}", trial)
             for place, trial in enumerate(result.ranking, 1)
-            if place <= top or trial.choice in best_of_each_cost
+            if place <= top or trial.choice in best_of_each_cost.values()
         ]
         title = "Legal, by the bytes that a rank sends and holds; * is on the Pareto front"
         yield from self._paragraph(title, "bold")
         yield from self._trials(rows, numeric_label=True)
         if more := len(result.ranking) - len(rows):
-            yield from self._paragraph(
-                f"and {more:,} more; --top and --json show them", "dim", "  "
-            )
+            note = f"and {more:,} more; --top and --json show them"
+            yield from self._paragraph(note, "dim", "  ")
 
     def references(self) -> Iterator[str]:
         references = self._result.references
@@ -103,14 +100,12 @@ class _Sections:
             blamed = dict.fromkeys(map(self._blamed, group))
             layers = listed([f"`{name}`" for name in blamed if name])
             where = f" at {layers}" if layers else ""
-            example = self._strategy_list(first, self._result.blamed(first))
-            yield from self._with_count(
-                group, f"{_ENDINGS[first.ending]}{where}, such as {example}"
-            )
+            example = self._strategy_list(first, self._result.layer_index.get(first.blamed))
+            ending = _ENDINGS[first.ending]
+            yield from self._with_count(group, f"{ending}{where}, such as {example}")
             speaker = "MindSpore: " if first.ending is Ending.REFUSED else ""
-            yield from self._paragraph(
-                speaker + shorten(first.reason, _LONGEST_REASON), "dim", " " * 9
-            )
+            reason = shorten(first.reason, _LONGEST_REASON)
+            yield from self._paragraph(speaker + reason, "dim", " " * 9)
         if rest := groups[_MOST_GROUPS:]:
             more = f"for {counted(len(rest), 'other reason')}; --json has them"
             yield from self._with_count([trial for group in rest for trial in group], more)
@@ -151,26 +146,23 @@ class _Sections:
         self, rows: Sequence[tuple[str, Trial]], *, numeric_label: bool = False
     ) -> Iterator[str]:
         """A table of trials. Strategies get columns if they fit, or else their own line."""
+        if not rows:
+            return
         head = ["", *(metric.sweep_column for metric in METRICS)]
         numeric = range(0 if numeric_label else 1, len(head))
-        costs = [[label, *_cost(trial)] for label, trial in rows]
-        wide = [[*head, *self._names]]
-        wide += [
-            [*cost[:-1], *self._strategies(t)] for cost, (_, t) in zip(costs, rows, strict=True)
-        ]
-        collectives = ["collectives", *(cost[-1] for cost in costs)]
-        widest = [[*row, last] for row, last in zip(wide, collectives, strict=True)]
-        for table in (widest, wide):
-            if rows and sum(column_widths(table)) + 2 * len(table[0]) <= self._style.columns:
-                yield from self._table(table, numeric)
+        table = [[*head, *self._names, "collectives"]]
+        for label, trial in rows:
+            *values, collectives = _cost(trial)
+            table.append([label, *values, *self._strategies(trial), collectives])
+        for wide in (table, [row[:-1] for row in table]):
+            if sum(column_widths(wide)) + 2 * len(wide[0]) <= self._style.columns:
+                yield from self._table(wide, numeric)
                 return
-        lines = self._table([[*head, "collectives"], *costs], numeric)
-        for position, line in enumerate(lines if rows else ()):
+        lines = self._table([[*row[: len(head)], row[-1]] for row in table], numeric)
+        yield next(lines)
+        for line, (_, trial) in zip(lines, rows, strict=True):
             yield line
-            if position:
-                yield from self._paragraph(
-                    self._difference_from_winner(rows[position - 1][1]), "", " " * 6
-                )
+            yield from self._paragraph(self._difference_from_winner(trial), "", " " * 6)
 
     def _difference_from_winner(self, trial: Trial) -> str:
         best = self._result.winner
@@ -198,7 +190,7 @@ class _Sections:
         return ", ".join(pairs if only is None else [pairs[only]])
 
     def _blamed(self, trial: Trial) -> str | None:
-        index = self._result.blamed(trial)
+        index = self._result.layer_index.get(trial.blamed)
         return trial.blamed if index is None else self._names[index]
 
     def _table(self, rows: Sequence[Sequence[str]], numeric: range) -> Iterator[str]:

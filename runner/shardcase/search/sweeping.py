@@ -16,14 +16,7 @@ from shardcase.protocol.metrics import BUDGETS
 from shardcase.run import Session
 from shardcase.search.candidates import Cut
 from shardcase.search.combine import Estimates, Point
-from shardcase.search.ranking import (
-    Coverage,
-    SweepResult,
-    SweptLayer,
-    limits,
-    pareto_front,
-    ranked,
-)
+from shardcase.search.ranking import Coverage, SweepResult, SweptLayer, limits, pareto_front, ranked
 from shardcase.search.slots import SweepError, with_strategies
 from shardcase.search.start import CannotStart, check_case, find_start, in_mode, verdict_on
 from shardcase.search.survey import Survey

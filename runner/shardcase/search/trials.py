@@ -1,10 +1,9 @@
 """One trial for each choice of strategies: a real compile, and what it showed."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import islice
 from typing import TypeAlias
 
 from shardcase.case.case import Case
@@ -104,7 +103,7 @@ class Trials:
         A refusal counts only from a fresh worker. So `doubtful` choices, which may well be
         refused, start in one and are not compiled twice.
         """
-        untried = islice(self._untried(choices), self.left)
+        untried = [each for each in dict.fromkeys(choices) if each not in self.done][: self.left]
         for trial in self._session.map(lambda choice: self._try(choice, doubtful), untried):
             self.done[trial.choice] = trial
             self.on_trial()
@@ -130,13 +129,6 @@ class Trials:
                     return replace(trial, ending=Ending.NOT_APPLIED, reason=reason, blamed=path)
         missed = _first_missed_budget(self.case, plans)
         return replace(trial, ending=Ending.OVER_BUDGET, reason=missed) if missed else trial
-
-    def _untried(self, choices: Iterable[Choice]) -> Iterator[Choice]:
-        seen = set()
-        for choice in choices:
-            if choice not in self.done and choice not in seen:
-                seen.add(choice)
-                yield choice
 
     def _try(self, choice: Choice, alone: bool) -> Trial:
         case, program = self.case, self.program(choice)
