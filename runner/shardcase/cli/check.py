@@ -1,5 +1,3 @@
-"""`shardcase check`."""
-
 import os
 import sys
 

@@ -1,5 +1,3 @@
-"""`shardcase diff`"""
-
 import sys
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-"""`shardcase explain`"""
-
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -144,10 +142,8 @@ def _ranks(given: tuple[str, ...], case: Case) -> tuple[int, ...]:
     words = [word.strip() for value in given for word in value.split(",")]
     for word in words:
         if word != "all" and not (word.isdecimal() and len(word) < 10 and int(word) in devices):
-            raise click.BadParameter(
-                safe(f"there is no rank `{word}`. Give 0 to {devices[-1]}, or `all`."),
-                param_hint="--rank",
-            )
+            message = safe(f"there is no rank `{word}`. Give 0 to {devices[-1]}, or `all`.")
+            raise click.BadParameter(message, param_hint="--rank")
     return tuple(devices if "all" in words else sorted(set(map(int, words)))) or case.ranks
 
 

@@ -1,5 +1,3 @@
-"""`shardcase export`"""
-
 import sys
 from pathlib import Path
 from typing import NoReturn

@@ -105,9 +105,8 @@ def _check(files: Collection[Path], out: Path) -> None:
         raise click.UsageError("no test file found: their names are test_*.py or *_test.py.")
     nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise click.UsageError(
-            f"can't write into {safe(str(_short(nearest)))}. Choose another --out."
-        )
+        folder = safe(str(_short(nearest)))
+        raise click.UsageError(f"can't write into {folder}. Choose another --out.")
 
 
 def _show_broken(source: object, reason: str, tally: Counter[str]) -> None:

@@ -1,5 +1,3 @@
-"""`shardcase list`."""
-
 import click
 
 from shardcase import case as cases

@@ -1,5 +1,3 @@
-"""`shardcase matrix`"""
-
 import json
 import math
 import re

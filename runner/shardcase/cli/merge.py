@@ -1,5 +1,3 @@
-"""`shardcase merge`"""
-
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -39,13 +37,11 @@ def command(
     whole = merge([(str(file), read_report(file)) for file in files])
     depth = 1 + max(map(_merge_depth, files))
     if json and _is_meant_as_input(json, whole, depth, len(files)):
-        raise click.BadParameter(
-            safe(
-                f"{json} is a report like those to be merged, and would be lost. Name the "
-                "joined report first, as in `--json all.json`, or delete that file."
-            ),
-            param_hint="--json",
+        message = (
+            f"{json} is a report like those to be merged, and would be lost. Name the "
+            "joined report first, as in `--json all.json`, or delete that file."
         )
+        raise click.BadParameter(safe(message), param_hint="--json")
     # The partitions' own jobs have annotated the case files.
     reporter = Reporter(json=json, junit=junit, html=html, quiet=True, annotate=False)
     for entry in whole.cases:

@@ -101,9 +101,8 @@ def _watch(name: str) -> _Stream | None:
         stream = _Stream(old.fileno(), "w", closefd=False)
     except (AttributeError, OSError):  # it is closed, or it is not a file
         return None
-    # `backslashreplace`, because a name may not fit the terminal's encoding.
     buffer = io.BufferedWriter(stream)
-    setattr(
-        sys, name, io.TextIOWrapper(buffer, old.encoding, "backslashreplace", line_buffering=True)
-    )
+    # `backslashreplace`, because a name may not fit the terminal's encoding.
+    new = io.TextIOWrapper(buffer, old.encoding, "backslashreplace", line_buffering=True)
+    setattr(sys, name, new)
     return stream

@@ -1,5 +1,3 @@
-"""`shardcase schema`."""
-
 import json
 
 import click

@@ -10,13 +10,7 @@ from typing import Any
 
 import click
 
-from shardcase.run.options import (
-    DEFAULT_CACHE,
-    DEFAULT_MEMORY_LIMIT,
-    DEFAULT_TIMEOUT,
-    GIB,
-    Options,
-)
+from shardcase.run.options import DEFAULT_CACHE, DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT, GIB, Options
 from shardcase.run.partition import Partition
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -1,5 +1,3 @@
-"""`shardcase sweep`"""
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -45,9 +45,8 @@ def reasons(refusal: Refusal) -> list[str]:
 
 def _useful_messages(log: Iterable[str]) -> list[str]:
     messages = (_OPERATOR.sub("", message) for message in log_messages(log))
-    return list(
-        dict.fromkeys(text for text in messages if text and not _ONLY_SAYS_FAILED.search(text))
-    )
+    useful = (text for text in messages if text and not _ONLY_SAYS_FAILED.search(text))
+    return list(dict.fromkeys(useful))
 
 
 def _without_internal_names(line: str) -> str:

@@ -62,9 +62,8 @@ def explain_crash(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) 
         if evidence.plans_of(variant):
             return replace(problem, place=case.source.place(keys, key=True), fix=fix)
     if case.program.imports_code and _EXPORT_OF_RING_ATTENTION in crash.reason:
-        return replace(
-            problem, fix=f"if the imported code uses ring attention, {_SEND_AND_RECEIVE}"
-        )
+        fix = f"if the imported code uses ring attention, {_SEND_AND_RECEIVE}"
+        return replace(problem, fix=fix)
     return problem
 
 

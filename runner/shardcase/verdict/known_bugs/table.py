@@ -220,9 +220,8 @@ def adafactor_parameter_scale(evidence: Evidence) -> Match:
     only_changes = {mismatch.quantity for mismatch in mismatches} == {"change"}
     if not (only_changes and program.optimizer and _scales_by_parameter(program)):
         return Match.NO
-    unscaled = replace(
-        program.optimizer, attrs={**program.optimizer.attrs, "scale_parameter": False}
-    )
+    attrs = {**program.optimizer.attrs, "scale_parameter": False}
+    unscaled = replace(program.optimizer, attrs=attrs)
     return Match.of(evidence.is_right(replace(program, optimizer=unscaled)))
 
 
@@ -253,12 +252,8 @@ def layer_norm_search(evidence: Evidence) -> Match:
     if not (recursive and after_the_search and crash.signal == "SIGFPE"):
         return Match.NO
     plans = evidence.plans_of(with_search_mode(program, "sharding_propagation"))
-    return Match.of(
-        any(
-            operator.op == "LayerNorm" and len(operator.plan.inputs[1].shape) > 1
-            for operator in operators(program, plans)
-        )
-    )
+    norms = (item.plan for item in operators(program, plans) if item.op == "LayerNorm")
+    return Match.of(any(len(norm.inputs[1].shape) > 1 for norm in norms))
 
 
 @_known_bug(
@@ -306,13 +301,12 @@ def one_hot_int64(evidence: Evidence) -> Match:
 )
 def shared_parameter_optimizer(evidence: Evidence) -> Match:
     program = evidence.program
+    without = replace(program, parallel={**program.parallel, "enable_parallel_optimizer": False})
     return Match.of(
         program.stages > 1
         and program.parallel.get("enable_parallel_optimizer")
         and re.search(r"For 'AddN', input shape must be same.*: \(\)", evidence.refusal.exception)
-        and evidence.plans_of(
-            replace(program, parallel={**program.parallel, "enable_parallel_optimizer": False})
-        )
+        and evidence.plans_of(without)
     )
 
 

@@ -103,9 +103,8 @@ def _origin(site: Site) -> str:
     strategy = written(site.strategy)
     if site.is_left_to_mindspore:
         return f" (MindSpore chose the strategy {strategy} itself)"
-    if site.layer.kind in ("nn", "import", "fn") and (
-        site.inner or not site.layer.inner_strategies
-    ):
+    has_own_code = site.layer.kind in ("nn", "import", "fn")
+    if has_own_code and (site.inner or not site.layer.inner_strategies):
         return f" (the strategy {strategy} is set by the layer's own code, or is a default)"
     return f" (the strategy is {strategy})"
 

@@ -15,28 +15,25 @@ _NAMES_AN_OPERATOR = re.compile(r"\bFor\b|[Pp]rimitive|[Oo]perator")
 def operand_diagnosis(site: Site, reason: str) -> Diagnosis:
     layer = site.layer
     what = site.subject if layer.kind == "expr" else f"{site.subject} ({layer.target})"
+    keys: Keys = ("expr" if layer.kind == "expr" else "args",)
     if (size := _OUT_OF_RANGE.search(reason)) and (
         beyond := [ref for ref in refs(layer.args) if ref.index[-1:] == (int(size[2]),)]
     ):
         message = f"there is no `{beyond[0]}`: that tuple has {counted(int(size[1]), 'output')}"
-        key = "expr" if layer.kind == "expr" else "args"
-        return Diagnosis(message, site.path, (key,), "outputs count from 0")
+        return Diagnosis(message, site.path, keys, "outputs count from 0")
     named = [name for name in layer.attrs if re.search(rf"(?:'|the ){re.escape(name)}\b", reason)]
     if len(named) == 1 and not site.operands:
         message = f"{what} refuses its attribute `{named[0]}`"
         return Diagnosis(message, site.path, ("attrs", named[0]))
     if layer.kind == "cell" or not site.operands:
         return Diagnosis(f"MindSpore refuses {what}", site.path, (layer.kind,))
-    keys: Keys = ("expr" if layer.kind == "expr" else "args",)
     operands = site.describe_all(dtype=bool(re.search(r"TypeError|d?type", reason)))
     program = site.program
     has_micro_batches = program.micro_batches or (program.stages > 1 and program.step != "forward")
     note = "these are the shapes of one micro-batch" if has_micro_batches else ""
+    if layer.kind in ("nn", "import") and not _NAMES_AN_OPERATOR.search(reason):
+        return Diagnosis(f"MindSpore can't compile the code of {what}", site.path, (layer.kind,))
     if layer.kind in ("nn", "import"):
-        if not _NAMES_AN_OPERATOR.search(reason):
-            return Diagnosis(
-                f"MindSpore can't compile the code of {what}", site.path, (layer.kind,)
-            )
         return Diagnosis(f"an operator inside {what} can't take {operands}", site.path, keys, note)
     if unequal := _unequal_dimensions(site, reason):
         (first, one), (second, other) = unequal

@@ -50,9 +50,8 @@ def _unused_stages(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosi
         return Diagnosis(message, keys=STAGES)
     which = f"stage{'s' * (len(unused) > 1)} {listed(unused)}"
     message = f"`pipeline_stages` is {count}, but no layer is in {which}"
-    return Diagnosis(
-        message, keys=STAGES, fix=f"give a layer `stage: {unused[0]}`, or use fewer stages"
-    )
+    fix = f"give a layer `stage: {unused[0]}`, or use fewer stages"
+    return Diagnosis(message, keys=STAGES, fix=fix)
 
 
 def _unused_segments(_: Case, __: Site | None, match: re.Match[str]) -> Diagnosis:
@@ -72,10 +71,8 @@ def _stage_without_parameter(case: Case, _: Site | None, match: re.Match[str]) -
     )
     keys = ("stage",) if first else STAGES
     fix = f"move a layer with a trainable parameter into stage {stage}, or use fewer stages"
-    lazy = Edit(
-        with_lazy_net(case.program), f"write `lazy_inline: true` at the top level; or {fix}"
-    )
-    return Diagnosis(message, first, keys, fix, edits=[lazy])
+    lazy_fix = f"write `lazy_inline: true` at the top level; or {fix}"
+    return Diagnosis(message, first, keys, fix, edits=[Edit(with_lazy_net(case.program), lazy_fix)])
 
 
 def _reshape_ends_stage(case: Case, site: Site | None, _: re.Match[str]) -> Diagnosis:
@@ -116,9 +113,8 @@ def _stage_order(case: Case, _: Site | None, match: re.Match[str]) -> Diagnosis:
             if stages.get(f"{cell}.{ref.name}" if cell else ref.name) == later:
                 message = f"layer `{path}`, in stage {earlier}, uses `{ref}` from stage {later}"
                 return Diagnosis(message, path, ("stage",), fix)
-    return Diagnosis(
-        f"a layer in stage {earlier} uses one from stage {later}", keys=STAGES, fix=fix
-    )
+    message = f"a layer in stage {earlier} uses one from stage {later}"
+    return Diagnosis(message, keys=STAGES, fix=fix)
 
 
 _RULES: dict[str, Rule] = {

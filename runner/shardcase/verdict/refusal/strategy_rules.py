@@ -306,14 +306,8 @@ def _partners(site: Site, entry: Entry) -> list[Entry]:
 
 def _following(site: Site, leader: int) -> Strategy:
     """The strategy in which the other operands are split like the operand `leader`."""
-    return site.changed(
-        {
-            partner: slices
-            for entry, slices, _ in site.entries()
-            if entry[0] == leader
-            for partner in _partners(site, entry)
-        }
-    )
+    own = [(entry, slices) for entry, slices, _ in site.entries() if entry[0] == leader]
+    return site.changed({each: slices for entry, slices in own for each in _partners(site, entry)})
 
 
 def _unsplit(site: Site) -> Strategy:

@@ -15,7 +15,7 @@ def suggestion(site: Site, candidates: Iterable[Strategy], trials: TrialCompiles
     found: list[Strategy] = []
     for strategy in dict.fromkeys(candidates):
         unsplit = all(slices == 1 for splits in strategy for slices in splits)
-        near = len(_changes(site, strategy) or ()) == 1
+        near = len(_changes(site, strategy)) == 1
         if len(found) == _MOST or (found and unsplit and not near):
             continue
         layer = site.rewritten(strategy) if strategy and strategy != site.strategy else None
@@ -27,7 +27,7 @@ def suggestion(site: Site, candidates: Iterable[Strategy], trials: TrialCompiles
 def _in_words(site: Site, working: Sequence[Strategy]) -> str:
     if not working:
         return ""
-    changes = [_changes(site, strategy) or {} for strategy in working]
+    changes = [_changes(site, strategy) for strategy in working]
     one_entry = len({entry for change in changes for entry in change}) == 1 and all(changes)
     if site.layer.layout is not None:
         layers = (site.rewritten(strategy) for strategy in working)
@@ -39,11 +39,11 @@ def _in_words(site: Site, working: Sequence[Strategy]) -> str:
     return f"try `strategy: {written({site.inner: working[0]} if site.inner else working[0])}`"
 
 
-def _changes(site: Site, strategy: Strategy) -> dict[Entry, int] | None:
-    """The entries that differ from the refused strategy, or None if the lengths differ."""
+def _changes(site: Site, strategy: Strategy) -> dict[Entry, int]:
+    """The entries that differ from the refused strategy. Empty if the lengths differ."""
     old = site.strategy or ()
     if [len(splits) for splits in old] != [len(splits) for splits in strategy]:
-        return None
+        return {}
     return {
         (operand, dimension): new
         for operand, splits in enumerate(strategy)

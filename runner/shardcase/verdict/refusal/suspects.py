@@ -9,13 +9,7 @@ from dataclasses import fields, replace
 
 from shardcase.case.case import Case
 from shardcase.problem import Keys
-from shardcase.program.edits import (
-    one_then_all,
-    with_cells,
-    with_layer,
-    with_layers,
-    with_lazy_net,
-)
+from shardcase.program.edits import one_then_all, with_cells, with_layer, with_layers, with_lazy_net
 from shardcase.program.fields import default_of, step_keys
 from shardcase.program.lowering import tied_parameters
 from shardcase.program.model import Cell, Optimizer, Program
