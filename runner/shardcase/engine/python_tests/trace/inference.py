@@ -1,15 +1,11 @@
 """Asks MindSpore's own inference for the shape and type of a traced value."""
 
-import importlib.util
 import itertools
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import ops
 
 from shardcase.engine.python_tests.trace.literals import dtype_name
 from shardcase.engine.python_tests.trace.traced_nodes import (
@@ -22,7 +18,7 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
     UntraceableError,
     symbols,
 )
-from shardcase.engine.subjects.layers import data
+from shardcase.engine.subjects.layers import data, generated
 from shardcase.engine.virtual import devices
 from shardcase.program.model import Dynamic, Tensor
 
@@ -51,7 +47,7 @@ def type_of_value(value: Any) -> Type:
 
 
 class _Spy(ops.PrimitiveWithInfer):
-    """Notes what the compiler knows of its operand. Its result is constant, so no graph is left."""
+    """Records its operand's type. It returns a constant, so nothing is left to compile."""
 
     def __init__(self, node: TracedNode) -> None:
         super().__init__(f"Spy{next(_numbers)}")
@@ -75,10 +71,10 @@ def _type(shape: Any, dtype: Any, value: Any) -> Type:
 
 
 class _Probe:
-    """A Cell that computes a node and all before it whose type is not known yet."""
+    """A Cell that computes a node, and the earlier nodes whose types are not known yet."""
 
     def __init__(self, node: TracedNode) -> None:
-        self._globals: dict[str, Any] = {"Cell": nn.Cell}
+        self._globals: dict[str, Any] = {}
         self._inputs: dict[str, Any] = {}
         self._lines: list[str] = []
         self._spies: list[str] = []
@@ -87,25 +83,13 @@ class _Probe:
             self._compute(needed)
 
     def run(self) -> None:
-        lines = [
-            "class Probe(Cell):",
-            f"    def construct({', '.join(['self', *self._inputs])}):",
-            *(f"        {line}" for line in self._lines),
-            f"        return {', '.join(self._spies)}",
-        ]
-        name = f"shardcase_probe_{next(_numbers)}"
-        file = Path(mkdtemp(), f"{name}.py")
-        file.write_text("\n".join(lines) + "\n")
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec and spec.loader
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        vars(module).update(self._globals)
-        spec.loader.exec_module(module)
+        name, result = f"Probe{next(_numbers)}", ", ".join(self._spies)
+        probe = generated.cell_class(name, self._inputs, self._lines, result, **self._globals)
         before = {key: ms.get_auto_parallel_context(key) for key in _ONE_DEVICE}
         ms.set_auto_parallel_context(**_ONE_DEVICE)
         try:
-            devices.executor().compile(module.Probe(), *self._inputs.values())
-        except Exception as error:  # the types up to the fault have been noted
+            devices.executor().compile(probe(), *self._inputs.values())
+        except Exception as error:  # the types of the nodes before the error are recorded
             print(f"shardcase: the probe ended with {error}")
         finally:
             ms.set_auto_parallel_context(**before)
@@ -155,7 +139,7 @@ class _Probe:
 
 
 def _needed(node: TracedNode) -> list[TracedNode]:
-    """A layer whose result is a tensor of known type is not computed again."""
+    """The nodes to compute for this one. A tensor of known type is not computed again."""
     found, waiting = {node}, [node]
     while waiting:
         for symbol in symbols(waiting.pop().operands):
@@ -168,7 +152,7 @@ def _needed(node: TracedNode) -> list[TracedNode]:
 
 
 def _depends_on_data(node: TracedNode) -> bool:
-    """If it uses only constants, the compiler knows its elements, which may become shapes."""
+    """The compiler knows the values of a node that uses only constants. They may become shapes."""
     return any(symbol.node.role != "const" for symbol in symbols(node.operands))
 
 

@@ -6,7 +6,7 @@ attribute of the Cell, so no text of the user's can become code.
 
 import hashlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,11 +15,10 @@ from mindspore import nn
 
 from shardcase.engine.subjects.layers import data
 from shardcase.program.model import ListOf, Operation, Ref, Value
+from shardcase.program.operators import expression_text
 
 FIRST_LINE = 3
 """The line of a generated file on which the first statement stands."""
-
-_INFIX = frozenset({*"+-*/%@&|^<>", "//", "**", "<=", ">=", "==", "!="})
 
 
 class Body:
@@ -47,46 +46,15 @@ class Body:
         return variable
 
     def expression(self, value: Value, resolve: Callable[[Ref], str]) -> str:
-        def text(item: Value) -> str:
-            return self.expression(item, resolve)
+        def leaf_text(leaf: Value) -> str:
+            if isinstance(leaf, Operation):
+                raise ValueError(f"no operation is called {leaf.operator!r}")
+            return resolve(leaf) if isinstance(leaf, Ref) else self.member(data.literal(leaf))
 
-        def subscript(item: Value) -> str:
-            match item:
-                case Operation("slice", bounds):
-                    return ":".join("" if bound is None else text(bound) for bound in bounds)
-                case tuple() if item:
-                    return "".join(f"{subscript(part)}, " for part in item)
-            return text(item)
-
-        match value:
-            case Ref():
-                return resolve(value)
-            case Operation("neg", (operand,)):
-                return f"(-{text(operand)})"
-            case Operation("invert", (operand,)):
-                return f"(~{text(operand)})"
-            case Operation("index", (indexed, index)):
-                return f"{text(indexed)}[{subscript(index)}]"
-            case Operation("...", ()):
-                return "..."
-            case Operation(operator, (left, right)) if operator in _INFIX:
-                return f"({text(left)} {operator} {text(right)})"
-            case Operation(operator):
-                raise ValueError(f"no operation is called {operator!r}")
-            case tuple() if _is_computed(value):
-                return f"({''.join(f'{text(item)}, ' for item in value)})"
-            case ListOf(items) if _is_computed(value):
-                return f"[{', '.join(map(text, items))}]"
-        return self.member(data.literal(value))
+        return expression_text(value, leaf_text) if _is_computed(value) else leaf_text(value)
 
     def cell(self, class_name: str, result: str) -> Any:
-        lines = [
-            f"class {class_name}(Cell):",
-            f"    def construct({', '.join(['self', *self.inputs])}):",
-            *(f"        {statement}" for statement in self.statements),
-            f"        return {result}",
-        ]
-        cell = getattr(_module(lines), class_name)(auto_prefix=False)
+        cell = cell_class(class_name, self.inputs, self.statements, result)(auto_prefix=False)
         for name, value in self._members.items():
             setattr(cell, name, value)
         return cell
@@ -113,18 +81,29 @@ def _is_computed(value: Value) -> bool:
     return nested or isinstance(value, Ref | Operation)
 
 
-def _module(lines: Sequence[str]) -> ModuleType:
-    """The module for this source. Equal source shares one, so MindSpore can reuse its parse."""
+def cell_class(
+    class_name: str, inputs: Iterable[str], statements: Iterable[str], result: str, **names: Any
+) -> Any:
+    """A Cell class whose `construct` runs the statements, with `names` as its global names.
+
+    Equal source gives the same class, so that MindSpore can reuse its parse.
+    """
+    lines = [
+        f"class {class_name}(Cell):",
+        f"    def construct({', '.join(['self', *inputs])}):",
+        *(f"        {statement}" for statement in statements),
+        f"        return {result}",
+    ]
     text = "\n".join(lines) + "\n"
     name = f"shardcase_cell_{hashlib.sha256(text.encode()).hexdigest()[:20]}"
     module = sys.modules.get(name)
     if module is None:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(Path(f"{name}.py").absolute())
-        vars(module).update(Cell=nn.Cell, carried=carried, unpacked=unpacked)
+        vars(module).update(Cell=nn.Cell, carried=carried, unpacked=unpacked, **names)
         exec(compile(text, module.__file__, "exec"), vars(module))
     file = Path(str(module.__file__))
     if not file.exists():  # the worker's scratch folder may have been emptied or left since
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
-    return module
+    return getattr(module, class_name)
