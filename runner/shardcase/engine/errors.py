@@ -59,14 +59,5 @@ def owner_of(error: BaseException) -> Owner | None:
     return next(filter(None, map(code_folders().owner, files)), None)
 
 
-def raised_by_mindspore(error: BaseException) -> bool:
-    return code_folders().owner(str(raised_in(error))) == "mindspore"
-
-
 def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "std::bad_alloc" in str(error)
-
-
-def raised_in(error: BaseException) -> Path:
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return Path(frame.f_code.co_filename)

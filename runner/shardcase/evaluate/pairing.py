@@ -41,9 +41,8 @@ def paired(models: Sequence[Model], groups: Sequence[Groups]) -> Pairing:
     marks: dict[Node, _Label] = {}
     for (_, sender, receiver), nodes in ends.items():
         sends, receives = _labelled(nodes["Send"]), _labelled(nodes["Receive"])
-        if sends.keys() != receives.keys() or len(sends) + len(receives) != sum(
-            map(len, nodes.values())
-        ):
+        labels_repeat = len(sends) < len(nodes["Send"]) or len(receives) < len(nodes["Receive"])
+        if sends.keys() != receives.keys() or labels_repeat:
             continue
         position = {label: index for index, label in enumerate(receives)}
         crossed = [(a, b) for a, b in combinations(sends, 2) if position[a] > position[b]]

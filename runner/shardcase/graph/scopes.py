@@ -71,11 +71,8 @@ class Scopes:
 
         If the root is itself the step, only the instance name shows that a node is the root's own.
         """
-        if (
-            self._root_is_step
-            and self.is_root_primitive(instance_name)
-            and self.path(scope) is None
-        ):
+        may_be_roots = self._root_is_step and self.is_root_primitive(instance_name)
+        if may_be_roots and self.path(scope) is None:
             return ROOT
         scope = _PASS_PREFIXES.sub("", scope)
         while scope and scope not in self._paths:

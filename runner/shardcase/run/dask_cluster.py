@@ -1,7 +1,7 @@
 """Spreading jobs over a Dask cluster. Each Dask worker keeps a pool like the local one.
 
-Jobs and replies travel as text, so the machines need no shared disk. A compiler crash happens two
-processes below the Dask worker, which sees only a reply and so has nothing to retry.
+Jobs and replies travel as text, so the machines need no shared disk. The compiler runs in another
+process than the Dask worker, so a crash is an ordinary reply, and Dask does not retry it.
 """
 
 import contextlib
@@ -28,16 +28,16 @@ from shardcase.run.worker_python import find_installation, hash_of_our_code
 _RELEASE_SECONDS = 10
 _POLL_SECONDS = 0.25
 _ATTEMPTS = 3
-_WORKERLESS_SECONDS = 600  # a batch system may take minutes to grant the first one
+_WORKERLESS_SECONDS = 600  # a batch system may take minutes to start the first worker
 _IDLE_SECONDS = 60
-_TASKS_PER_THREAD = 2  # one runs while the next is on its way
-_LEAST_TASKS = 32  # an adaptive cluster grows only for tasks that wait
+_TASKS_PER_THREAD = 2  # one task runs while the next is being sent
+_LEAST_TASKS = 32  # an adaptive cluster adds workers only while tasks are waiting
 
 _log = logging.getLogger(__name__)
 
 
 class DaskCluster:
-    """The user's end. Thread-safe."""
+    """Sends jobs from the user's process to the cluster. Thread-safe."""
 
     def __init__(self, address: str, installation: Installation) -> None:
         try:
@@ -51,7 +51,7 @@ class DaskCluster:
         self._address = address
         self._run = _Run(os.urandom(8).hex(), _versions(installation))
         self._stopped = False
-        self._told_of_waiting = threading.Lock()  # taken once, and for good
+        self._told_of_waiting = threading.Lock()  # never released, so the warning is shown once
         try:
             self._client = self._dask.Client(address, set_as_default=False, name="shardcase")
         except (OSError, ValueError, TypeError) as error:
@@ -59,7 +59,7 @@ class DaskCluster:
                 f"can't reach a Dask scheduler at {address}: {error}. Give the address that "
                 "`dask scheduler` printed, such as tcp://127.0.0.1:8786."
             ) from None
-        # Not Dask's own futures: a wait for one that times out cancels the fetches of the others.
+        # With Dask's own futures, a wait that times out would cancel the other results' downloads.
         self._executor = self._client.get_executor(pure=False)
         try:
             self.capacity = max(_TASKS_PER_THREAD * self._check_workers(), _LEAST_TASKS)
@@ -75,14 +75,13 @@ class DaskCluster:
             try:
                 task = self._executor.submit(_answer, self._run, encode(request))
                 reply: Reply = decode(self._result_of(task))
+                return reply
             except self._dask.KilledWorker:
                 return Reply(Crash("was lost with its Dask worker, several times in a row"))
             except UnsupportedError:
                 raise
-            except Exception as error:  # Dask's own, as when a worker is lost with a reply
+            except Exception as error:  # an error of Dask's, such as a reply lost with its worker
                 trouble = error
-            else:
-                return reply
             if self._stopped:
                 raise Stopped
         raise self._failure(trouble)
@@ -93,7 +92,7 @@ class DaskCluster:
     def close(self) -> None:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         if self._client.status == "running":
-            with contextlib.suppress(Exception):  # a worker that misses this cleans up when idle
+            with contextlib.suppress(Exception):  # or else the worker cleans up when it is unused
                 self._client.run(
                     _release, self._run, on_error="ignore", callback_timeout=_RELEASE_SECONDS
                 )
@@ -106,9 +105,10 @@ class DaskCluster:
         )
 
     def _check_workers(self) -> int:
-        """How many threads the cluster has. A worker that joins later is checked by its tasks."""
+        """Checks the workers' versions, and counts their threads. Each task checks again."""
         for worker, found in self._client.run(_check, self._run, on_error="return").items():
-            if isinstance(found, BaseException) and not isinstance(found, OSError):  # not just lost
+            # An OSError only means that the worker has left.
+            if isinstance(found, BaseException) and not isinstance(found, OSError):
                 raise UnsupportedError(f"the Dask worker {worker} is refused: {found}")
         return int(sum(self._client.nthreads().values()))
 
@@ -176,7 +176,7 @@ def _answer(run: _Run, request: str) -> str:
             return encode(pool.ask(decode(request)))
     except UnsupportedError as error:
         raise UnsupportedError(f"the Dask worker {worker.address} is refused: {error}") from None
-    except Stopped:  # Dask would take a BaseException for the worker's own end
+    except Stopped:  # on a BaseException, Dask would shut the worker down
         return encode(Reply(Crash("was stopped with its run")))
 
 
@@ -189,7 +189,7 @@ class _Lease:
 
 @contextlib.contextmanager
 def _pool_of(run: _Run, size: int) -> Iterator[Pool]:
-    """The pool outlives a task, but not by long: the user's process may have been killed."""
+    """The run's pool. It closes when unused, since the user's process may have been killed."""
     with _lock:
         if run.name not in _leases:
             _leases[run.name] = _Lease(Pool(_installation().executable, size))

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 _KEPT_BYTES = 1 << 20
 _COMPLAINT = re.compile(r"\[(WARNING|ERROR|CRITICAL|EXCEPTION)\]")
@@ -34,9 +34,7 @@ class Log:
 
     def doubts(self) -> tuple[str, ...]:
         """MindSpore's warnings, since the last `take`, that a result may be wrong."""
-        return tuple(
-            line for line in self._lines() if _COMPLAINT.match(line) and _DOUBT.search(line)
-        )
+        return tuple(filter(_DOUBT.search, complaints(self._lines())))
 
     def unfinished_pass(self) -> str:
         """The innermost pass whose start is logged, and whose end is not."""
@@ -78,6 +76,6 @@ class Log:
             yield from (line.decode(errors="replace") for line in lines if line.startswith(b"["))
 
 
-def complaints(lines: tuple[str, ...]) -> tuple[str, ...]:
+def complaints(lines: Iterable[str]) -> tuple[str, ...]:
     """MindSpore's own log lines, without what the user's code and the libraries print."""
     return tuple(line for line in lines if _COMPLAINT.match(line))

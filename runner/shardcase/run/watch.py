@@ -11,22 +11,22 @@ from shardcase.case import Case, InvalidCase, included_files
 from shardcase.case.imports import imported_files
 from shardcase.case.loading import case_files
 
-# Events only wake us; what counts is a file's own state. So a missed event, or a network file
-# system that sends none, costs this long and no more.
+# An event only makes us look at the files. We also look this often without one, since events can
+# be lost, and a network file system sends none.
 _RESCAN_MILLISECONDS = 1000
-# An editor empties a file and then writes it, or renames two.
+# An editor saves in several steps, such as emptying the file and writing it. Wait for the last.
 _QUIET_MILLISECONDS = 15
 
 _State = tuple[int, int, int] | None
 
 
 class Watcher:
-    """Make it before the cases are loaded, so that no save falls between the two."""
+    """Create it before the cases are loaded, so that it also sees a save during the loading."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
         self._used: dict[str, dict[Path, _State]] = {}
-        """For each case file, the state of itself and of all that it uses."""
+        """For each case file, the state of that file and of each file that it uses."""
         self._changed_paths()
 
     def noting_imports(self, cases: Iterable[Case | InvalidCase]) -> Iterator[Case | InvalidCase]:
@@ -37,7 +37,7 @@ class Watcher:
             yield case
 
     def wait(self) -> list[str]:
-        """The paths to run again: files, or the ids by which they were asked for."""
+        """Waits for a change. Returns what to run again: files, or case ids that the user gave."""
         if changed := self._changed_paths():
             return changed
         folders = {file.parent for used in self._used.values() for file in used}
@@ -89,6 +89,6 @@ def _state(file: Path) -> _State:
 
 
 def _python_files(case: Case) -> set[Path]:
-    """The modules that the case imports, and their neighbours, which it may load by name."""
+    """The modules that the case imports, and the others in their folders, which it may load."""
     folders = {file.parent for file in imported_files(case.program)}
     return {file for folder in folders for file in folder.glob("*.py")}

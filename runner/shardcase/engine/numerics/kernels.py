@@ -153,11 +153,7 @@ def _primitive(source: Primitive) -> Any:
     primitive = kind.__new__(kind)
     next(base for base in _BASES if issubclass(kind, base)).__init__(primitive, name)
     for key, value in source.attrs.items():
-        if (
-            not isinstance(value, Opaque | dict)
-            and value is not None
-            and key not in _NO_KERNEL_ATTRS
-        ):
+        if not isinstance(value, Opaque | dict | None) and key not in _NO_KERNEL_ATTRS:
             primitive.add_prim_attr(key, to_mindspore(value))
     return primitive
 

@@ -1,6 +1,7 @@
 """Finds what can't be evaluated, from the program and one rank, before all ranks are compiled."""
 
 import math
+import re
 
 from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.step import dynamic_sizes, own_batches
@@ -20,18 +21,9 @@ MOST_COMPUTED = 1_000_000_000
 LARGEST_TENSOR = 32_000_000
 
 _SMALLER = "check a smaller copy of the case: the same strategies, with smaller shapes"
-_RANDOM = (
-    "Bernoulli",
-    "Dropout",
-    "Gamma",
-    "LogNormal",
-    "Multinomial",
-    "Normal",
-    "Poisson",
-    "Rand",
-    "Standard",
-    "TruncatedNormal",
-    "Uniform",
+_RANDOM_PREFIX = re.compile(
+    "Bernoulli|Dropout|Gamma|LogNormal|Multinomial|Normal(?!ize)|Poisson|Rand|Standard"
+    "|TruncatedNormal|Uniform"
 )
 _NO_NEW_DATA = PLUMBING | {"Reshape"}
 _RING = ("RING_ATTENTION_INDEX", "FLASH_INDEX")
@@ -95,7 +87,7 @@ def check_graph(program: Program, member: Member) -> None:
 
 def _random(node: Node, model: Model) -> bool:
     name = node.op.removeprefix("Inplace")
-    if not name.startswith(_RANDOM) or name.startswith("Normalize") or name in _NOT_RANDOM:
+    if not _RANDOM_PREFIX.match(name) or name in _NOT_RANDOM:
         return False
     keeps_all = name == "Dropout" and model.constants.get(node.inputs[1]) == 1
     return not keeps_all

@@ -61,9 +61,8 @@ class Step:
 
 
 def own_batches(program: Program) -> int:
-    return (
-        program.device_num if program.parallel.get("parallel_mode") in _DATA_PARALLEL_MODES else 1
-    )
+    mode = program.parallel.get("parallel_mode")
+    return program.device_num if mode in _DATA_PARALLEL_MODES else 1
 
 
 def dynamic_sizes(program: Program) -> list[int]:

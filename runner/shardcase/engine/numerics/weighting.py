@@ -15,8 +15,8 @@ from shardcase.engine.numerics.ranks import Member, member
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.engine.numerics.step import Step, unsharded
 from shardcase.evaluate.values import Array, Unverified
-from shardcase.program.edits import with_layers
-from shardcase.program.model import Layer, ListOf, Program, Ref, Tensor, Value, refs
+from shardcase.program.edits import with_layers, with_refs
+from shardcase.program.model import Layer, Program, Ref, Tensor, refs
 from shardcase.program.paths import layer_copies
 from shardcase.program.search_modes import search_mode
 from shardcase.protocol.comparison import Numerics, Tolerance
@@ -79,19 +79,15 @@ class _Weigher:
         outputs = [leaf for ref in self._main.outputs for leaf in self._leaves(ref)]
         reducing = self._single_numbers(outputs)
         for name, layer in self._main.layers.items():
-            self._layers[name] = (
-                self._with_weighted_args(name, layer) if name in reducing else layer
-            )
+            changed = self._with_weighted_args(name, layer) if name in reducing else layer
+            self._layers[name] = changed
+        results = self._main.outputs
         if any(map(self._has_several_floats, outputs)):
-            outputs = [
+            results = tuple(
                 self._weigh(ref, ref.name) if self._has_several_floats(ref) else ref
                 for ref in outputs
-            ]
-        else:
-            outputs = list(self._main.outputs)
-        self.main = replace(
-            self._main, consts=self._consts, layers=self._layers, outputs=tuple(outputs)
-        )
+            )
+        self.main = replace(self._main, consts=self._consts, layers=self._layers, outputs=results)
 
     def _leaves(self, ref: Ref) -> Iterator[Ref]:
         for name in self._values:
@@ -120,7 +116,7 @@ class _Weigher:
         if first is None or layer.kind not in ("op", "fn"):
             return layer
         product = self._weigh(first, name, self._split_like(name, layer, first))
-        return replace(layer, args=tuple(_swapped(item, first, product) for item in layer.args))
+        return replace(layer, args=tuple(with_refs(item, {first: product}) for item in layer.args))
 
     def _split_like(self, name: str, layer: Layer, operand: Ref) -> dict[str, Any]:
         """Shards the product as the layer shards its operand, so that the same data moves."""
@@ -146,15 +142,6 @@ class _Weigher:
         self._layers[name] = replace(product, **(settings or {}))
         self.origins[name] = origin
         return Ref(name)
-
-
-def _swapped(value: Value, old: Ref, new: Ref) -> Value:
-    match value:
-        case tuple():
-            return tuple(_swapped(item, old, new) for item in value)
-        case ListOf(items):
-            return ListOf(tuple(_swapped(item, old, new) for item in items))
-    return new if value == old else value
 
 
 def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:

@@ -30,7 +30,7 @@ MODULES = {
     "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.python_tests.trace.fingerprint",
     "LookupJob": "shardcase.engine.subjects.layers.lookup",
-    "PassLogJob": "shardcase.engine.process.pass_log",
+    "PassLogJob": "shardcase.engine.process.compile_job",
     "TraceJob": "shardcase.engine.python_tests.trace",
 }
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)

@@ -2,7 +2,7 @@
 
 They arrive under other names, and never enter the real environment of the process, which is all
 that MindSpore's native code can read. In Python, `os.environ` shows them to every caller but
-MindSpore and shardcase. What the user's code sets itself is real: it is a part of the case.
+MindSpore and shardcase. A variable that the user's code sets is part of the case, so all see it.
 """
 
 import os
@@ -19,16 +19,16 @@ from typing import Any
 from shardcase.protocol.control import USER_VARIABLE_PREFIX
 
 _COMPILER_PACKAGES = ("mindspore", "shardcase")
-# These read a variable only because their caller asked for it.
+# These modules read a variable only because their caller asked for it.
 _ACCESSORS = ("os", "collections.abc", __name__)
-# These hand the real environment to a new program. A Python has one or both of the last two.
+# These start a program with the real environment. The last two depend on the Python version.
 _STARTERS = (
     ("os", "system"),
     ("os", "execv"),
     ("_posixsubprocess", "fork_exec"),
     (subprocess.__name__, "_fork_exec"),
 )
-# A worker always has it, and it has no effect once Python has started.
+# Shows that a dict is a copy of the environment: every worker has it, and no code needs to set it.
 _IN_EVERY_COPY = b"PYTHONIOENCODING"
 
 _inherited: dict[bytes, bytes] = {}
@@ -37,7 +37,7 @@ _hidden: dict[bytes, bytes] = {}
 
 
 def set_aside() -> None:
-    """Call it in the parent, before MindSpore is imported."""
+    """Takes the user's variables out of the environment. Call it before MindSpore's import."""
     prefix = USER_VARIABLE_PREFIX.encode()
     for name in [name for name in os.environb if name.startswith(prefix)]:
         _inherited[name.removeprefix(prefix)] = os.environb.pop(name)
@@ -45,7 +45,7 @@ def set_aside() -> None:
 
 @cache
 def show_to_user_code() -> None:
-    """Call it in a worker, before the user's code runs. It lasts as long as the worker."""
+    """Lets the user's code read its variables until the worker ends. Call it before that runs."""
     _hidden.update(_inherited)
     os.environ.__class__ = os.environb.__class__ = _Environment
     for module, name in _STARTERS:
@@ -54,7 +54,7 @@ def show_to_user_code() -> None:
 
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
-    """Reading depends on who asks. Writing works on the real environment, for everyone."""
+    """An `os.environ` that shows more to the user's code. Writing changes the real environment."""
 
     _data: dict[bytes, bytes]
 
@@ -82,7 +82,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
     def pop(self, key: Any, *default: Any) -> Any:
         try:
             return super().pop(key, *default)
-        finally:  # also if the caller can't see it
+        finally:  # remove it even if it is hidden from the caller
             _hidden.pop(self.encodekey(key), None)
 
     def setdefault(self, key: Any, value: Any) -> Any:  # type: ignore[override]
@@ -92,7 +92,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
         return self[key]
 
     def update(self, other: Any = (), /, **more: Any) -> None:
-        """Putting back a copy of the whole environment, as `mock.patch.dict` does, sets nothing."""
+        """When `mock.patch.dict` restores the whole environment, hidden variables stay hidden."""
         given = dict(other, **more)
         is_copy = _IN_EVERY_COPY in map(self.encodekey, given)
         for key, value in given.items():
@@ -114,7 +114,7 @@ def _caller_may_read(name: bytes) -> bool:
     is_compiler = str(caller.f_globals.get("__name__")).partition(".")[0] in _COMPILER_PACKAGES
     if not is_compiler and caller.f_code.co_filename != "<string>":
         return True
-    # The compiler evaluates this for a graph. The stack does not tell whose code is in the graph.
+    # The compiler is running a graph's Python code, and the stack does not show who wrote it.
     if any(frame.f_code.co_name == "eval_script" for frame in callers):
         return not _named_by_mindspore(name)
     return not is_compiler

@@ -44,9 +44,11 @@ def attach(soc: str, count: int | None) -> bool:
 def install() -> None:
     """Call once in a process, after `devices.attach`."""
     _follow_the_context()
-    _watch_compiles()
+    for target in targets.NATIVE_COMPILES:
+        target.wrap(_watched)
     _dump_by_rank()
-    _skip_communication_setup()
+    for target in targets.COMMUNICATION_SETUP:
+        target.replace(_nothing)
     _skip_data_sink()
     gc.freeze()  # each compile calls gc.collect(), which then has little to look at
 
@@ -102,20 +104,16 @@ def _resize() -> None:
     cluster.size, cluster.rank = device_count.size_and_rank()
 
 
-def _watch_compiles() -> None:
+def _watched(compile_: Callable[..., Any]) -> Callable[..., Any]:
     """Cells and `jit` functions all end here, after an AutoParallel has set the context."""
 
-    def watched(compile_: Callable[..., Any]) -> Callable[..., Any]:
-        def call(executor: Any, net: Any, /, *args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
-            _resize()
-            with device_count.required_for(net), keeping_the_log():
-                return compile_(executor, net, *args, **kwargs)
+    def call(executor: Any, net: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        _resize()
+        with device_count.required_for(net), keeping_the_log():
+            return compile_(executor, net, *args, **kwargs)
 
-        return call
-
-    for target in targets.NATIVE_COMPILES:
-        target.wrap(watched)
+    return call
 
 
 def _dump_by_rank() -> None:
@@ -132,11 +130,6 @@ def _dump_by_rank() -> None:
 
     _on_change(choose_folder, "parallel_mode")
     targets.SET_DUMP_PATH.wrap(partial(_followed_by, choose_folder))
-
-
-def _skip_communication_setup() -> None:
-    for target in targets.COMMUNICATION_SETUP:
-        target.replace(_nothing)
 
 
 def _skip_data_sink() -> None:

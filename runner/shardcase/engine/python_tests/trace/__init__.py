@@ -1,8 +1,8 @@
 """Runs Python tests, catches their compile calls, and turns each net into a program.
 
-The user's `construct` runs as Python, on symbols. Each call into MindSpore becomes one layer, so
-the program hands the compiler the same calls as the test did. Where Python needs a shape or a
-type, the compiler's own inference is asked.
+The user's `construct` runs as Python, with symbols in place of tensors. Each call into MindSpore
+becomes one layer, so the program gives the compiler the same calls as the test did. Where Python
+needs a shape or a type, we ask the compiler.
 """
 
 from importlib.util import find_spec

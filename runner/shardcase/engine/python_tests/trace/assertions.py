@@ -5,6 +5,7 @@ import linecache
 import re
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,8 +46,8 @@ class AssertionWatcher:
             sys.settrace(before)
 
     def note_refusal(self) -> None:
-        """The innermost `pytest.raises` around the caller is about this refusal."""
-        for frame in _frames(sys._getframe()):
+        """Marks the innermost `pytest.raises` around the caller as one that expects a refusal."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
             file = frame.f_code.co_filename
             blocks = [
                 (key, found)
@@ -69,7 +70,7 @@ class AssertionWatcher:
         if not self._is_users(file) or not _checks(file):
             return None
         # A check that calls a helper is listed once, as the test wrote it.
-        callers = _frames(frame.f_back)
+        callers = (caller for caller, _ in traceback.walk_stack(frame.f_back))
         return None if any(map(self._is_checking, callers)) else self._on_line
 
     def _is_checking(self, frame: FrameType) -> bool:
@@ -91,12 +92,6 @@ class AssertionWatcher:
             )
             self._found.setdefault((file, found.line, found.slice), found)
         return self._on_line
-
-
-def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 @cache
@@ -143,7 +138,7 @@ def _pattern(check: ast.stmt, variables: dict[str, Any]) -> str | None:
 
 
 def _slice(check: ast.stmt, variables: dict[str, Any]) -> tuple[str, tuple[int, ...]] | None:
-    """`net.parameter_layout_dict[name][2] == shape`, or the helper that MindSpore's tests use."""
+    """Reads `net.parameter_layout_dict[name][2] == shape`, or `check_parameter_shape(...)`."""
     match check.test if isinstance(check, ast.Assert) else None:
         case ast.Call(ast.Attribute(attr="check_parameter_shape"), [name, shape]):
             pass
@@ -163,7 +158,7 @@ def _slice(check: ast.stmt, variables: dict[str, Any]) -> tuple[str, tuple[int, 
 
 
 def _value(node: ast.expr, variables: dict[str, Any]) -> Any:
-    """Without calls, evaluating it once more changes nothing for the test."""
+    """The expression's value, or None if to evaluate it again could affect the test."""
     if any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)):
         return None
     try:

@@ -29,7 +29,7 @@ def start() -> None:
 
 
 def parallel_settings() -> dict[str, Any]:
-    """The keywords of `set_auto_parallel_context` since its last reset, the latest last."""
+    """The keywords of `set_auto_parallel_context` since its last reset, in the order of setting."""
     return dict(_settings)
 
 
@@ -48,7 +48,7 @@ def speed_ups() -> dict[str, Any]:
 
 
 def note_shapes(net: Any) -> None:
-    """Call before each compile, which leaves only a slice of each parameter."""
+    """Call before each compile, because a compile leaves only a slice of each parameter."""
     for parameter in net.get_parameters():
         _shapes.setdefault(id(parameter), (parameter, parameter.shape))
 
@@ -81,7 +81,7 @@ def arguments_of(cell: Any) -> dict[str, Any] | None:
 def constructor_of(kind: type) -> inspect.Signature:
     function = inspect.unwrap(kind.__init__)  # type: ignore[misc]
     while inspect.isfunction(function) and "fn" in function.__code__.co_freevars:
-        function = inspect.unwrap(closure(function)["fn"])  # decorators that do not say so
+        function = inspect.unwrap(closure(function)["fn"])  # a decorator without `functools.wraps`
     return inspect.signature(function)
 
 

@@ -15,18 +15,16 @@ from shardcase.program.model import AUTO_PARALLEL_MODES
 
 # These settings name files, or say which interface was used. If one of them does matter, the
 # comparison of the plans shows it.
-_LEFT_OUT = frozenset(
-    {
-        "auto_parallel_new_interface",
-        "dump_local_norm_path",
-        "global_rank",
-        "group_ckpt_save_file",
-        "init_param_in_compile",
-        "strategy_ckpt_config",
-        "strategy_ckpt_load_file",
-        "strategy_ckpt_save_file",
-    }
-)
+_LEFT_OUT = {
+    "auto_parallel_new_interface",
+    "dump_local_norm_path",
+    "global_rank",
+    "group_ckpt_save_file",
+    "init_param_in_compile",
+    "strategy_ckpt_config",
+    "strategy_ckpt_load_file",
+    "strategy_ckpt_save_file",
+}
 _DATASET_KEYS = {"full_batch", "dataset_strategy"}  # `_dataset` reads them from the compiler
 _DEFAULTS = {
     "auto_pipeline": False,
@@ -62,8 +60,8 @@ def read(net: Any) -> tuple[int, dict[str, Any]]:
     if mode in AUTO_PARALLEL_MODES:
         parallel.update(_dataset(context))
     settings: dict[str, Any] = {"parallel": parallel, "speed_up": captured.speed_ups()}
-    if search := captured.search_settings() if mode == "auto_parallel" else {}:
-        settings["search"] = search
+    if mode == "auto_parallel":
+        settings["search"] = captured.search_settings()
     os.chdir(tempfile.mkdtemp())  # the test may look at the files that a compile leaves
     ms.set_context(save_graphs=False)
     os.environ.pop("MS_DEV_SAVE_GRAPHS", None)

@@ -65,7 +65,7 @@ def _operand(name: str, model: Model) -> str:
 
 
 def _constant(value: Any) -> str:
-    """Offsets, axes and shapes count. Of a tensor, only the type does."""
+    """Writes numbers, such as offsets and axes, in full. For a tensor, writes only its type."""
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_constant, value))})"
     if isinstance(value, ElementType):

@@ -1,13 +1,13 @@
 """A copy of a function in which calls, operators, attributes and indexing go through hooks.
 
-Overloading would not do: `self.weight * 2` and `ops.ones(...)` involve no object of ours, and
-would run a kernel.
+Operator overloading is not enough: `self.weight * 2` and `ops.ones(...)` involve no object of
+ours, and would run a kernel.
 """
 
 import ast
 import inspect
-import textwrap
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -30,10 +30,8 @@ def hooked(function: FunctionType, hooks: object) -> Callable[..., Any]:
 def closure(function: Any) -> dict[str, Any]:
     found = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
+        with suppress(ValueError):  # not assigned yet
             found[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
     return found
 
 
@@ -52,8 +50,8 @@ def _definition(code: CodeType) -> ast.AST:
     try:
         lines, first = inspect.getsourcelines(code)
         indented = lines[0][0].isspace()
-        # Unlike dedent, this survives strings and comments that start further left.
-        text = "if True:\n" + "".join(lines) if indented else textwrap.dedent("".join(lines))
+        # Unlike `textwrap.dedent`, this works with strings and comments that start further left.
+        text = ("if True:\n" if indented else "") + "".join(lines)
         tree = ast.increment_lineno(ast.parse(text), first - 1 - indented)
     except (OSError, SyntaxError):
         raise UntraceableError(f"calls `{code.co_name}`, whose source can't be read") from None
@@ -71,77 +69,45 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, first_argument: str) -> None:
         self._self = first_argument
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.AugAssign):  # `a += b` is rewritten as `a = a + b` is
+            read = ast.parse(ast.unparse(node.target), mode="eval").body
+            value = ast.copy_location(ast.BinOp(read, node.op, node.value), node)
+            node = ast.copy_location(ast.Assign([node.target], value), node)
         self.generic_visit(node)
-        if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args:
-            node.args = [ast.Name(name, ast.Load()) for name in ("__class__", self._self)]
-        call = _hook("call", node.func, *node.args, at=node)
-        call.keywords = node.keywords
-        return call
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load):
-            return _hook("attribute", node.value, node.attr, at=node)
-        return node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load):
-            return _hook("index", node.value, node.slice, at=node)
-        node.value = _hook("writable", node.value, at=node)
-        return node
-
-    def visit_Slice(self, node: ast.Slice) -> ast.AST:
-        self.generic_visit(node)
-        bounds = [bound or ast.Constant(None) for bound in (node.lower, node.upper, node.step)]
-        return _hook("slice", *bounds, at=node)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        return _hook("operate", SIGN_OF_NODE[type(node.op)], node.left, node.right, at=node)
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        operator = SIGN_OF_NODE.get(type(node.op))
-        return _hook("operate", operator, node.operand, at=node) if operator else node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.ops[0], ast.Is | ast.IsNot):
-            node.left = _hook("known", node.left, at=node)
-        operator = SIGN_OF_NODE.get(type(node.ops[0]))
-        if operator is None or len(node.ops) > 1:
-            return node
-        return _hook("operate", operator, node.left, node.comparators[0], at=node)
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        read = ast.parse(ast.unparse(node.target), mode="eval").body
-        value = ast.copy_location(ast.BinOp(read, node.op, node.value), node)
-        return self.visit_Assign(ast.copy_location(ast.Assign([node.target], value), node))
-
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        self.generic_visit(node)
-        match node.targets:
-            case [ast.Name(name)]:
+        match node:
+            case ast.Call():
+                if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args:
+                    node.args = [ast.Name(name, ast.Load()) for name in ("__class__", self._self)]
+                call = _hook("call", node.func, *node.args, at=node)
+                call.keywords = node.keywords
+                return call
+            case ast.Attribute(ctx=ast.Load()):
+                return _hook("attribute", node.value, node.attr, at=node)
+            case ast.Subscript(ctx=ast.Load()):
+                return _hook("index", node.value, node.slice, at=node)
+            case ast.Subscript():
+                node.value = _hook("writable", node.value, at=node)
+            case ast.Slice(lower, upper, step):
+                bounds = [bound or ast.Constant(None) for bound in (lower, upper, step)]
+                return _hook("slice", *bounds, at=node)
+            case ast.BinOp(left, op, right):
+                return _hook("operate", SIGN_OF_NODE[type(op)], left, right, at=node)
+            case ast.UnaryOp(prefix, operand) if type(prefix) in SIGN_OF_NODE:
+                return _hook("operate", SIGN_OF_NODE[type(prefix)], operand, at=node)
+            case ast.Compare(left, [comparison], [right]) if type(comparison) in SIGN_OF_NODE:
+                return _hook("operate", SIGN_OF_NODE[type(comparison)], left, right, at=node)
+            case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]):
+                node.left = _hook("known", node.left, at=node)
+            case ast.Assign([ast.Name(name)]):
                 node.value = _hook("named", name, node.value, at=node)
-            case [ast.Tuple(items) | ast.List(items)]:
+            case ast.Assign([ast.Tuple(items) | ast.List(items)]):
                 starred = any(isinstance(item, ast.Starred) for item in items)
                 node.value = _hook("items", node.value, 0 if starred else len(items), at=node)
-        return node
-
-    def visit_Starred(self, node: ast.Starred) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load):
-            node.value = _hook("items", node.value, at=node)
-        return node
-
-    def visit_For(self, node: ast.For) -> ast.AST:
-        self.generic_visit(node)
-        node.iter = _hook("items", node.iter, at=node)
-        return node
-
-    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        self.generic_visit(node)
-        node.iter = _hook("items", node.iter, at=node.iter)
+            case ast.Starred(ctx=ast.Load()):
+                node.value = _hook("items", node.value, at=node)
+            case ast.For():
+                node.iter = _hook("items", node.iter, at=node)
+            case ast.comprehension():
+                node.iter = _hook("items", node.iter, at=node.iter)
         return node

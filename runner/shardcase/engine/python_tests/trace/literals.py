@@ -45,12 +45,11 @@ def subscript(value: Any) -> Value:
 
 def dtype_name(dtype: Any) -> str:
     name = str(dtype).lower()
-    if getattr(ms.dtype, "bool_" if name == "bool" else name, None) != dtype:
-        found = [key for key, item in vars(ms.dtype).items() if item is dtype]
-        if not found:
-            raise UntraceableError(f"uses the type {dtype}, which a case can't write")
+    if getattr(ms.dtype, "bool_" if name == "bool" else name, None) == dtype:
+        return name
+    if found := [key for key, item in vars(ms.dtype).items() if item is dtype]:
         return str(found[0])
-    return name
+    raise UntraceableError(f"uses the type {dtype}, which a case can't write")
 
 
 def tensor_like(tensor: Any) -> Tensor:
@@ -63,7 +62,7 @@ def tensor_like(tensor: Any) -> Tensor:
 
 
 def constant_like(tensor: Any) -> Tensor:
-    """A constant with its elements, which the compiler may fold. Many unequal ones are left out."""
+    """A constant with its values, which the compiler may use, unless they are many and differ."""
     shaped = tensor_like(tensor)
     if shaped.dtype == "bfloat16":
         array = np.asarray(ms._c_expression.TensorPy.asnumpy(tensor), np.float32)
@@ -81,7 +80,7 @@ def constant_like(tensor: Any) -> Tensor:
 
 
 def _shortest(array: Any) -> Any:
-    """0.1 in float32 is written as 0.1."""
+    """The values with the fewest digits: 0.1 in float32 is written as 0.1."""
     if np.ndim(array):
         return tuple(map(_shortest, array))
     if array.dtype.kind != "f":

@@ -21,7 +21,7 @@ from shardcase.program.model import Layer, Parameter, Value
 
 
 class ReopenError(Exception):
-    """An `nn` layer turned out to share its parameters, so its insides must be traced."""
+    """An `nn` layer turned out to share its parameters, so its `construct` must be traced."""
 
 
 class Recorder:
@@ -48,19 +48,17 @@ class Recorder:
         return self._held[id(value)]
 
     def add(self, role: Any, name: str, written: Any, **fields: Any) -> Symbol:
-        self.nodes.append(
-            TracedNode(str(len(self.nodes)), role, name, written, self.scope, **fields)
-        )
-        return Symbol(self.nodes[-1])
+        node = TracedNode(str(len(self.nodes)), role, name, written, self.scope, **fields)
+        self.nodes.append(node)
+        return Symbol(node)
 
     def forget_since(self, count: int) -> None:
         del self.nodes[count:]
         self._held = {key: s for key, s in self._held.items() if int(s.node.key) < count}
 
     def forget_layers(self) -> None:
-        self.forget_since(
-            next((int(n.key) for n in self.nodes if n.role == "layer"), len(self.nodes))
-        )
+        layers = (int(node.key) for node in self.nodes if node.role == "layer")
+        self.forget_since(next(layers, len(self.nodes)))
         self.scopes = self.scope.lineage()[1:]
         self._inside_nn.clear()
 
@@ -77,7 +75,7 @@ class Recorder:
             self.scope = outer
 
     def _close(self, cell: Any) -> None:
-        """The parameters of an `nn` layer belong to one call of it."""
+        """Reserves an `nn` layer's parameters for this one call, or raises ReopenError."""
         for parameter in cell.get_parameters():
             if self.holds(parameter):
                 self._opened.update((id(cell), id(self._inside_nn.get(id(parameter)))))
@@ -114,8 +112,6 @@ class Recorder:
     def _layer(self, layer: Layer, name: str, callee: Any, args: Any, kwargs: Any) -> Symbol:
         args = self.symbolic(args)
         layer = replace(layer, args=tuple(map(literals.literal, args)))
-        form = ", ".join(["{}"] * len(args) + [f"{key}={{}}" for key in kwargs])
-        operands = (callee, *args, *kwargs.values())
-        return self.add(
-            "layer", name, layer, original=callee, form=f"{{}}({form})", operands=operands
-        )
+        places = ["{}"] * len(args) + [f"{key}={{}}" for key in kwargs]
+        form, operands = f"{{}}({', '.join(places)})", (callee, *args, *kwargs.values())
+        return self.add("layer", name, layer, original=callee, form=form, operands=operands)

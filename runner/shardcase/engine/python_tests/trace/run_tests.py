@@ -54,7 +54,7 @@ def run(job: TraceJob) -> Traced:
 
 
 class _Catcher:
-    """Works in the fork that runs the tests, and sends what it caught with the last report."""
+    """Catches compiles in the fork that runs the tests, and adds them to each test's report."""
 
     def __init__(self, job: TraceJob) -> None:
         self._job = job
@@ -113,7 +113,7 @@ class _Catcher:
         return compile_and_note
 
     def _trace(self, net: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CaughtCompile:
-        """Trace before the compile slices the parameters, in a fork, to leave the test alone."""
+        """Traces before the compile slices the parameters. A fork keeps the test unchanged."""
         call = (net, net.training, kwargs.get("phase"), *map(_kind, args))
         if call in self._calls:  # Model.train asks for the same compile in every step
             return CaughtCompile(None, obstacle="compiles one net twice")
@@ -154,7 +154,7 @@ def _compiled(caught: CaughtCompile, net: Any, phase: str) -> CaughtCompile:
         return caught
     try:
         found = fingerprint(phase, net.parameter_layout_dict or {}, caught.paths)
-    except Exception as error:  # ours, and not for the test to see
+    except Exception as error:  # our own error, which the test must not see
         obstacle = f"has a final graph that can't be read: {_first_line(str(error))}"
         return CaughtCompile(None, obstacle=obstacle)
     return replace(caught, outcome=found)
@@ -188,7 +188,7 @@ def _log() -> Iterator[list[str]]:
 
 def _description(item: pytest.Item) -> str:
     """The docstring's first line, or the text after `Description:` as in MindSpore's own tests."""
-    text = inspect.getdoc(getattr(item, "function", None)) if hasattr(item, "function") else None
+    text = inspect.getdoc(item.function) if hasattr(item, "function") else None
     labelled = re.search(r"^Description:[ \t]*(.*)", text or "", re.MULTILINE)
     return " ".join((labelled[1] if labelled else _first_line(text or "")).split())
 

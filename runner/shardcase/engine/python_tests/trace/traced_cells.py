@@ -1,7 +1,7 @@
-"""A flat trace as the cells of a program, with the names that a person would have chosen.
+"""Groups the nodes of a trace into the cells of a program, and gives them readable names.
 
-Most of a test's Cells only wrap another, and are dissolved. One stays if the compiler treats it
-as a unit (a stage, a precision, a recomputation), or if the net has several of its class.
+Most of a test's Cells only wrap another, and are left out. A Cell stays if the compiler treats
+it as a unit (a stage, a precision, a recomputation), or if the net has several of its class.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import keyword
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,7 +21,8 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
     UntraceableError,
     symbols,
 )
-from shardcase.program.model import Cell, Layer, ListOf, Operation, Ref, Value
+from shardcase.program.edits import with_refs
+from shardcase.program.model import Cell, Layer, Ref, refs
 from shardcase.protocol import encode
 
 _FEWEST_LAYERS_OF_A_CELL = 3
@@ -40,7 +41,7 @@ _OPERATION_NAMES = {
 
 @dataclass(eq=False)
 class _Block:
-    """A cell call that stays, or the main cell."""
+    """The main cell, or a call of a Cell that stays a cell in the program."""
 
     scope: CellCall
     parent: _Block | None
@@ -65,7 +66,7 @@ class Outline:
     ) -> None:
         self.cells: dict[str, Cell] = {}
         self.paths: dict[str, str] = {}
-        """MindSpore's name for each parameter, to its path."""
+        """The path of each parameter, by MindSpore's name for it."""
         self._nodes = {node.key: node for node in nodes}
         self._keys: dict[str, str] = {}
         layers = _live(nodes, outputs)
@@ -84,7 +85,7 @@ class Outline:
     def _parts_of_expressions(
         self, layers: list[TracedNode], outputs: list[Symbol]
     ) -> set[TracedNode]:
-        """`x * y + 1` is one layer."""
+        """The nodes to write inside another expression, so that `x * y + 1` is one layer."""
         uses = Counter(s.node for node in layers for s in symbols(node.operands))
         uses.update(symbol.node for symbol in outputs)
         uses.update(s.node for scope in self._blocks for s in (*scope.args, *scope.results))
@@ -140,7 +141,7 @@ class Outline:
         return [s for s in block.scope.args if s.node.role != "layer" or s.node in self._homes]
 
     def _connect(self, layers: list[TracedNode], main: _Block) -> None:
-        """Give each cell its inputs and outputs, in the order of the original's where it can."""
+        """Give each cell its inputs and outputs, in the Python code's order where possible."""
         for block in self._blocks.values():
             scope = block.scope
             if block.parent:
@@ -154,13 +155,9 @@ class Outline:
             self._reach(used, user)
         for block in self._blocks.values():
             if block.parent:
-                written = dict(
-                    zip(block.scope.args[::-1], block.scope.arg_names[::-1], strict=True)
-                )
-                order = [s for s in dict.fromkeys(block.scope.args) if s in block.inputs]
-                block.inputs = {
-                    s: written.get(s) or s.node.name or "x" for s in (*order, *block.inputs)
-                }
+                given = block.scope.args
+                order = [*(s for s in given if s in block.inputs), *block.inputs]
+                block.inputs = {s: given.get(s) or s.node.name or "x" for s in order}
                 if not block.outputs:
                     raise UntraceableError("has a Cell that is called only for its side effects")
 
@@ -190,8 +187,7 @@ class Outline:
         return Ref(block.names[inner], (inner.outputs.index(symbol),) if several else ())
 
     def _cell(self, block: _Block, prefix: str) -> Cell:
-        block.names = _names(block)
-        names = block.names
+        names = block.names = _names(block)
         layers = {
             names[step]: self._layer(step, block, prefix + names[step]) for step in block.steps
         }
@@ -220,17 +216,22 @@ class Outline:
                 settings |= parameter_plan(self._parameters_in(step, path), settings.get("mesh"))
             return Layer("cell", key, args, **settings)
 
-        def resolve(ref: Ref) -> Value:
-            node = self._nodes[ref.name]
-            if node in self._merged:
-                return _substituted(_written(node).args[0], resolve)
-            return self._ref(Symbol(node, ref.index), block)
-
         layer = _written(step)
         if layer.kind == "nn":
             inner = step.original.parameters_and_names()
             self.paths.update({parameter.name: f"{path}.{name}" for name, parameter in inner})
-        return replace(layer, args=tuple(_substituted(arg, resolve) for arg in layer.args))
+        return replace(layer, args=self._args(layer, block))
+
+    def _args(self, layer: Layer, block: _Block) -> tuple[Any, ...]:
+        """The layer's arguments in the block's names, with merged expressions written in place."""
+        resolved: dict[Ref, Any] = {}
+        for ref in refs(layer.args):
+            node = self._nodes[ref.name]
+            if node in self._merged:
+                resolved[ref] = self._args(_written(node), block)[0]
+            else:
+                resolved[ref] = self._ref(Symbol(node, ref.index), block)
+        return tuple(with_refs(arg, resolved) for arg in layer.args)
 
     def _parameters_in(self, block: _Block, path: str) -> dict[str, Any]:
         parameters = block.scope.cell.get_parameters() if block.scope.cell is not None else ()
@@ -241,7 +242,7 @@ class Outline:
         }
 
     def _key(self, cell: Cell, scope: CellCall) -> str:
-        """Equal cells are written once."""
+        """The cell's key under `cells`. Equal cells get the same key, and are written once."""
         text = encode(cell)
         if text not in self._keys:
             wanted = snake_case(type(scope.cell).__name__) if scope.cell is not None else scope.name
@@ -295,21 +296,8 @@ def _is_expression(node: TracedNode) -> bool:
     return isinstance(node.written, Layer) and node.written.kind == "expr"
 
 
-def _substituted(value: Value, resolve: Callable[[Ref], Value]) -> Value:
-    match value:
-        case Ref():
-            return resolve(value)
-        case tuple():
-            return tuple(_substituted(item, resolve) for item in value)
-        case ListOf(items):
-            return ListOf(tuple(_substituted(item, resolve) for item in items))
-        case Operation(operator, operands):
-            return Operation(operator, tuple(_substituted(item, resolve) for item in operands))
-    return value
-
-
 def _names(block: _Block) -> dict[Any, str]:
-    """Where dissolved Cells clash, a name starts with theirs: `fc1_weight`, `fc2_weight`."""
+    """A name for each part. Equal names start with their Cell's: `fc1_weight`, `fc2_weight`."""
     names: dict[Any, str] = {}
     taken: set[str] = set()
     for symbol, name in block.inputs.items():

@@ -20,7 +20,7 @@ from shardcase.engine.subjects.layers.primitives import inner_primitives
 from shardcase.program.model import Layer, Layout
 
 _FLOAT_FLAGS = {"fp16": "float16", "fp32": "float32", "bf16": "bfloat16"}
-# Left on a primitive by its Cell, or by an earlier compile.
+# A primitive gets these attributes from its Cell or from an earlier compile, not from the user.
 _INCIDENTAL = frozenset({"instance_name", "input_names", "output_names", "is_load"})
 
 
@@ -37,15 +37,14 @@ def operator_layer(primitive: Any) -> Layer:
     found = catalog.operator(name)
     foreign = found is not kind and not kind.__module__.startswith("mindspore.")
     if found is None or (foreign and name != "VirtualLoss"):
-        raise UntraceableError(
-            f"uses `{primitive.name}`, which is not one of MindSpore's operators"
-        )
+        reason = f"uses `{primitive.name}`, which is not one of MindSpore's operators"
+        raise UntraceableError(reason)
     if safety.is_unsafe(found):
         raise UntraceableError(f"uses `{name}`, which can run code or write files")
     if name == "Reshard":
         return _with_layouts(Layer("op", name), {"in_layout": primitive.attrs["in_layout"]})
     parameters = constructor_of(found).parameters
-    # A constructor that calls its base's forgets `init_attrs`, and has only the attributes left.
+    # A constructor that calls that of its base class loses `init_attrs`, so read the attributes.
     required = {
         key: getattr(primitive, key)
         for key, parameter in list(parameters.items())[1:]
@@ -143,7 +142,7 @@ def _parameters(cell: Any) -> list[tuple[Any, ...]]:
 
 
 def cell_settings(cell: Any, inherited: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a layer that say what was done to this Cell, and not only to one around it."""
+    """The layer fields for this Cell's settings. `inherited` has those of the Cells around it."""
     flags = cell.get_flags()
     settings: dict[str, Any] = {}
     if (stage := getattr(cell, "pipeline_stage", None)) is not None:
@@ -161,7 +160,7 @@ def cell_settings(cell: Any, inherited: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shard_settings(function: Any) -> dict[str, Any]:
-    """`function` is what `mindspore.shard` returned. MindSpore ignores its `out_strategy`."""
+    """The layer fields for a result of `mindspore.shard`. MindSpore ignores its `out_strategy`."""
     written = closure(function)["in_strategy"]
     if not any(isinstance(operand, dict) for operand in written):
         return {"strategy": written}
@@ -188,6 +187,6 @@ def parameter_plan(parameters: Mapping[str, Any], mesh: Mapping[str, int] | None
 def public_functions() -> dict[int, str]:
     """The name of each public MindSpore function, such as `ops.softmax`, by its `id`."""
     functions = [item for item in catalog.functions().items() if not item[0].startswith("Tensor.")]
-    # Of several names, the function's own.
+    # If a function has several names, prefer its own `__name__`.
     functions.sort(key=lambda item: not item[0].endswith(f".{getattr(item[1], '__name__', '')}"))
     return {id(function): name for name, function in reversed(functions)}

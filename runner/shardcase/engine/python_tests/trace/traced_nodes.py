@@ -1,4 +1,4 @@
-"""What a trace records: nodes in the order of their making, and the cell call that made each."""
+"""What a trace records: nodes in the order they were made, and the Cell call that made each."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from shardcase.program.model import Layer, Parameter, Plain, Ref, Tensor
 
 
 class UntraceableError(Exception):
-    """The format can't say what the test does. The text goes on from "it ..."."""
+    """A case can't describe what the test does. The message is shown after the word "it"."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class TracedType:
 
 @dataclass(frozen=True)
 class Known:
-    """A value that is no tensor, and is known when compiling."""
+    """A value that is not a tensor, and is known when compiling."""
 
     value: Any
 
 
 class Unknown:
-    """A value that is no tensor, and is known only when running, such as a dynamic dimension."""
+    """A value that is not a tensor, and is known only when running, such as a dynamic dimension."""
 
 
 Type = TracedType | Known | Unknown | tuple["Type", ...]
@@ -44,12 +44,12 @@ class CellCall:
     settings: dict[str, Any] = field(default_factory=dict)
     """The fields of a `cell` layer that this Cell needs, such as `stage`."""
     lazy_inline: bool = False
-    args: list[Symbol] = field(default_factory=list)
-    arg_names: list[str] = field(default_factory=list)
+    args: dict[Symbol, str] = field(default_factory=dict)
+    """The tensors that it is called with, and their names in `construct`."""
     results: list[Symbol] = field(default_factory=list)
 
     def lineage(self) -> list[CellCall]:
-        """From the root down to this one."""
+        """The calls that lead to this one, from the outermost, and then this one."""
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
@@ -65,11 +65,11 @@ class TracedNode:
     original: Any = None
     """The user's object: the tensor, the parameter, the primitive or the Cell."""
     form: str = ""
-    """Python that computes it, with `{}` for each operand."""
+    """The Python code that computes it, with `{}` for each operand."""
     operands: tuple[Any, ...] = ()
     type: Type | None = None
     number: Any = None
-    """Its one element, if it follows from constants."""
+    """Its value, if that is one number that is computed only from constants."""
 
 
 @dataclass(frozen=True)

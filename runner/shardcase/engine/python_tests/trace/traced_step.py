@@ -70,11 +70,11 @@ class _Differentiated:
 
 
 class _Gradients:
-    """Stands for what a differentiated function returns."""
+    """A placeholder for the gradients that a differentiated function returns."""
 
 
 class _Trained(Exception):
-    """The optimizer has been called, after which a training step only returns its loss."""
+    """Ends the trace at the optimizer's call. After that, a training step only returns its loss."""
 
 
 class _StepTracer(Tracer):
@@ -153,16 +153,16 @@ class _StepTracer(Tracer):
 
     def _with_whole_batch(self, args: tuple[Any, ...]) -> list[Any]:
         """A case writes the whole batch, where a test passes one device's slice of it."""
-        inputs: dict[str, Tensor | Plain] = {}
-        for position, arg in enumerate(args):
-            if isinstance(arg, ms.Tensor) and not isinstance(arg, ms.Parameter):
-                inputs[str(position)] = literals.tensor_like(arg)
-        program = Program(inputs, Cell((), {}, ()), parallel=self._settings["parallel"])
+        tensors = {
+            str(position): literals.tensor_like(arg)
+            for position, arg in enumerate(args)
+            if isinstance(arg, ms.Tensor) and not isinstance(arg, ms.Parameter)
+        }
+        program = Program({**tensors}, Cell((), {}, ()), parallel=self._settings["parallel"])
         whole = list(args)
         for name, splits in dataset_splits(program).items():
-            tensor = inputs[name]
-            assert isinstance(tensor, Tensor)
-            whole[int(name)] = replace(tensor, shape=tuple(map(_times, tensor.shape, splits)))
+            shape = tuple(map(_times, tensors[name].shape, splits))
+            whole[int(name)] = replace(tensors[name], shape=shape)
         return whole
 
     def _input(self, arg: Any) -> Any:
@@ -173,7 +173,7 @@ class _StepTracer(Tracer):
             dtype = data.dtype(arg.dtype)
             self._inputs.append(self.add("input", "", arg, type=TracedType(shape, dtype)))
             return self._inputs[-1]
-        if isinstance(arg, ms.Layout):  # the compiler folds it away
+        if isinstance(arg, ms.Layout):  # the compiler treats it as a constant
             return arg
         if any(isinstance(leaf, ms.Tensor) for leaf in leaves(arg)):
             raise UntraceableError("has an input that is a sequence of tensors")
@@ -292,11 +292,9 @@ def _loss_scale(trainer: Any) -> LossScale:
     manager = trainer.loss_scaling_manager
     if manager is None:
         return LossScale(float(trainer.scale_sense.asnumpy().flat[0]))
-    given = {
-        name: _as_numbers(value) for name, value in (captured.arguments_of(manager) or {}).items()
-    }
+    arguments = captured.arguments_of(manager) or {}
+    given = {name: _as_numbers(value) for name, value in arguments.items()}
+    scale = given["loss_scale_value"]
     if isinstance(manager, nn.DynamicLossScaleUpdateCell):
-        return LossScale(
-            given["loss_scale_value"], True, given["scale_factor"], given["scale_window"]
-        )
-    return LossScale(given["loss_scale_value"])
+        return LossScale(scale, True, given["scale_factor"], given["scale_window"])
+    return LossScale(scale)

@@ -28,7 +28,7 @@ from shardcase.engine.python_tests.trace.traced_nodes import (
 from shardcase.program.model import Layer, Operation
 from shardcase.program.operators import OPERATORS, PREFIXES
 
-# The compiler folds these, and a number reads better than the layers that compute it.
+# The compiler turns these into constants, and a constant is easier to read than its layers.
 _FOLDED: dict[str, Callable[[TracedType], Any]] = {
     "Shape": lambda tensor: tensor.shape if min(tensor.shape, default=0) >= 0 else None,
     "DType": lambda tensor: tensor.dtype,
@@ -51,7 +51,7 @@ class _Method:
 
 
 class Tracer(Recorder):
-    """Its public methods are the hooks of a rewritten function."""
+    """A function that `hooks.hooked` has rewritten calls the public methods of this class."""
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, nn.Cell):
@@ -59,10 +59,8 @@ class Tracer(Recorder):
         if isinstance(function, ops.Primitive):
             return self._call_primitive(function, args, kwargs)
         if isinstance(function, _Method):
-            method = getattr(ms.Tensor, function.name)
-            return self._function(
-                method, f"Tensor.{function.name}", (function.tensor, *args), kwargs
-            )
+            method, name = getattr(ms.Tensor, function.name), f"Tensor.{function.name}"
+            return self._function(method, name, (function.tensor, *args), kwargs)
         if isinstance(function, functools.partial):
             return self.call(function.func, *function.args, *args, **function.keywords, **kwargs)
         if isinstance(function, ops.HyperMap | ops.Map):
@@ -120,7 +118,7 @@ class Tracer(Recorder):
         return slice(*bounds)
 
     def known(self, value: Any) -> Any:
-        """For `is None`: an input that is no tensor is known when compiling."""
+        """The left side of `is`. An input that is not a tensor gives its real value."""
         is_input = isinstance(value, Symbol) and value.node.role == "input" and not value.index
         return value.node.type.value if is_input and isinstance(value.node.type, Known) else value
 
@@ -137,7 +135,7 @@ class Tracer(Recorder):
         return value
 
     def items(self, value: Any, count: int = 0) -> Any:
-        """What Python iterates over. With a `count`, the compiler need not be asked."""
+        """The items to loop over or unpack. If `count` is given, the compiler is not asked."""
         if not _is_traced(value):
             return value
         symbol = self.symbolic(value)
@@ -169,11 +167,11 @@ class Tracer(Recorder):
     def call_in(self, scope: CellCall, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         for name, value in named_arguments(function, args, kwargs):
             for leaf in filter(_is_traced, leaves(value)):
-                scope.args.append(self.symbolic(leaf))
-                scope.arg_names.append(name)
-                if scope.args[-1].node.role == "input":
-                    self.named(name, scope.args[-1])
-        # Inside, they are arguments like any other.
+                symbol = self.symbolic(leaf)
+                scope.args.setdefault(symbol, name)
+                if symbol.node.role == "input":
+                    self.named(name, symbol)
+        # Inside the Cell, a parameter or constant that was passed in is an ordinary argument.
         args = tuple(self.symbolic(a) if isinstance(a, ms.Tensor) else a for a in args)
         if isinstance(scope.cell, nn.SequentialCell):
             self._name_items(scope.cell, scope.name)
@@ -185,7 +183,7 @@ class Tracer(Recorder):
         return result
 
     def _handed_on(self, value: Any) -> Any:
-        """A parameter that a stage returns is sent on from there."""
+        """Gives a parameter that a stage returns a layer in that stage, which sends it on."""
         if not isinstance(value, ms.Parameter):
             return value
         symbol = self.symbolic(value)
@@ -193,7 +191,7 @@ class Tracer(Recorder):
         return self.named(f"shared_{symbol.node.name}", result)
 
     def _opened_tuple(self, value: Any) -> Any:
-        """A tuple of symbols and numbers, if that is what a symbol stands for."""
+        """Turns a symbol for a tuple into a tuple of symbols and numbers."""
         if not isinstance(value, Symbol):
             return value
         try:

@@ -23,14 +23,7 @@ from shardcase.program.lowering import (
     tied_parameters,
     used_cell,
 )
-from shardcase.program.model import (
-    Layer,
-    Parameter,
-    Plain,
-    Program,
-    Ref,
-    Tensor,
-)
+from shardcase.program.model import Layer, Parameter, Plain, Program, Ref, Tensor
 from shardcase.program.paths import copy_paths
 from shardcase.words import did_you_mean
 

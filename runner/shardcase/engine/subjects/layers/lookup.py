@@ -20,11 +20,10 @@ def run(job: LookupJob) -> Lookup:
     program = job.program
     check_names(program)
     written = list(written_layers(program))
+    operators = [layer.target for layer in written if layer.kind == "op"]
     algorithm_keys = algo_parameter_config.set_algo_parameters_config_func_map
     return Lookup(
-        modules={
-            layer.target: _module_and_name(layer.target) for layer in written if layer.kind == "op"
-        },
+        modules={name: _module_and_name(name) for name in operators},
         cell_attributes=tuple(dir(nn.Cell())),
         algorithm_keys=tuple(key for key in program.search if key in algorithm_keys),
         last_stages=dict(_last_stages(program, written)) if program.stages > 1 else {},

@@ -78,9 +78,8 @@ def _layer_findings(layer: Layer, keys: Keys, program: Program) -> Iterator[Find
             if out_of_memory(error):
                 raise
             cause = f"{type(error).__name__}: {error}"
-            fix = "write `module:Class`; modules are looked for in " + ", ".join(
-                program.import_paths
-            )
+            folders = ", ".join(program.import_paths)
+            fix = f"write `module:Class`; modules are looked for in {folders}"
             yield Finding(f"can't import `{layer.target}`: {cause}", keys=here, fix=fix)
             return
         if not callable(found):

@@ -1,12 +1,14 @@
 """The MindSpore objects of one layer: its primitive or its Cell, sharded as written."""
 
+import traceback
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 
-from shardcase.engine.errors import ProgramError, out_of_memory, raised_by_mindspore, raised_in
+from shardcase.engine.errors import ProgramError, code_folders, out_of_memory
 from shardcase.engine.subjects.layers import catalog, data, safety
 from shardcase.problem import Finding
 from shardcase.program.context import axis_names
@@ -81,10 +83,10 @@ def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str
     try:
         return catalog.imported(layer.target, program.import_paths)(**attrs)
     except (Exception, SystemExit) as error:
-        if raised_by_mindspore(error) or out_of_memory(error):
+        file = traceback.extract_tb(error.__traceback__)[-1].filename
+        if code_folders().owner(file) == "mindspore" or out_of_memory(error):
             raise
-        where = raised_in(error).name
-        message = f"`{layer.target}` raised {type(error).__name__} in {where}: {error}"
+        message = f"`{layer.target}` raised {type(error).__name__} in {Path(file).name}: {error}"
         raise ProgramError(Finding(message, path, ("import",))) from error
 
 

@@ -56,9 +56,8 @@ def apply_settings(program: Program) -> None:
 def _speed_up_finding(name: str, error: str) -> Finding:
     _, unknown, known = error.partition(" should be one of ")
     if not unknown:
-        return Finding(
-            f"MindSpore can't use this `{name}`: {error.splitlines()[0]}", keys=("speed_up", name)
-        )
+        message = f"MindSpore can't use this `{name}`: {error.splitlines()[0]}"
+        return Finding(message, keys=("speed_up", name))
     fix = did_you_mean(name, re.findall(r"'(\w+)'", known.splitlines()[0]))
     message = f"MindSpore {ms.__version__} has no speed-up switch `{name}`"
     return Finding(message, keys=("speed_up", name), fix=fix)
