@@ -55,7 +55,7 @@ def with_first_outputs(value: Value, tuples: Collection[Ref]) -> Value:
     return with_refs(value, {ref: Ref(ref.name, (*ref.index, 0)) for ref in tuples})
 
 
-def with_refs(value: Value, new_refs: Mapping[Ref, Ref]) -> Value:
+def with_refs(value: Value, new_refs: Mapping[Ref, Value]) -> Value:
     """The value with each key of `new_refs` replaced, however deep it lies."""
     match value:
         case Ref():

@@ -49,14 +49,14 @@ def winner_case(
 
 def _write_strategies(data: dict[str, Any], old: Program, new: Program) -> None:
     cells = [(data, old.main, new.main)]
-    cells += [(data["cells"][_key(c.name)], c, new.cells[key]) for key, c in old.cells.items()]
+    cells += [(data["cells"][escaped(c.name)], c, new.cells[key]) for key, c in old.cells.items()]
     for part, before, after in cells:
         for name, layer in after.layers.items():
-            if layer != before.layers[name] and _key(name) in part["layers"]:
-                entry = part["layers"][_key(name)]
+            if layer != before.layers[name] and escaped(name) in part["layers"]:
+                entry = part["layers"][escaped(name)]
                 entry = {key: value for key, value in entry.items() if key not in _LAYOUT_KEYS}
                 entry["strategy"] = layer.inner_strategies or layer.strategy
-                part["layers"] = part["layers"] | {_key(name): entry}
+                part["layers"] = part["layers"] | {escaped(name): entry}
 
 
 def _expectations(result: SweepResult, trial: Trial, plans: Sequence[Plan]) -> dict[str, Any]:
@@ -73,7 +73,3 @@ def _expectations(result: SweepResult, trial: Trial, plans: Sequence[Plan]) -> d
     elif trial.numerics and trial.numerics.verified:
         expect["numerics"] = True
     return expect
-
-
-def _key(name: str) -> str:
-    return escaped(name)
