@@ -12,7 +12,7 @@ from shardcase.verdict.known_bugs.table import (
     argmax_local_index,
     gives_local_index,
 )
-from shardcase.verdict.operators import Operator, operators
+from shardcase.verdict.sharded_operators import Operator, operators
 
 _ABOUT_AN_INDEX = "the output index may be not compatible with the stand alone Primitive"
 

@@ -12,7 +12,7 @@ from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob, Job
 from shardcase.protocol.plan import Plan
-from shardcase.verdict.operators import Operator, operators
+from shardcase.verdict.sharded_operators import Operator, operators
 
 Kind: TypeAlias = Literal["wrong-numbers", "wrongly-refused", "crash"]
 

@@ -19,7 +19,7 @@ from shardcase.program.model import Program
 from shardcase.program.search_modes import search_mode, with_search_mode
 from shardcase.program.strategies import unsplit
 from shardcase.verdict.known_bugs.evidence import Evidence, Kind, Match
-from shardcase.verdict.operators import Operator, operators
+from shardcase.verdict.sharded_operators import Operator, operators
 
 Status = Literal["undocumented", "documented", "unlisted"]
 Sign = Callable[[Evidence], Match]
