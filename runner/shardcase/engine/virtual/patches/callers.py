@@ -24,6 +24,9 @@ _ARGUMENT_HELPERS = re.compile(
     r"mindspore\..*(\b(arg_handler|arg_dtype_cast|_checkparam|_constexpr_utils)\.\w+"
     r"|\bstandard_method\.(bool_|ms_len|list_append))"
 )
+# Such as _MirrorOperator. Its gradient makes its collectives itself, and calls functions only for
+# local arithmetic. To parse those for each parameter would slow the compile of a training step.
+_GRADIENT_OF_INSERTED_OPERATOR = "/Grad__"
 
 no_inline_callers: dict[str, dict[str, None]] = defaultdict(dict)
 """The scopes that call each `no_inline` function, the first caller first.
@@ -46,10 +49,12 @@ def _extend_keys() -> None:
         own_key, key_of_copies = plain_keys(target)
         if key_of_copies or _has_own_scope(target) or _is_argument_helper(target):
             return own_key, key_of_copies
+        scope = current_scope()
         if getattr(target, "no_inline", False):
-            no_inline_callers[own_key][current_scope()] = None
-            return own_key, key_of_copies
-        return f"{own_key}_in_{current_scope()}", key_of_copies
+            no_inline_callers[own_key][scope] = None
+        elif _GRADIENT_OF_INSERTED_OPERATOR not in scope:
+            own_key += f"_in_{scope}"
+        return own_key, key_of_copies
 
     OBJECT_KEY.replace(get_object_key)
 
