@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardcase.problem import Keys, Problem
 from shardcase.program.model import Program, Shape, Strategy
+from shardcase.program.user_code import UserCode
 from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.plan import Plan
 
@@ -88,6 +89,10 @@ class Case:
     xfail: Mark | None = None
     timeout: float | None = None
     warnings: tuple[Problem, ...] = ()
+    code: UserCode | None = None
+    """The subject, if it is a script or a config. `program` then has only the devices and the
+    chip, and any layers that say what an eager script must compute. `ranks` is empty if only the
+    script knows its stages."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,13 @@ Standard library only, since a worker may run in an environment that has nothing
 
 # Importing a module makes its messages known to the codec.
 from shardcase.codec import decode, encode
-from shardcase.protocol import answers, crash_owner, jobs, lookup_job, tracing  # noqa: F401
+from shardcase.protocol import (  # noqa: F401
+    answers,
+    code_jobs,
+    crash_owner,
+    jobs,
+    lookup_job,
+    tracing,
+)
 
 __all__ = ["decode", "encode"]

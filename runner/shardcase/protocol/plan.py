@@ -80,6 +80,8 @@ class Collective(Message):
 
     `layer` is then the layer around them all, if there is one. A path may end in ANY_PART.
     """
+    line: str | None = None
+    """In a script or config, the Python line that caused it, such as `train.py:31`."""
 
 
 def count_by_op(collectives: Iterable[Collective]) -> dict[str, int]:
@@ -109,6 +111,8 @@ class LayerPlan(Message):
     """A stage's ranks fill it in row-major order. It is None if the compiler hides it."""
     gives_tuple: bool = False
     """Whether the outputs come as a tuple, which may hold only one."""
+    line: str | None = None
+    """In a script or config, the Python line that calls the operator."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,8 @@ class Plan(Message):
     """Nodes that communicate in a way that we don't know. They make `comm_bytes` None."""
     unscoped_layers: tuple[str, ...] = ()
     """Layers that may own an operator without a scope, whose strategy the plan therefore lacks."""
+    stages: int = 1
+    """The number of pipeline stages that the rank was compiled for."""
 
     @property
     def communication(self) -> tuple[Collective, ...]:

@@ -32,14 +32,14 @@ def observe(subject: Subject, ir_folder: str | None = None) -> Plan:
 
 def compile_subject(subject: Subject, ir_folder: str | None = None) -> CompiledRank:
     """Like `observe`, but it also gives the final graph and what else the plan was read from."""
-    pipeline = ms.get_auto_parallel_context("pipeline_stages") > 1
+    stages = ms.get_auto_parallel_context("pipeline_stages")
     with recording(ir_folder) as dumps:
         try:
             phase = compile_step(subject.step, subject.arguments)
         except Refused as refused:
             raise Refused(located(refused.refusal, subject, dumps)) from refused
         layouts = dict(subject.step.parameter_layout_dict)
-        finished = FinishedCompile(phase, dumps, layouts, _is_in_auto_parallel_mode(), pipeline)
+        finished = FinishedCompile(phase, dumps, layouts, _is_in_auto_parallel_mode(), stages)
         return read_compile(subject, finished)
 
 

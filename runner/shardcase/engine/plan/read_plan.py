@@ -34,7 +34,11 @@ class FinishedCompile:
     layouts: Mapping[str, Any]
     """MindSpore's `parameter_layout_dict`, which also has the inputs."""
     auto_parallel: bool
-    pipeline: bool
+    stages: int
+
+    @property
+    def pipeline(self) -> bool:
+        return self.stages > 1
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ def read_compile(subject: Subject, finished: FinishedCompile) -> CompiledRank:
         layers=_with_own_parameters(for_each_use(layers, scopes, walk.copies), scopes),
         unknown_collectives=tuple(item for item in sent if item.op not in COLLECTIVES),
         unscoped_layers=scopes.may_have_bare_nodes(None, None) if walk.has_bare_nodes else (),
+        stages=finished.stages,
     )
     return CompiledRank(subject, plan, model, scopes, finished.phase, finished.layouts)
 

@@ -27,10 +27,14 @@ from shardcase.protocol.jobs import Job, ProgramJob
 MODULES = {
     "CallJob": "shardcase.engine.subjects.layers.pynative_calls",
     "CompileJob": "shardcase.engine.process.compile_job",
+    "ConfigJob": "shardcase.engine.subjects.mindformers",
+    "EagerJob": "shardcase.engine.eager",
+    "EvaluateCodeJob": "shardcase.engine.numerics.code_job",
     "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.python_tests.trace.fingerprint",
     "LookupJob": "shardcase.engine.subjects.layers.lookup",
     "PassLogJob": "shardcase.engine.process.compile_job",
+    "ScriptJob": "shardcase.engine.subjects.script",
     "TraceJob": "shardcase.engine.python_tests.trace",
 }
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
