@@ -1,3 +1,4 @@
+import os
 import textwrap
 
 import pytest
@@ -24,3 +25,11 @@ def judge(session):
         return session.judge(case)
 
     return judge
+
+
+@pytest.fixture(scope="session")
+def mindformers_python():
+    """The Python of an environment that has MindFormers."""
+    if not (python := os.environ.get("SHARDCASE_MINDFORMERS_PYTHON")):
+        pytest.skip("set SHARDCASE_MINDFORMERS_PYTHON to a Python that has MindFormers")
+    return python
