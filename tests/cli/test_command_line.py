@@ -137,7 +137,7 @@ def test_doctor_proves_another_environment_that_has_only_mindspore(project, tmp_
     ran = project.command("doctor", "--python", tmp_path / "env/bin/python")
     assert ran.status == 0
     assert str(packages / "mindspore") in ran.out
-    assert ran.out.count("\nok ") == 2
+    assert ran.out.count("\nok ") == 3
 
 
 @pytest.mark.parametrize("command", [["run", "."], ["doctor"]], ids=lambda words: words[0])
@@ -146,7 +146,7 @@ def test_doctor_proves_another_environment_that_has_only_mindspore(project, tmp_
     [
         (None, "MindSpore is not installed"),
         ("__version__ = '2.0.0'", "2.0.0 is not supported"),
-        ("__version__ = '3.1.0'", "3.1.0 is not supported"),
+        ("__version__ = '3.1.0'", "lacks what the virtual devices need"),
         ("__version__ = '2.10.0'\nraise ImportError('libgomp is missing')", "libgomp is missing"),
         ("__version__ = '2.10.0'\nimport ctypes; ctypes.string_at(0)", "SIGSEGV"),
     ],

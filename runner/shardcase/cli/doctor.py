@@ -2,7 +2,6 @@
 
 import platform
 import sys
-from importlib import resources
 
 import click
 
@@ -10,12 +9,7 @@ from shardcase import __version__, api
 from shardcase.cli.shared_options import python_option
 from shardcase.engine.virtual.support import INSTALL
 from shardcase.report.terminal import echo
-
-# The cases of the starter file, and what each shows if it passes.
-_PROOFS = (
-    "an MLP compiles for 8 virtual devices: w1 [32, 128] is sliced to [32, 16], with one AllReduce",
-    "a strategy that splits 100 columns 8 ways is refused, and the reason is in the log",
-)
+from shardcase.run.proof import proof_cases
 
 
 @click.command()
@@ -32,10 +26,10 @@ def command(python: str | None) -> None:
             echo(f"Python     {found.python}  {found.executable}")
         echo(f"MindSpore  {found.mindspore}  {found.folder}")
         echo(f"numpy      {found.numpy}\n")
-        text = resources.files(__package__).joinpath("starter.yaml").read_text("utf-8")
-        results = list(session.run(api.load_text(text, "mlp.yaml")))
-    for proof, result in zip(_PROOFS, results, strict=True):
-        echo(f"{'ok ' if result.outcome.good else 'NOT'}  {proof}")
+        cases = proof_cases()
+        results = list(session.run(cases))
+    for case, result in zip(cases, results, strict=True):
+        echo(f"{'ok ' if result.outcome.good else 'NOT'}  {case.description}")
         if not result.outcome.good:
             echo(api.result_text(result))
     if not all(result.outcome.good for result in results):

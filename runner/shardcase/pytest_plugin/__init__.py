@@ -1,11 +1,18 @@
-"""The pytest plugin. Every pytest run loads this file, so it does nothing without our flags."""
+"""The pytest plugin. Every pytest run loads this file, so it does nothing without our flags.
+
+It must load under any pytest, also one that is too old for those flags.
+"""
+
+from __future__ import annotations
 
 import argparse
 import sys
+from weakref import WeakKeyDictionary
 
 import pytest
 
-_VIRTUAL = pytest.StashKey[bool]()
+_OLDEST_PYTEST = 7
+_is_virtual: WeakKeyDictionary[pytest.Config, bool] = WeakKeyDictionary()
 """False where real devices were found, and left alone."""
 
 _CASE_FLAGS = {
@@ -65,7 +72,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A conftest.py may select the Ascend target as it is imported.
-    if early_config.known_args_namespace.virtual_devices:
+    if getattr(early_config.known_args_namespace, "virtual_devices", False):
         _attach_devices(early_config, early_config.known_args_namespace)
 
 
@@ -76,21 +83,30 @@ def pytest_configure(config: pytest.Config) -> None:
     elif config.option.virtual_devices_count is not None:
         raise pytest.UsageError("--virtual-devices-count needs --virtual-devices")
     if config.option.shardcase:
+        _check_pytest("--shardcase")
         from shardcase.pytest_plugin.cases import CasePlugin
 
         config.pluginmanager.register(CasePlugin(config), "shardcase-cases")
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
-    if _VIRTUAL not in config.stash:
+    if config not in _is_virtual:
         return None
     version = sys.modules["mindspore"].__version__
-    if config.stash[_VIRTUAL]:
+    if _is_virtual[config]:
         return (
             f"shardcase: MindSpore {version} on virtual devices, which compile and do not execute\n"
             f"shardcase: {_device_count(config)}"
         )
     return f"shardcase: MindSpore {version} has its Ascend plugin, so no device is virtual"
+
+
+def _check_pytest(flag: str) -> None:
+    if not hasattr(pytest, "StashKey"):  # it came with that release
+        raise pytest.UsageError(
+            f"{flag} needs pytest {_OLDEST_PYTEST} or newer, and this is {pytest.__version__}. "
+            "Run: pip install --upgrade pytest"
+        )
 
 
 def _device_count(config: pytest.Config) -> str:
@@ -103,21 +119,26 @@ def _device_count(config: pytest.Config) -> str:
 
 
 def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
-    if _VIRTUAL in config.stash:
+    if config in _is_virtual:
         return
+    _check_pytest("--virtual-devices")
     count = option.virtual_devices_count
     if count is not None and count < 1:
         raise pytest.UsageError("--virtual-devices-count needs a number of devices above 0")
     from shardcase.engine.process.installation import find_mindspore
-    from shardcase.engine.virtual.support import UnsupportedError
+    from shardcase.engine.virtual.support import UnsupportedError, is_untried
 
     try:
-        find_mindspore()
+        _, version = find_mindspore()
+        if is_untried(version):
+            from shardcase.run import Options, Session
+
+            Session(Options(jobs=1, cache=None)).close()  # it proves the release in a worker
         from shardcase.engine.python_tests import harness
         from shardcase.engine.python_tests.missing_results import MissingResults
 
-        config.stash[_VIRTUAL] = harness.attach(option.virtual_devices_soc.lower(), count)
-        if config.stash[_VIRTUAL]:
+        _is_virtual[config] = harness.attach(option.virtual_devices_soc.lower(), count)
+        if _is_virtual[config]:
             config.pluginmanager.register(MissingResults())
     except UnsupportedError as error:
         raise pytest.UsageError(f"--virtual-devices: {error}") from None
@@ -129,7 +150,7 @@ def _isolate_test_files(config: pytest.Config) -> None:
     option = config.option
     if not option.virtual_devices_timeout > 0:
         raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
-    if not config.stash[_VIRTUAL]:  # real devices do not survive a fork
+    if not _is_virtual[config]:  # real devices do not survive a fork
         return
     config.pluginmanager.import_plugin("shardcase.pytest_plugin.refusals")
     option.continue_on_collection_errors = True

@@ -6,6 +6,7 @@ here. The others are for the user's own code: see engine/process/user_variables.
 
 import hashlib
 import os
+from pathlib import Path
 
 from shardcase.protocol.control import NO_SPEED_PATCHES, USER_VARIABLE_PREFIX
 
@@ -44,10 +45,16 @@ _DEFAULTS = {
     "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{item}" for item in _MALLOC),
     "PATH": os.defpath,
 }
+# MindSpore loads its Ascend plugin, which opens the cards, wherever the loader finds CANN. The
+# loader looks in LD_LIBRARY_PATH before the system's folders, and gives up at the first file of the
+# right name. So a folder of files that are no libraries hides CANN, wherever it is installed.
+_CANN_BLOCKERS = Path(__file__).parents[1] / "engine" / "virtual" / "cann_blockers"
 
 
 def for_parent() -> dict[str, str]:
     shared = _passed_on() | _FIXED
+    folders = (str(_CANN_BLOCKERS), shared.get("LD_LIBRARY_PATH"))
+    shared["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     renamed = {
         USER_VARIABLE_PREFIX + name: value
         for name, value in os.environ.items()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shardcase.case.case import Case, InvalidCase
-from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.engine.virtual.support import UnsupportedError, is_untried
 from shardcase.problem import Problem
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
@@ -52,6 +52,8 @@ class Session:
 
             self._cluster = DaskCluster(options.scheduler, self.installation)
             self.jobs = options.jobs or self._cluster.capacity
+        if is_untried(self.mindspore):
+            self._prove_release()
 
     def __enter__(self) -> "Session":
         # Where a worker is sure to be needed, MindSpore loads while the cases are being read.
@@ -139,6 +141,15 @@ class Session:
         self._pool.close()
         if self._cluster:
             self._cluster.close()
+
+    def _prove_release(self) -> None:
+        from shardcase.run.proof import prove_untried_release
+
+        try:
+            prove_untried_release(self.mindspore, self.judge)
+        except BaseException:
+            self.close()
+            raise
 
     def _judge(self, case: Case | InvalidCase) -> Result:
         replies: dict[str, Reply] = {}

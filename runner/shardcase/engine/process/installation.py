@@ -31,10 +31,11 @@ class Installation:
 def find_mindspore() -> tuple[Path, str]:
     """MindSpore's folder and version. Raises UnsupportedError if the virtual devices can't work."""
     system, machine = platform.system(), platform.machine()
-    if (system, machine) != ("Linux", "x86_64"):
+    if system != "Linux" or machine not in ("x86_64", "aarch64"):
         raise UnsupportedError(
-            f"the virtual devices need Linux on x86-64, and this is {system} on {machine}. "
-            "Use WSL 2, or a linux/amd64 container; `check` and `list` work anywhere."
+            f"the virtual devices need Linux on x86-64 or aarch64, and this is {system} on "
+            f"{machine}. Use WSL 2 or a Linux container. The commands `check`, `list`, `merge`, "
+            "`diff` and `schema` work anywhere."
         )
     folder = _folder_of("mindspore")
     version = _version_in(folder)

@@ -58,8 +58,10 @@ def attach(targets: Sequence[str] = ("Ascend",)) -> None:
     check_release(ms.__version__)
     if plugin_loaded():
         raise UnsupportedError(
-            "MindSpore has loaded its Ascend plugin, and the virtual devices leave that alone. "
-            "Run in a shell, or with a --python, that does not have CANN's libraries on its path."
+            "MindSpore has loaded its Ascend plugin, so the devices can't be virtual. shardcase "
+            "hides CANN through LD_LIBRARY_PATH, and something has loaded CANN all the same. "
+            "Take CANN's libraries out of LD_PRELOAD. If --python names a script that sets up "
+            "CANN, name the Python program itself."
         )
     for target in targets:
         add_target(target)

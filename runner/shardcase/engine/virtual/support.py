@@ -3,6 +3,8 @@
 import re
 
 OLDEST, NEWEST = (2, 7), (2, 10)
+"""The first and the last release that we have run."""
+TRIED = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
 REQUIREMENT = f"mindspore>={OLDEST[0]}.{OLDEST[1]},<{NEWEST[0]}.{NEWEST[1] + 1}"
 INSTALL = f"pip install '{REQUIREMENT}' 'numpy<2'"
 
@@ -12,13 +14,18 @@ class UnsupportedError(Exception):
 
 
 def check_release(version: str) -> None:
-    """A release that we have not seen may lay out its C++ classes differently, and segfault."""
+    if _release(version) < OLDEST:
+        raise UnsupportedError(f"MindSpore {version} is not supported; {TRIED} are. Run: {INSTALL}")
+
+
+def is_untried(version: str) -> bool:
+    """A newer release may lay out its C++ classes differently, so it must pass a proof first."""
+    return _release(version) > NEWEST
+
+
+def _release(version: str) -> tuple[int, int]:
     numbers = re.match(r"(\d+)\.(\d+)", version)
-    if not numbers or not OLDEST <= (int(numbers[1]), int(numbers[2])) <= NEWEST:
-        supported = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
-        raise UnsupportedError(
-            f"MindSpore {version} is not supported; {supported} are. Run: {INSTALL}"
-        )
+    return (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
 
 
 def missing_from_build(what: object) -> UnsupportedError:
