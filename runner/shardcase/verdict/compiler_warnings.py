@@ -19,7 +19,7 @@ _ABOUT_AN_INDEX = "the output index may be not compatible with the stand alone P
 
 def doubts(case: Case, compiled: Compiled) -> Iterator[Problem]:
     said = list(dict.fromkeys(log_messages(compiled.doubts)))
-    if any(_ABOUT_AN_INDEX in line for line in said):
+    if not case.code and any(_ABOUT_AN_INDEX in line for line in said):
         # This warning names no layer. MindSpore also gives it for an index that nothing uses, and
         # for strategies that a search tries and drops. The plans show which layers are meant.
         split = [

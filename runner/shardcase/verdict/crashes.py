@@ -45,7 +45,7 @@ def is_fault_of_the_case(case: Case, crash: Crash) -> bool:
 
 def explain_crash(case: Case, crash: Crash, answer_to: Callable[[Job], Answer]) -> Problem:
     """Describes the crash. If the compiler crashed, more compiles find its pass and a fix."""
-    if crash.owner != "mindspore" or case.program.mode != "graph":
+    if crash.owner != "mindspore" or case.program.mode != "graph" or case.code:
         return crash_problem(case, crash)
     if isinstance(answer_to(CompileJob(case.program, case.ranks)), Compiled):
         # It crashed on a rank that only the evaluation compiles.
@@ -87,7 +87,8 @@ def crash_problem(case: Case, crash: Crash) -> Problem:
 
 def _owner(case: Case, crash: Crash) -> Owner:
     """Whose crash it is. A worker calls all code that it does not know imported, even a library."""
-    return "unknown" if crash.owner == "imported" and not case.program.imports_code else crash.owner
+    has_code = case.code or case.program.imports_code
+    return "unknown" if crash.owner == "imported" and not has_code else crash.owner
 
 
 def _variants(case: Case) -> Iterator[tuple[Program, Keys, str]]:

@@ -19,8 +19,10 @@ from shardcase.protocol.answers import (
     Reply,
     Timeout,
 )
+from shardcase.protocol.code_jobs import Raised
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
+from shardcase.verdict.asking import Asker
 from shardcase.verdict.expectations import misses
 from shardcase.verdict.numerics import numerics_problem
 from shardcase.verdict.result import Outcome, Result
@@ -42,14 +44,10 @@ def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -
         return Result(case, Outcome.INVALID, case.problems)
     if case.skip and _applies(case.skip, rules):
         return Result(case, Outcome.SKIPPED, reason=case.skip.reason)
-    replies: list[Reply] = []
-
-    def answer_to(job: Job) -> Answer:
-        replies.append(ask(job))
-        return replies[-1].answer
-
+    answer_to = Asker(ask)
     answer = _answer(case, answer_to, rules)
     result = _result(case, answer, answer_to)
+    replies = answer_to.replies
     result = replace(
         result,
         warnings=_distinct([*case.warnings, *result.warnings]),
@@ -73,13 +71,17 @@ def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -
     return result
 
 
-def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Answer:
+def _answer(case: Case, answer_to: Asker, rules: Rules) -> Answer:
     if case.program.mode == "pynative":
         expected = case.expect.calls or (None,) * len(case.program.calls)
         return answer_to(CallJob(case.program, expected))
     compile_only = CompileJob(case.program, case.ranks)
     tolerance = case.expect.numerics or (Tolerance() if rules.numerics else None)
-    if tolerance is None or case.expect.errors:
+    if case.expect.errors:
+        tolerance = None
+    if case.code:
+        return _code_answer(case, answer_to, tolerance)
+    if tolerance is None:
         return answer_to(compile_only)
     answer = answer_to(EvaluateJob(case.program, case.ranks, tolerance))
     if not isinstance(answer, Crash | Timeout):
@@ -94,6 +96,22 @@ def _answer(case: Case, answer_to: Callable[[Job], Answer], rules: Rules) -> Ans
         all_ranks = answer_to(CompileJob(case.program, tuple(range(case.program.device_num))))
         if isinstance(all_ranks, Crash) and all_ranks.owner != "machine":
             return all_ranks  # the crash is on a rank that only the evaluation compiles
+    return _not_evaluated(case, compiled, answer)
+
+
+def _code_answer(case: Case, answer_to: Asker, tolerance: Tolerance | None) -> Answer:
+    from shardcase.verdict.code_answers import code_answer, evaluation_job
+
+    compiled = code_answer(case, answer_to, tolerance)
+    if tolerance is None or not isinstance(compiled, Compiled) or compiled.numerics:
+        return compiled
+    answer = answer_to(evaluation_job(case, compiled, tolerance))
+    if isinstance(answer, Timeout) or (isinstance(answer, Crash) and answer.owner != "shardcase"):
+        return _not_evaluated(case, compiled, answer)
+    return replace(compiled, numerics=answer.numerics) if isinstance(answer, Compiled) else answer
+
+
+def _not_evaluated(case: Case, compiled: Compiled, answer: Crash | Timeout) -> Compiled:
     from shardcase.verdict.crashes import crash_problem
 
     failure = crash_problem(case, answer) if isinstance(answer, Crash) else _timeout_problem(answer)
@@ -113,6 +131,10 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
             return Result(case, Outcome.TIMEOUT, (_timeout_problem(answer),))
         case Refusal():
             return _refused(case, answer, answer_to)
+        case Raised():
+            from shardcase.verdict.raised import raised_problem
+
+            return Result(case, Outcome.FAILED, (raised_problem(case, answer),))
         case Compiled() | Called():
             return _accepted(case, answer, answer_to)
     raise TypeError(f"{type(answer).__name__} is no answer to a case")
@@ -124,8 +146,11 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
     from shardcase.verdict.refusal import explain_refusal
 
     if not case.expect.errors:
-        problem = explain_refusal(case, refusal, answer_to)
-        problem = with_known_bugs(problem, Evidence(case, refusal, answer_to))
+        if case.code:  # we can't change the user's code to try a fix
+            problem = explain_refusal(case, refusal)
+        else:
+            problem = explain_refusal(case, refusal, answer_to)
+            problem = with_known_bugs(problem, Evidence(case, refusal, answer_to))
         return Result(case, Outcome.FAILED, (problem,), refusal=problem)
     problem = explain_refusal(case, refusal)
     found = list(error_misses(case, refusal))
@@ -144,14 +169,17 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
         found += [(Outcome.FAILED, _call_problem(case, miss)) for miss in answer.misses]
         return _worst_result(case, found, warned)
     found += misses(case, answer.plans)
-    warned += warnings(case, answer.plans)
+    if not case.code:
+        warned += warnings(case, answer.plans)
     if answer.doubts:
         from shardcase.verdict.compiler_warnings import doubts
 
         warned += doubts(case, answer)
     numerics = answer.numerics
     if numerics and (problem := numerics_problem(case, numerics)):
-        if numerics.wrong:
+        if numerics.wrong and case.code:
+            found.append((Outcome.FAILED, problem))
+        elif numerics.wrong:
             from shardcase.verdict.known_bugs import Evidence, with_known_bugs
 
             evidence = Evidence(case, answer, answer_to)

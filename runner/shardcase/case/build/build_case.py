@@ -1,6 +1,7 @@
 """One case of a file: from its data to a `Case`, or to all that is wrong with it."""
 
 import copy
+from dataclasses import replace
 
 from shardcase.case.build.build_expect import build_expectations
 from shardcase.case.build.build_net import NetBuilder
@@ -9,12 +10,13 @@ from shardcase.case.build.build_program import ProgramBuilder
 from shardcase.case.build.marks import build_mark
 from shardcase.case.build.tags import build_tags, meant_tags
 from shardcase.case.case import Case, InvalidCase
-from shardcase.case.expand.variants import Variant
+from shardcase.case.expand.variants import CODE_KEYS, Variant
 from shardcase.case.findings import Abandoned, Findings
 from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel
 from shardcase.case.grammar.validate import keys_of, validate
 from shardcase.case.source import CaseSource
 from shardcase.problem import Place, Problem
+from shardcase.protocol.comparison import Tolerance
 
 _STEPS_OF_A_PROBLEM = 30
 
@@ -56,12 +58,26 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     if variant.file.has_vars:
         data = scope.substitute(data, ())
     model = validate(CaseModel, data, (), findings)
-    builder = ProgramBuilder(model, data, variant, scope, findings)
-    program = source.program = builder.build(allow_import)
+    if any(data.get(key) is not None and getattr(model, key) is None for key in CODE_KEYS):
+        raise Abandoned  # the subject's mistake is reported, and the other keys depend on it
+    builder, code = ProgramBuilder(model, data, variant, scope, findings), None
+    if model.script is None and model.mindformers is None:
+        program = builder.build(allow_import)
+        ranks = default_ranks(model.parallel, findings)
+    else:
+        from shardcase.case.build.build_code import CodeBuilder  # most cases do not need it
+
+        builder = CodeBuilder(model, data, variant, scope, findings)
+        program = builder.build(allow_import)
+        code, ranks = builder.code, builder.ranks
+    source.program = program
     source.has_layer_vars, source.unused_keys = builder.nets.has_layer_vars, builder.unused_keys
-    expect = build_expectations(model.expect, builder.expected_results, program, findings)
-    ranks = default_ranks(model.parallel, findings)
-    ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
+    calls = builder.expected_results
+    expect = build_expectations(model.expect, calls, program, findings, knows_names=not code)
+    if code and program.main.layers and not expect.errors and not _mentions_numerics(model):
+        expect = replace(expect, numerics=Tolerance())  # the layers are there to be compared with
+    if ranks:
+        ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
     findings.spend(len(ranks), ("parallel",))
     builder.nets.check_unused(variant.own("cells"), scope)
     if variant.file.has_vars:
@@ -85,7 +101,13 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         build_mark(model.xfail, "xfail", variant.data.get("xfail"), findings),
         model.timeout,
         _in_order([*variant.file.text.warnings, *map(source.problem, findings.warnings)]),
+        code,
     )
+
+
+def _mentions_numerics(model: CaseModel) -> bool:
+    blocks = [model.expect, *(b for b in model.expect.when if b.if_)] if model.expect else []
+    return any(block.numerics is not None for block in blocks)
 
 
 def _warn_of_keys_under_vars(variant: Variant, findings: Findings) -> None:

@@ -15,7 +15,7 @@ from shardcase.case.build.build_values import (
     tensor_or_plain,
 )
 from shardcase.case.expand.variables import Scope
-from shardcase.case.expand.variants import KIND_KEYS, Variant
+from shardcase.case.expand.variants import CODE_KEYS, KIND_KEYS, Variant
 from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import AmpModel, CallModel, CaseModel, LossScaleModel
 from shardcase.problem import Keys
@@ -105,17 +105,21 @@ class ProgramBuilder:
 
     def _has_no_effect(self, key: str, reason: str) -> None:
         """Reports the key if it is written, unless cases of different kinds share it."""
-        variant, findings = self.variant, self.findings
         if self.data.get(key) in (None, [], {}):
             return
         self.unused_keys.add(key)
-        is_shared = bool(variant.axes) or key not in variant.overrides
-        if not (is_shared and variant.kinds_differ) and all(map(findings.intact, KIND_KEYS)):
-            findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
+        if not self._is_for_other_cases(is_own=key in self.variant.overrides):
+            self.findings.error((key,), f"`{key}` has no effect {reason}", "remove it", at_key=True)
+
+    def _is_for_other_cases(self, is_own: bool) -> bool:
+        """Whether a key may have an effect on other cases. `is_own`: this case's entry has it."""
+        is_shared = bool(self.variant.axes) or not is_own
+        kind_is_known = all(map(self.findings.intact, KIND_KEYS))
+        return (is_shared and self.variant.kinds_differ) or not kind_is_known
 
     def _check_graph(self, main: Cell) -> None:
         model, findings = self.model, self.findings
-        if not findings.intact(("mode",)):
+        if not all(findings.intact((key,)) for key in ("mode", *CODE_KEYS)):
             return
         if model.calls and not main.layers:
             findings.error(("calls",), "`calls` needs `mode: pynative`", "add that", at_key=True)

@@ -6,7 +6,7 @@ from typing import Any
 from shardcase.case import limits
 from shardcase.case.expand.casefile import CaseFile, Includes
 from shardcase.case.expand.merging import fill_variant
-from shardcase.case.expand.variants import KIND_KEYS, Variant, is_library, printable
+from shardcase.case.expand.variants import CODE_KEYS, KIND_KEYS, Variant, is_library, printable
 from shardcase.case.expand.work import size
 from shardcase.case.findings import UNKNOWN, Abandoned, Findings, Unreadable
 from shardcase.problem import Problem
@@ -102,7 +102,8 @@ def _shared_size(data: Any) -> int:
 
 def _kinds_differ(data: Any) -> bool:
     overridden = any(list(_kind_values(case)) for case in _cases(data).values() if case)
-    return overridden or any(isinstance(v, str) and "$" in v for v in _kind_values(data))
+    shared = {key: value for key, value in data.items() if key not in CODE_KEYS}
+    return overridden or any(isinstance(v, str) and "$" in v for v in _kind_values(shared))
 
 
 def _kind_values(data: Any) -> Iterator[Any]:

@@ -16,7 +16,14 @@ from shardcase.case.findings import UNKNOWN, Abandoned, Findings
 from shardcase.case.yaml.reader import Document
 from shardcase.problem import Keys
 
-KIND_KEYS: tuple[Keys, ...] = (("mode",), ("step",), ("parallel", "pipeline_stages"))
+CODE_KEYS = ("script", "mindformers")
+"""The keys whose subject is the user's own code."""
+KIND_KEYS: tuple[Keys, ...] = (
+    ("mode",),
+    ("step",),
+    ("parallel", "pipeline_stages"),
+    *((key,) for key in CODE_KEYS),
+)
 """The keys that decide which other keys have an effect on a case."""
 
 _LIBRARY_KEYS = {"format", "description", "include", *SHARED_KEYS}

@@ -1,0 +1,155 @@
+"""A case whose subject is a script or a MindFormers config."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from shardcase.case.build.build_parallel import default_ranks
+from shardcase.case.build.build_program import ProgramBuilder
+from shardcase.case.expand.casefile import closest_file
+from shardcase.case.grammar.code_keys import MindFormersModel, ScriptModel, Word
+from shardcase.case.grammar.parallel_keys import ParallelModel
+from shardcase.files import is_file
+from shardcase.problem import Keys
+from shardcase.program.model import Cell, Program
+from shardcase.program.user_code import MindFormersConfig, Script, UserCode
+
+_KEYS_OF_ANY_SUBJECT = (
+    *("format", "description", "tags", "expect", "skip", "xfail", "timeout"),
+    *("parallel", "soc", "script", "mindformers"),
+)
+_KEYS_OF_A_SPECIFICATION = (
+    *("inputs", "params", "consts", "layers", "outputs", "mesh"),
+    *("step", "grad", "training", "amp"),
+)
+_PARALLEL_KEYS = ("device_num", "global_rank")
+
+
+class CodeBuilder(ProgramBuilder):
+    """After `build`, `code` is the subject and `ranks` are the ranks to compile.
+
+    The program has only the devices, the chip, and any layers that specify a script.
+    """
+
+    code: UserCode
+    ranks: list[int]
+
+    def build(self, allow_import: bool) -> Program:
+        model, findings = self.model, self.findings
+        name = "script" if model.script is not None else "mindformers"
+        if model.script is not None and model.mindformers is not None:
+            message = "a case has one subject, but this one has `script` and `mindformers`"
+            findings.error(("mindformers",), message, "remove one of them", at_key=True)
+        is_specified = name == "script" and "layers" in self.data
+        self._check_other_keys(name, is_specified)
+        written = model.parallel or ParallelModel()
+        devices, stages = written.device_num, 1
+        if model.script is not None:
+            self.code = self._script(model.script, is_specified)
+        else:
+            assert model.mindformers is not None
+            self.code = self._config(model.mindformers)
+        if not allow_import:
+            message = f"this case would run the code that `{Path(self.code.file).name}` " + (
+                "holds" if name == "script" else "names"
+            )
+            findings.error((name,), message, "pass --allow-import if you trust this file")
+        if devices is None and findings.intact(("parallel", "device_num")):
+            fix = "for example `parallel: {device_num: 8}`"
+            findings.error((name,), f"`{name}` needs the number of devices", fix, at_key=True)
+        parallel = ParallelModel(
+            device_num=devices, global_rank=written.global_rank, pipeline_stages=stages
+        )
+        self.ranks = default_ranks(parallel, findings)
+        if written.global_rank is None:
+            self.ranks = []  # only the compile shows the stages
+        program = Program({}, Cell((), {}, ()), soc=model.soc)
+        if is_specified:
+            program = self._specification(allow_import)
+        return replace(program, parallel={"device_num": devices or 1})
+
+    def _check_other_keys(self, name: str, is_specified: bool) -> None:
+        reason = f"beside `{name}`: the {'script' if name == 'script' else 'config'} decides that"
+        for key in self.model.model_fields_set.difference(_KEYS_OF_ANY_SUBJECT):
+            if name != "script" or key not in _KEYS_OF_A_SPECIFICATION:
+                self._has_no_effect(key, reason)
+            elif not is_specified:
+                self._has_no_effect(key, "beside `script`, unless `layers` say what it computes")
+        written = self.model.parallel.model_fields_set if self.model.parallel else set()
+        own = self.variant.overrides.get("parallel") or ()
+        for key in written.difference(_PARALLEL_KEYS):
+            if not self._is_for_other_cases(is_own=key in own):
+                fix = "remove it: here `parallel` takes only `device_num` and `global_rank`"
+                message = f"`{key}` has no effect {reason}"
+                self.findings.error(("parallel", key), message, fix, at_key=True)
+
+    def _specification(self, allow_import: bool) -> Program:
+        """The layers, without the keys that only say how a graph is sharded."""
+        model = self.model
+        if model.step == "train":
+            message = "the layers beside `script` can't specify a training step"
+            self.findings.error(("step",), message, "write `step: grad`, and return the gradients")
+        kept = {key: getattr(model, key) for key in (*_KEYS_OF_A_SPECIFICATION, "soc")}
+        self.model = type(model).model_construct(**kept)
+        self.data = {key: value for key, value in self.data.items() if key in kept}
+        return super().build(allow_import)
+
+    def _check_stages(self, *_: object) -> None:
+        """A specification runs on one device, where `stage` means nothing."""
+
+    def _script(self, written: ScriptModel | str, is_specified: bool) -> Script:
+        model = ScriptModel(file=written) if isinstance(written, str) else written
+        findings = self.findings
+        if model.function is None and is_specified and findings.intact(("script",)):
+            message = "beside `layers`, a script needs a `function` that takes their tensors"
+            fix = f"for example `script: {{file: {model.file}, function: step}}`"
+            findings.error(("script",), message, fix, at_key=True)
+        if model.function is not None and not model.function.isidentifier():
+            message = f"`{model.function}` can't be the name of a function"
+            findings.error(("script", "function"), message, "for example `function: main`")
+        if is_specified and "graph" in model.model_fields_set:
+            message = "`graph` has no effect beside `layers`: such a script runs in PyNative mode"
+            findings.error(("script", "graph"), message, "remove it", at_key=True)
+        for name in model.env:
+            if not name or "=" in name or "\0" in name:
+                message = f"`{name}` can't be the name of an environment variable"
+                findings.error(("script", "env", name), message, "write `NAME: value`", at_key=True)
+        return Script(
+            self._existing_file(model.file, ("script", "file")),
+            self._folder,
+            model.function,
+            tuple(self._text(word, ("script", "args", i)) for i, word in enumerate(model.args)),
+            {name: self._text(word, ("script", "env", name)) for name, word in model.env.items()},
+            model.graph,
+        )
+
+    def _config(self, written: MindFormersModel | str) -> MindFormersConfig:
+        model = MindFormersModel(config=written) if isinstance(written, str) else written
+        for path in model.set:
+            if "" in path.split("."):
+                message = f"`{path}` is not a dotted path of keys"
+                fix = "for example `parallel_config.model_parallel`"
+                self.findings.error(("mindformers", "set", path), message, fix, at_key=True)
+        file = self._existing_file(model.config, ("mindformers", "config"))
+        return MindFormersConfig(file, self._folder, model.set)
+
+    @property
+    def _folder(self) -> str:
+        return str(Path(self.variant.file.text.file).absolute().parent)
+
+    def _existing_file(self, written: str, keys: Keys) -> str:
+        path = Path(self._folder, written.replace("\\", "/"))
+        if not is_file(path):
+            close = closest_file(path) if written else None
+            fix = "the path is relative to this file"
+            if close and close != path.name:
+                fix = f"did you mean `{Path(written).with_name(close)}`?"
+            self.findings.error(keys, f"there is no file `{written}`", fix)
+        # Without `..` the path is easier to read, but after a symbolic link it would be another.
+        short = os.path.normpath(path)
+        return short if is_file(short) and is_file(path) and path.samefile(short) else str(path)
+
+    def _text(self, word: Word, keys: Keys) -> str:
+        if "\0" in (text := str(word)):
+            self.findings.error(keys, "a program can't be given a NUL character", "remove it")
+        return text
