@@ -33,11 +33,16 @@ _PLAN_KEYS = tuple(PlanModel.model_fields)
 
 
 def build_expectations(
-    model: ExpectModel | None, calls: tuple[Any, ...], program: Program, findings: Findings
+    model: ExpectModel | None,
+    calls: tuple[Any, ...],
+    program: Program,
+    findings: Findings,
+    knows_names: bool = True,
 ) -> Expectations:
+    """The names in a script or a config are not known here. The verdict checks them."""
     if model is None:
         return Expectations(calls=calls)
-    reader = _ExpectReader(program, findings)
+    reader = _ExpectReader(program, findings, knows_names)
     reader.block(model, ("expect",))
     for index, block in enumerate(model.when):
         keys = ("expect", "when", index)
@@ -51,7 +56,8 @@ def build_expectations(
 
 
 class _ExpectReader:
-    def __init__(self, program: Program, findings: Findings) -> None:
+    def __init__(self, program: Program, findings: Findings, knows_names: bool) -> None:
+        self._knows_names = knows_names and program.mode != "pynative"
         self.errors: list[ErrorExpectation] = []
         self.plans: list[PlanExpectation] = []
         self.numerics: Tolerance | None = None
@@ -192,7 +198,7 @@ class _ExpectReader:
     def _check_path(
         self, pattern: str, noun: str, known: list[dict[str, None]], keys: Keys
     ) -> None:
-        if any(pattern in paths for paths in known) or self._program.mode == "pynative":
+        if not self._knows_names or any(pattern in paths for paths in known):
             return
         names = [path for paths in known for path in paths]
         self._findings.spend(len(names) * (10 + len(pattern)) // 200, keys)

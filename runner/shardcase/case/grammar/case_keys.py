@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BeforeValidator, Field
 
 from shardcase.case.grammar.base import Count, MapOr, StrictModel, key, lower_case
+from shardcase.case.grammar.code_keys import MindFormersForm, ScriptForm
 from shardcase.case.grammar.expect_keys import ExpectModel
 from shardcase.case.grammar.net_keys import DTypeName, Mesh, NetModel, TensorForm
 from shardcase.case.grammar.parallel_keys import ParallelModel
@@ -82,6 +83,10 @@ class CaseModel(NetModel):
     format: Literal[1] = key("The version of this format.", FORMAT, default=FORMAT)
     description: str = key("What the case shows.", "Column split of a MatMul.", default="")
     tags: list[str] | str = key("Words to select by, with --tag.", ["slow"], default=[])
+    script: ScriptForm | None = key("A Python script to check: its path, or a map.", "train.py")
+    mindformers: MindFormersForm | None = key(
+        "A MindFormers training config to check: its path, or a map.", "pretrain_qwen3_32b_4k.yaml"
+    )
     mode: Literal["graph", "pynative"] = key(
         "`graph` compiles. `pynative` executes `calls` on the CPU.", "pynative", default="graph"
     )

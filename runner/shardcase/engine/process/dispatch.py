@@ -20,6 +20,7 @@ from shardcase.engine.errors import (
 )
 from shardcase.protocol import encode
 from shardcase.protocol.answers import OUT_OF_MEMORY, Answer, Crash, Invalid
+from shardcase.protocol.code_jobs import CodeJob
 from shardcase.protocol.crash_owner import STACK_FILE
 from shardcase.protocol.jobs import Job, ProgramJob
 
@@ -62,7 +63,7 @@ def answer(job: Job) -> Answer:
 
 def _answer(job: Job) -> Answer:
     try:
-        if isinstance(job, ProgramJob):
+        if isinstance(job, ProgramJob | CodeJob):
             _write_stack_at_death()
         result: Answer = importlib.import_module(MODULES[type(job).__name__]).run(job)
     except Refused as refused:
