@@ -33,6 +33,44 @@ jobs:
           cache: pip
       - run: make test
 
+  arm64:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make run
+      - run: .venv/bin/shardcase doctor
+
+  # The commands that need no compiler. MindSpore is not installed on these systems.
+  no-compiler:
+    name: ${{ matrix.system }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 10
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: |
+          pip install .
+          shardcase check cases/reference
+          shardcase list cases/reference
+          shardcase schema > /dev/null
+
   lint:
     runs-on: ubuntu-latest
     timeout-minutes: 20
