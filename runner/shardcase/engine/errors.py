@@ -7,17 +7,27 @@ from functools import cache
 from pathlib import Path
 
 from shardcase.problem import Finding
-from shardcase.protocol.answers import Owner, Refusal
+from shardcase.protocol.answers import Answer, Owner, Refusal
 from shardcase.protocol.crash_owner import CodeFolders
 
 # Its functions take the place of MindSpore's own, and only pass their calls on.
 _WRAPPERS = str(Path(__file__).parent / "virtual/patches/speed.py")
+# These functions call the compiler, whose exceptions have no Python frame of their own.
+_COMPILER_CALLS = ("compile_on_devices", "compile_step_natively")
 
 
 class Refused(Exception):
     def __init__(self, refusal: Refusal) -> None:
         super().__init__(refusal.exception)
         self.refusal = refusal
+
+
+class Answered(Exception):
+    """Ends a job with this answer, which is neither a plan nor a refusal."""
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
+        self.answer = answer
 
 
 class ProgramError(Exception):
@@ -52,8 +62,10 @@ def code_folders() -> CodeFolders:
 
 def owner_of(error: BaseException) -> Owner | None:
     """Whose code raised it. What numpy or Python's own modules raise counts as their caller's."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     *callers, last = (
-        frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)
+        code_folders().mindspore if code.co_name in _COMPILER_CALLS else code.co_filename
+        for code in codes
     )
     files = [last, *(file for file in reversed(callers) if file != _WRAPPERS)]
     return next(filter(None, map(code_folders().owner, files)), None)

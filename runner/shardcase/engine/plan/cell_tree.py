@@ -17,7 +17,9 @@ def scopes_of(subject: Subject) -> Scopes:
     )
     first_paths: dict[int, str] = {}
     for path, layer in subject.layers.items():
-        if layer.tree is not None:
+        if not layer.with_children:
+            scopes.attributes[path] = vars(layer.tree).keys()
+        elif layer.tree is not None:
             _add_tree(scopes, layer.tree, path, first_paths)
         scopes.add(layer.cell.get_scope(), path)
     for later, first in subject.aliases.items():

@@ -57,7 +57,7 @@ def recording(ir_folder: str | None = None) -> Iterator[Path]:
     A plan needs two dumps. With `ir_folder`, MindSpore writes all of them, and they are kept there.
     """
     parse_functions_for_each_caller()
-    folder = Path(tempfile.mkdtemp(prefix="dumps-", dir=".")).absolute()
+    folder = Path(tempfile.mkdtemp(prefix="dumps-")).absolute()
     settings = {
         "MS_DEV_SAVE_GRAPHS": "2" if ir_folder else "1",
         "MS_DEV_SAVE_GRAPHS_PATH": str(folder),

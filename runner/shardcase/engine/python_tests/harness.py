@@ -17,7 +17,7 @@ from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from shardcase.engine.python_tests import device_count
 from shardcase.engine.python_tests.compile_errors import keeping_the_log
 from shardcase.engine.python_tests.find_strategies import note_dropped_shard
-from shardcase.engine.virtual import devices
+from shardcase.engine.virtual import devices, launch
 from shardcase.engine.virtual.devices import cluster
 from shardcase.engine.virtual.patches import targets
 
@@ -47,9 +47,7 @@ def install() -> None:
     for target in targets.NATIVE_COMPILES:
         target.wrap(_watched)
     _dump_by_rank()
-    for target in targets.COMMUNICATION_SETUP:
-        target.replace(_nothing)
-    _skip_data_sink()
+    launch.skip_hardware_calls()
     gc.freeze()  # each compile calls gc.collect(), which then has little to look at
 
 
@@ -130,17 +128,3 @@ def _dump_by_rank() -> None:
 
     _on_change(choose_folder, "parallel_mode")
     targets.SET_DUMP_PATH.wrap(partial(_followed_by, choose_folder))
-
-
-def _skip_data_sink() -> None:
-    """Skip both the queue and the sending: to send to a queue that was never made segfaults."""
-    targets.START_DATA_SINK.replace(lambda **_: True)
-    targets.SEND_DATA.replace(_nothing)
-    # Otherwise this waits for the first row to be sent.
-    targets.DATA_INFO.replace(
-        lambda queue: (queue.children[0].output_types(), queue.children[0].output_shapes())
-    )
-
-
-def _nothing(*_args: Any, **_kwargs: Any) -> None:
-    pass

@@ -21,6 +21,8 @@ class NamedCell:
     code: LayerCode
     tree: Any = None
     """For the kind `tree`: the Cell whose children and primitives are named by their attributes."""
+    with_children: bool = True
+    """False for a wrapper around other layers, whose children have paths of their own."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ scopes.
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -34,6 +35,9 @@ no_inline_callers: dict[str, dict[str, None]] = defaultdict(dict)
 Such a function is compiled as one graph for all of them, so it must not be parsed again.
 """
 
+on_parse: list[Callable[[Any], None]] = []
+"""Each is called with every function or Cell that the compiler is about to parse."""
+
 
 def parse_functions_for_each_caller() -> None:
     """Call it before each compile."""
@@ -46,6 +50,8 @@ def _extend_keys() -> None:
     plain_keys, current_scope = OBJECT_KEY.get(), scope_reader()
 
     def get_object_key(target: Any) -> tuple[str, str]:
+        for listener in on_parse:
+            listener(target)
         own_key, key_of_copies = plain_keys(target)
         if key_of_copies or _has_own_scope(target) or _is_argument_helper(target):
             return own_key, key_of_copies

@@ -1,0 +1,18 @@
+"""What we patch so that the user's own code runs on the virtual devices."""
+
+from shardcase.engine.virtual.patches.targets import Target
+
+# For operators outside a compile.
+GET_SETTING = Target("context:_Context.get_param", 2)
+SET_SETTING = Target("context:_Context.set_param", 3)
+SET_DEVICE_CONTEXT = Target("device_manager:MSContext", kind=type)
+SET_DEVICE_SETTINGS = Target("device_manager:DeviceManagerConf", kind=type)
+
+# For a process that msrun seems to have started.
+COLLECTIVE_MANAGERS = (
+    Target("communication._comm_helper:CollectiveManager"),
+    Target("device_manager:CollectiveManager", may_be_absent=True),
+    Target("context:CollectiveManager", may_be_absent=True),
+)
+JOIN_CLUSTER = Target("communication.management:init_cluster", 0)
+RUN_JIT = Target("common.api:_JitExecutor.__call__", 1)
