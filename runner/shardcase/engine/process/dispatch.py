@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from shardcase.engine.errors import (
+    Answered,
     BadDump,
     NoFinalGraph,
     ProgramError,
@@ -68,6 +69,8 @@ def _answer(job: Job) -> Answer:
         result: Answer = importlib.import_module(MODULES[type(job).__name__]).run(job)
     except Refused as refused:
         return refused.refusal
+    except Answered as answered:
+        return answered.answer
     except ProgramError as error:
         return Invalid(error.findings)
     except (Exception, SystemExit) as error:
