@@ -174,7 +174,7 @@ def test_a_case_that_is_not_good_is_run_again_alone(session, alone, monkeypatch)
     replies, ask = [], session._pool.ask
     session.ask(alone["batch"][0])
     session.ask(alone["batch"][0])
-    monkeypatch.setattr(session._pool, "ask", lambda r: replies.append(ask(r)) or replies[-1])
+    monkeypatch.setattr(session._pool, "ask", lambda *a: replies.append(ask(*a)) or replies[-1])
     [case] = load_text(BASE + "expect: {slices: {w1: [1, 1]}}")
     assert session.judge(case).outcome == "failed"
     assert [reply.alone for reply in replies] == [False, True]

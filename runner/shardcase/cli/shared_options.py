@@ -10,7 +10,15 @@ from typing import Any
 
 import click
 
-from shardcase.run.options import DEFAULT_CACHE, DEFAULT_MEMORY_LIMIT, DEFAULT_TIMEOUT, GIB, Options
+from shardcase.run.options import (
+    CODE_MEMORY_LIMIT,
+    CODE_TIMEOUT,
+    DEFAULT_CACHE,
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_TIMEOUT,
+    GIB,
+    Options,
+)
 from shardcase.run.partition import Partition
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -96,13 +104,15 @@ _worker_options = _together(
         "--timeout",
         type=parse_seconds,
         metavar="SECONDS",
-        help=f"For a case that has no `timeout` of its own.  [default: {DEFAULT_TIMEOUT:g}]",
+        help="For a case that has no `timeout` of its own."
+        f"  [default: {DEFAULT_TIMEOUT:g}; {CODE_TIMEOUT:g} for a script or config]",
     ),
     click.option(
         "--memory-limit",
         type=parse_size,
         metavar="SIZE",
-        help=f"For each worker.  [default: {DEFAULT_MEMORY_LIMIT // GIB}G]",
+        help=f"For each worker.  [default: {DEFAULT_MEMORY_LIMIT // GIB}G;"
+        f" {CODE_MEMORY_LIMIT // GIB}G for a script or config]",
     ),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     click.option(

@@ -1,13 +1,24 @@
-"""How a session runs its cases, and the defaults that follow from the machine."""
+"""How a session runs its cases."""
 
-import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+
+class _DefaultSeconds(float):
+    """A time limit that the user did not choose."""
+
+
+class _DefaultBytes(int):
+    """A memory limit that the user did not choose."""
+
+
 GIB = 1 << 30
-DEFAULT_TIMEOUT = 300.0
-DEFAULT_MEMORY_LIMIT = 8 * GIB
+DEFAULT_TIMEOUT: float = _DefaultSeconds(300)
+DEFAULT_MEMORY_LIMIT: int = _DefaultBytes(8 * GIB)
+# The defaults for a script or a config. One rank of DeepSeek-V3 takes about 300 s and 6 GB.
+CODE_TIMEOUT = 1800.0
+CODE_MEMORY_LIMIT = 16 * GIB
 DEFAULT_CACHE = Path(".shardcase_cache")
 
 
@@ -38,12 +49,11 @@ class Options:
             if value is not None and not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
 
-
-def cores() -> int:
-    """A container may see all of its host's cores, and have a quota of two."""
-    count = len(os.sched_getaffinity(0))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(count, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return count
+    def limits(self, for_code: bool) -> tuple[float, int]:
+        """The seconds and the bytes of one job. The defaults are higher for a script or config."""
+        more_time = for_code and isinstance(self.timeout, _DefaultSeconds)
+        more_memory = for_code and isinstance(self.memory_limit, _DefaultBytes)
+        return (
+            CODE_TIMEOUT if more_time else self.timeout,
+            CODE_MEMORY_LIMIT if more_memory else self.memory_limit,
+        )

@@ -4,7 +4,9 @@ import contextlib
 import threading
 
 from shardcase.protocol.answers import Crash, Reply
+from shardcase.run.errand import Errand, Withdrawn
 from shardcase.run.parent_handle import Parent, ParentLostError
+from shardcase.run.slots import GaveWay, Slot, Slots
 from shardcase.run.worker_handle import Request, Worker
 
 
@@ -17,7 +19,7 @@ class Pool:
 
     def __init__(self, executable: str, size: int) -> None:
         self._executable = executable
-        self._slots = threading.Semaphore(size)
+        self._slots = Slots(size)
         self._lock = threading.Lock()
         self._parent: Parent | None = None
         self._apart: list[Parent] = []
@@ -32,14 +34,19 @@ class Pool:
                 self._parent = Parent(self._executable)
             return self._parent
 
-    def ask(self, request: Request) -> Reply:
-        with self._slots:
-            with contextlib.suppress(ParentLostError):
-                return self._attempt(request)
-            with contextlib.suppress(ParentLostError):
-                return self._attempt_apart(request)
-        self._check_not_stopped()
-        return Reply(Crash("was killed with its parent process, twice in a row"))
+    @property
+    def idle_workers(self) -> int:
+        """How many more jobs could start at once."""
+        return self._slots.free
+
+    def ask(self, request: Request, errand: Errand | None = None) -> Reply:
+        errand, gave_way = errand or Errand(), False
+        while True:
+            try:
+                with self._slots.take(first=gave_way) as slot:
+                    return self._ask_in(slot, request, errand)
+            except GaveWay:
+                gave_way = True
 
     def stop(self) -> None:
         """Make every `ask` raise Stopped. Takes no lock, so a signal handler may call it."""
@@ -52,14 +59,24 @@ class Pool:
         with self._lock:
             self._discard()
 
-    def _attempt(self, request: Request) -> Reply:
+    def _ask_in(self, slot: Slot, request: Request, errand: Errand) -> Reply:
+        if errand.withdrawn:
+            raise Withdrawn
+        with contextlib.suppress(ParentLostError):
+            return self._attempt(request, errand, slot)
+        with contextlib.suppress(ParentLostError):
+            return self._attempt_apart(request, errand, slot)
+        self._check_not_stopped()
+        return Reply(Crash("was killed with its parent process, twice in a row"))
+
+    def _attempt(self, request: Request, errand: Errand, slot: Slot) -> Reply:
         parent = self.start()
         self._check_not_stopped()  # `stop` may have missed a parent that was being made
         with self._lock:
             worker = self._idle.pop() if request.shared and self._idle else None
         worker = worker or Worker(parent)
         try:
-            reply = worker.ask(request)
+            reply = worker.ask(request, errand, slot)
         except BaseException:
             worker.close()
             raise
@@ -70,7 +87,7 @@ class Pool:
         worker.close()
         return reply
 
-    def _attempt_apart(self, request: Request) -> Reply:
+    def _attempt_apart(self, request: Request, errand: Errand, slot: Slot) -> Reply:
         """Retry under a new parent, so a job that kills parents can't hit other jobs again."""
         self._check_not_stopped()
         with contextlib.closing(Parent(self._executable)) as parent:
@@ -78,7 +95,7 @@ class Pool:
             try:
                 self._check_not_stopped()
                 with contextlib.closing(Worker(parent)) as worker:
-                    return worker.ask(request)
+                    return worker.ask(request, errand, slot)
             finally:
                 self._apart.remove(parent)
 

@@ -13,10 +13,14 @@ from shardcase.engine.virtual.support import UnsupportedError, is_untried
 from shardcase.problem import Problem
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
+from shardcase.protocol.code_jobs import CodeJob
 from shardcase.protocol.crash_owner import PassLogJob
-from shardcase.protocol.jobs import Job
+from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.run.cache import Cache
-from shardcase.run.options import Options, cores
+from shardcase.run.errand import Errand
+from shardcase.run.inquiry import Inquiry
+from shardcase.run.machine import cores
+from shardcase.run.options import Options
 from shardcase.run.pool import Pool, Stopped
 from shardcase.run.worker_handle import Request
 from shardcase.run.worker_python import find_installation
@@ -46,6 +50,7 @@ class Session:
         self.jobs = options.jobs or cores()
         self._pool = Pool(self.installation.executable, self.jobs)
         self._stopped = self._closed = False
+        self._errands: dict[Errand, None] = {}
         self._cluster = None
         if options.scheduler:
             from shardcase.run.dask_cluster import DaskCluster
@@ -92,7 +97,17 @@ class Session:
 
     def ask(self, job: Job, timeout: float | None = None, alone: bool = False) -> Reply:
         """Have one job answered: by the cache, or by a worker, a fresh one if `alone`."""
-        return self._ask(job, timeout, alone, purpose="")
+        seconds, memory_limit = self.options.limits(for_code=isinstance(job, CodeJob))
+        request = self._request(job, timeout or seconds, memory_limit, alone)
+        return self._ask(job, request, Errand(), "", alone)
+
+    def inquiry(self, case: Case, ir_folder: str | None = None) -> Inquiry:
+        """For `judge(case, inquiry.ask, rules, inquiry)`. MindSpore's dumps go to `ir_folder`."""
+        return Inquiry(case, self._ask_for, self.jobs, ir_folder)
+
+    def errands(self) -> list[Errand]:
+        """The jobs that workers have now, or that wait for one."""
+        return list(self._errands)
 
     def map(
         self, function: Callable[[Item], Value], items: Iterable[Item]
@@ -152,56 +167,66 @@ class Session:
             raise
 
     def _judge(self, case: Case | InvalidCase) -> Result:
-        replies: dict[str, Reply] = {}
-        alone = False
+        if isinstance(case, InvalidCase):
+            return judge(case, self.ask, self._rules)
+        with self.inquiry(case) as inquiry:
+            result = judge(case, inquiry.ask, self._rules, inquiry)
+            replies = inquiry.replies.values()
+            if result.outcome is not Outcome.PASSED and not all(reply.alone for reply in replies):
+                inquiry.alone = True
+                result = judge(case, inquiry.ask, self._rules, inquiry)
+        cached = bool(replies) and all(reply.cached for reply in replies)
+        return replace(result, cached=cached, files_read=tuple(inquiry.files_read))
 
-        def time_for(job: Job) -> float:
-            assert isinstance(case, Case)
-            timeout = case.timeout or self.options.timeout
-            if not isinstance(job, PassLogJob):
-                return timeout
+    def _ask_for(self, job: Job, errand: Errand, inquiry: Inquiry) -> Reply:
+        case = inquiry.case
+        timeout, memory_limit = self.options.limits(for_code=case.code is not None)
+        timeout = case.timeout or timeout
+        if isinstance(job, PassLogJob):
             # It repeats a compile that crashed. If it runs far longer, it will not crash again.
-            return min(timeout, 10 + 10 * max(reply.seconds for reply in replies.values()))
+            timeout = min(timeout, 10 + 10 * max(r.seconds for r in inquiry.replies.values()))
+        # A config takes minutes, so an edit of what the case expects must not compile it again.
+        purpose = "" if case.code else repr((case.id, case.expect, case.xfail, self._rules))
+        request = self._request(job, timeout, memory_limit, inquiry.alone)
+        return self._ask(job, request, errand, purpose, inquiry.alone)
 
-        def ask(job: Job) -> Reply:
-            assert isinstance(case, Case)
-            text = encode(job)
-            if text not in replies or (alone and not replies[text].alone):
-                purpose = repr((case.id, case.expect, case.xfail, self._rules))
-                replies[text] = self._ask(job, time_for(job), alone, purpose)
-            return replies[text]
+    def _request(self, job: Job, timeout: float, memory_limit: int, alone: bool) -> Request:
+        shared = job.shares_process and not alone
+        return Request(encode(job), shared, timeout, memory_limit, self.options.log)
 
-        result = judge(case, ask, self._rules)
-        if result.outcome is not Outcome.PASSED and not all(r.alone for r in replies.values()):
-            alone = True
-            result = judge(case, ask, self._rules)
-        return replace(result, cached=bool(replies) and all(r.cached for r in replies.values()))
-
-    def _ask(self, job: Job, timeout: float | None, alone: bool, purpose: str) -> Reply:
-        options = self.options
-        request = Request(
-            job=encode(job),
-            shared=job.shares_process and not alone,
-            timeout=timeout or options.timeout,
-            memory_limit=options.memory_limit,
-            log=options.log,
-        )
+    def _ask(self, job: Job, request: Request, errand: Errand, purpose: str, alone: bool) -> Reply:
         if not (self._cache and job.cacheable):
-            return self._send(request, portable=job.cacheable)
+            return self._send(job, request, errand)
         key = self._cache.key(purpose, request.job, f"{request.timeout:g} {request.memory_limit}")
-        reply = None if options.log else self._cache.get(key)
+        reply = None if request.log else self._cache.get(key)
         if reply is None or (alone and not reply.alone):
-            reply = self._send(request, portable=True)
+            reply = self._send(job, request, errand)
             self._cache.put(key, reply)
         return reply
 
-    def _send(self, request: Request, portable: bool) -> Reply:
-        workers = self._cluster if self._cluster and portable else self._pool
-        reply = workers.ask(request)
-        # Even the wording of a refusal depends on what the process has compiled before.
-        if not reply.alone and not isinstance(reply.answer, Compiled):
-            return workers.ask(replace(request, shared=False))
-        return reply
+    def _send(self, job: Job, request: Request, errand: Errand) -> Reply:
+        on_cluster = self._cluster if job.cacheable else None  # other jobs need our files
+
+        def send(request: Request) -> Reply:
+            reply = on_cluster.ask(request) if on_cluster else self._pool.ask(request, errand)
+            # Even the wording of a refusal depends on what the process has compiled before.
+            if not reply.alone and not isinstance(reply.answer, Compiled):
+                return send(replace(request, shared=False))
+            return reply
+
+        self._errands[errand] = None
+        try:
+            if type(job) is CompileJob and not (on_cluster or job.ir_folder or request.log):
+                parts = min(len(job.ranks), self._pool.idle_workers)
+                if parts > 1:
+                    from shardcase.run.splitting_ranks import reply_in_parts
+
+                    return reply_in_parts(
+                        job, parts, lambda j: send(replace(request, job=encode(j)))
+                    )
+            return send(request)
+        finally:
+            del self._errands[errand]
 
 
 def _finished(pending: Iterable[Future[Value]]) -> list[Value]:

@@ -15,8 +15,10 @@ from shardcase.protocol.answers import Answer, Compiled, Crash, Refusal, Reply, 
 from shardcase.protocol.crash_owner import STACK_FILE
 from shardcase.run import scratch
 from shardcase.run.death import explain_death
+from shardcase.run.errand import Errand, Withdrawn
 from shardcase.run.log import Log, complaints
 from shardcase.run.parent_handle import Parent, ParentLostError
+from shardcase.run.slots import GaveWay, Slot
 
 _POLL_SECONDS = 0.05
 _SUSPENDED_SECONDS = 5  # a poll takes this long only after Ctrl-Z, which is not the job's fault
@@ -59,9 +61,13 @@ class Worker:
         self._alive()
         self._peak_at_start = self._peak
 
-    def ask(self, request: Request) -> Reply:
-        started = time.monotonic()
-        answer = self._exchange(request, started + request.timeout)
+    def ask(self, request: Request, errand: Errand, slot: Slot) -> Reply:
+        """Raises Withdrawn or GaveWay if the job must end early. The worker must then be closed."""
+        errand.started = started = time.monotonic()
+        try:
+            answer = self._exchange(request, started + request.timeout, errand, slot)
+        finally:
+            errand.started, errand.phase, slot.peak = None, "", self._peak
         seconds = time.monotonic() - started
         if not self._ended and (no_room := self._lack_of_room()):
             answer = no_room
@@ -105,11 +111,11 @@ class Worker:
         self._connection.close()
         self._log.close()
 
-    def _exchange(self, request: Request, deadline: float) -> Answer:
+    def _exchange(self, request: Request, deadline: float, errand: Errand, slot: Slot) -> Answer:
         unsent, received = memoryview(request.job.encode() + b"\n"), bytearray()
         self._connection.settimeout(_POLL_SECONDS)
-        while not received.endswith(b"\n"):
-            silent, looked = False, time.monotonic()
+        while True:
+            chunk, silent, looked = b"", False, time.monotonic()
             try:
                 if unsent:
                     unsent = unsent[self._connection.send(unsent, socket.MSG_NOSIGNAL) :]
@@ -129,8 +135,16 @@ class Worker:
             if excess := self._broken_limit(request, deadline):
                 self._end()
                 return excess
-        answer: Answer = decode(bytes(received))
-        return answer
+            if b"\n" in chunk:
+                *lines, received = received.split(b"\n")
+                for message in (decode(bytes(line)) for line in lines):
+                    if isinstance(message, Answer):
+                        return message
+                    errand.hear(message)
+            if errand.withdrawn:
+                raise Withdrawn
+            if silent and slot.must_give_way():
+                raise GaveWay
 
     def _alive(self) -> bool:
         """Whether the worker still runs. This also reads its peak memory from the kernel."""

@@ -1,19 +1,28 @@
 """How a judge asks for answers: one job, or several side by side."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
 
-from shardcase.protocol.answers import Answer, Reply
+from shardcase.protocol.answers import Answer, Compiled, Reply
 from shardcase.protocol.jobs import Job
 
-_MOST_THREADS = 64
+
+class HeadStart(Protocol):
+    """Lets jobs begin before their answers are asked for."""
+
+    workers: int
+
+    def start(self, job: Job) -> None: ...
 
 
 class Asker:
     """Call it with a job to get the answer. It keeps the replies, in the order of the jobs."""
 
-    def __init__(self, ask: Callable[[Job], Reply]) -> None:
-        self._ask = ask
+    def __init__(self, ask: Callable[[Job], Reply], head_start: HeadStart | None = None) -> None:
+        self._ask, self._head_start = ask, head_start
+        self.workers = head_start.workers if head_start else 1
+        """The most jobs that may run at once."""
         self.replies: list[Reply] = []
 
     def __call__(self, job: Job) -> Answer:
@@ -21,16 +30,31 @@ class Asker:
         return self.replies[-1].answer
 
     def side_by_side(self, jobs: Sequence[Job]) -> list[Answer]:
-        """The answers, in the order of the jobs.
+        """The answers, in the order of the jobs."""
+        return list(self.as_needed(jobs))
 
-        The session runs as many at once as it has free workers, and memory for them.
+    def as_needed(self, jobs: Sequence[Job]) -> Iterator[Answer]:
+        """Starts all jobs, and waits for each answer only when it is taken.
+
+        As many run at once as there are free workers, and memory for them. Those whose answers
+        are never taken end with the case.
         """
-        if len(jobs) < 2:
-            return list(map(self, jobs))
-        threads = ThreadPoolExecutor(min(len(jobs), _MOST_THREADS), "shardcase-rank")
-        try:
-            replies = list(threads.map(self._ask, jobs))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-        self.replies += replies
-        return [reply.answer for reply in replies]
+        if self._head_start and len(jobs) > 1:
+            for job in jobs:
+                self._head_start.start(job)
+        return map(self, jobs)
+
+
+def joined(answers: Iterable[Answer]) -> Answer:
+    """The answers for several ranks as one. The first that has no plans stands for all."""
+    whole = Compiled(())
+    for answer in answers:
+        if not isinstance(answer, Compiled):
+            return answer
+        whole = replace(
+            whole,
+            plans=tuple(sorted(whole.plans + answer.plans, key=lambda plan: plan.rank)),
+            warnings=tuple(dict.fromkeys(whole.warnings + answer.warnings)),
+            doubts=tuple(dict.fromkeys(whole.doubts + answer.doubts)),
+        )
+    return whole

@@ -1,6 +1,6 @@
 """Which jobs a script or a MindFormers config needs, and their answers as one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shardcase.case.case import Case
@@ -15,7 +15,7 @@ from shardcase.protocol.code_jobs import (
     ScriptJob,
 )
 from shardcase.protocol.comparison import Numerics, Tolerance
-from shardcase.verdict.asking import Asker
+from shardcase.verdict.asking import Asker, joined
 
 
 def code_answer(case: Case, ask: Asker, tolerance: Tolerance | None) -> Answer:
@@ -50,30 +50,15 @@ def wanted_ranks(case: Case, stages: int) -> tuple[int, ...]:
 
 
 def _compile(case: Case, ask: Asker) -> Answer:
-    def answers_of(ranks: Sequence[int]) -> dict[int, Answer]:
-        jobs = [rank_job(case, rank) for rank in ranks]
-        return dict(zip(ranks, ask.side_by_side(jobs), strict=True))
+    def answer_of(ranks: Sequence[int]) -> Answer:
+        return joined(ask.as_needed([rank_job(case, rank) for rank in ranks]))
 
-    answers = answers_of(wanted_ranks(case, stages=1))
-    if isinstance(first := answers.get(0), Compiled):
-        ranks = wanted_ranks(case, first.plans[0].stages)
-        answers |= answers_of([rank for rank in ranks if rank not in answers])
-    return joined(answers[rank] for rank in sorted(answers))
-
-
-def joined(answers: Iterable[Answer]) -> Answer:
-    """The answers of several compiles as one. The first that has no plans stands for all."""
-    whole = Compiled(())
-    for answer in answers:
-        if not isinstance(answer, Compiled):
-            return answer
-        whole = replace(
-            whole,
-            plans=whole.plans + answer.plans,
-            warnings=tuple(dict.fromkeys(whole.warnings + answer.warnings)),
-            doubts=tuple(dict.fromkeys(whole.doubts + answer.doubts)),
-        )
-    return whole
+    known = wanted_ranks(case, stages=1)
+    answer = answer_of(known)
+    if not isinstance(answer, Compiled):
+        return answer
+    more = [rank for rank in wanted_ranks(case, answer.plans[0].stages) if rank not in known]
+    return joined([answer, answer_of(more)])
 
 
 def _eager_answer(case: Case, ask: Asker, tolerance: Tolerance | None) -> Answer:

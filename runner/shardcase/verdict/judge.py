@@ -22,7 +22,7 @@ from shardcase.protocol.answers import (
 from shardcase.protocol.code_jobs import Raised
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
-from shardcase.verdict.asking import Asker
+from shardcase.verdict.asking import Asker, HeadStart
 from shardcase.verdict.expectations import misses
 from shardcase.verdict.numerics import numerics_problem
 from shardcase.verdict.result import Outcome, Result
@@ -39,12 +39,18 @@ class Rules:
     strict: bool = False
 
 
-def judge(case: Case | InvalidCase, ask: Callable[[Job], Reply], rules: Rules) -> Result:
+def judge(
+    case: Case | InvalidCase,
+    ask: Callable[[Job], Reply],
+    rules: Rules,
+    head_start: HeadStart | None = None,
+) -> Result:
+    """Without `head_start`, the case's jobs run one after another."""
     if isinstance(case, InvalidCase):
         return Result(case, Outcome.INVALID, case.problems)
     if case.skip and _applies(case.skip, rules):
         return Result(case, Outcome.SKIPPED, reason=case.skip.reason)
-    answer_to = Asker(ask)
+    answer_to = Asker(ask, head_start)
     answer = _answer(case, answer_to, rules)
     result = _result(case, answer, answer_to)
     replies = answer_to.replies

@@ -45,6 +45,8 @@ class Result:
     cached: bool = False
     log: tuple[str, ...] = ()
     """All that MindSpore printed, if that was asked for."""
+    files_read: tuple[str, ...] = ()
+    """The files that a script or config opened or looked for, apart from MindSpore's own."""
 
     @property
     def id(self) -> str:

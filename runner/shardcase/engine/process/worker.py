@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from shardcase.engine.process import libc, user_variables
+from shardcase.engine.process import libc, notes, user_variables
 from shardcase.engine.process.dispatch import answer
 from shardcase.protocol import decode, encode
 
@@ -50,6 +50,7 @@ def _move_to(folder: Path) -> None:
 
 def _serve(connection: socket.socket) -> None:
     connection.set_inheritable(False)
+    notes.connect(connection)
     for line in connection.makefile("rb"):
         job = decode(line)
         if job.runs_user_code:

@@ -1,0 +1,82 @@
+"""How many jobs run at once: one for each worker, and fewer if the machine's memory runs short.
+
+Nobody knows before a compile how much memory it will take. So jobs start freely. When memory runs
+short, the newest job gives way, and starts again when another has ended.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from shardcase.run.machine import is_short_of_memory
+
+# A job that ends below this peak says nothing about the large ones, so one more may start.
+_SMALL_JOB = 1 << 30
+
+
+class GaveWay(Exception):
+    """The job was ended to leave its memory to older ones. It must be run again."""
+
+
+class Slot:
+    """The right to run one job."""
+
+    def __init__(self, slots: "Slots") -> None:
+        self._slots = slots
+        self.peak = 0
+        """The most memory that its worker has held."""
+
+    def must_give_way(self) -> bool:
+        return self._slots.is_newest_of_several(self) and is_short_of_memory()
+
+
+class Slots:
+    """Thread-safe. Slots are given in the order in which they are asked for."""
+
+    def __init__(self, size: int) -> None:
+        self._size = self._limit = size
+        self._change = threading.Condition()
+        self._waiting: deque[Slot] = deque()
+        self._running: list[Slot] = []
+
+    @property
+    def free(self) -> int:
+        return max(0, self._limit - len(self._running) - len(self._waiting))
+
+    @contextmanager
+    def take(self, first: bool = False) -> Iterator[Slot]:
+        """Waits for a slot. With `first`, it goes ahead of all that are waiting."""
+        slot, gave_way = Slot(self), False
+        try:
+            self._wait_for(slot, first)
+            yield slot
+        except GaveWay:
+            gave_way = True
+            raise
+        finally:
+            self._release(slot, gave_way)
+
+    def is_newest_of_several(self, slot: Slot) -> bool:
+        with self._change:
+            return len(self._running) > 1 and self._running[-1] is slot
+
+    def _wait_for(self, slot: Slot, first: bool) -> None:
+        with self._change:
+            self._waiting.insert(0 if first else len(self._waiting), slot)
+            self._change.wait_for(
+                lambda: self._waiting[0] is slot and len(self._running) < self._limit
+            )
+            self._running.append(self._waiting.popleft())
+            self._change.notify_all()
+
+    def _release(self, slot: Slot, gave_way: bool) -> None:
+        with self._change:
+            (self._running if slot in self._running else self._waiting).remove(slot)
+            if gave_way:
+                self._limit = max(1, len(self._running))
+            elif not self._running and not self._waiting:
+                self._limit = self._size
+            elif slot.peak < _SMALL_JOB:
+                self._limit = min(self._size, self._limit + 1)
+            self._change.notify_all()
