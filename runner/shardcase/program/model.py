@@ -227,6 +227,8 @@ class Program(Message):
     """The output's gradient: a number for `train`; for `grad`, the last input."""
     optimizer: Optimizer | None = field(default=None, metadata=VALUES | step_key("train"))
     loss_scale: LossScale | None = field(default=None, metadata=VALUES | step_key("train"))
+    clip_norm: float | None = field(default=None, metadata=VALUES | step_key("train"))
+    """The limit for the norm of all gradients together."""
     micro_batches: int | None = field(default=None, metadata=VALUES | step_key("train"))
     amp: MixedPrecision | None = field(default=None, metadata=VALUES | step_key())
     interleave: int | None = field(default=None, metadata=VALUES | step_key())

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardcase.program.model import DEFAULT_OPTIMIZER, DType, LossScale, Program
+from shardcase.program.model import DEFAULT_OPTIMIZER, DType, LossScale, Optimizer, Program
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a trainer gets as its optimizer."""
+
+    optimizer: Optimizer
+    clip_norm: float | None
+    """If set, `ops.clip_by_global_norm` runs first: after accumulation, reduction and unscaling."""
 
 
 @dataclass(frozen=True)
@@ -14,7 +23,7 @@ class Construction:
     path: str
     """Its name below `mindspore`, such as `nn.PipelineCell`."""
     args: tuple[Any, ...] = ()
-    """Each is a `Value`, an `Optimizer` for the net's parameters, or another `Construction`."""
+    """Each is a `Value`, an `Update` of the net's parameters, or another `Construction`."""
     prim_attrs: dict[tuple[str, str], Any] = field(default_factory=dict)
     """Attributes to add to the result's primitives, by the names of primitive and attribute."""
 
@@ -55,7 +64,7 @@ def gradient_keywords(by: str, has_sens: bool) -> dict[str, bool]:
 
 
 def _trainer(program: Program, accumulates: bool) -> Construction:
-    optimizer = program.optimizer or DEFAULT_OPTIMIZER
+    optimizer = Update(program.optimizer or DEFAULT_OPTIMIZER, program.clip_norm)
     if program.loss_scale:
         path = "nn.TrainOneStepWithLossScaleCell"
         if accumulates:

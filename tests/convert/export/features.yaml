@@ -136,6 +136,7 @@ cases:
       parallel_optimizer_config: {parallel_optimizer_threshold: 0}
     optimizer: {name: SGD, learning_rate: 0.01}
     loss_scale: 128
+    clip_norm: 1
     layers:
       loss: {op: VirtualLoss, args: [y]}
   accumulation:

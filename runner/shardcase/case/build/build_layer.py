@@ -3,15 +3,17 @@
 import re
 from typing import Any, get_args
 
+from shardcase.case import limits
 from shardcase.case.build.build_expr import parse_expr
 from shardcase.case.build.build_sharding import SHARD_INSIDE, sharding
 from shardcase.case.build.build_values import check_spelling, dtype, literal_items, literals
 from shardcase.case.findings import Findings
-from shardcase.case.grammar.net_keys import LayerModel
+from shardcase.case.grammar.net_keys import LayerModel, SpreadModel
 from shardcase.case.typos.lookalikes import is_mistyped, is_smart_quoted, retype
 from shardcase.case.yaml.scalars import is_boolean_word
 from shardcase.problem import Keys
 from shardcase.program.model import Layer, LayerKind, Ref, Value, refs
+from shardcase.program.spreading import spread
 from shardcase.words import counted, quoted
 
 SECTIONS = ("inputs", "params", "consts", "layers")
@@ -71,7 +73,12 @@ class Names:
 
 
 def build_layer(
-    model: LayerModel, keys: Keys, names: Names, mesh: dict[str, int], findings: Findings
+    model: LayerModel,
+    keys: Keys,
+    names: Names,
+    mesh: dict[str, int],
+    stages: int,
+    findings: Findings,
 ) -> Layer:
     """The target of a `cell` layer is the name as written. `NetBuilder` looks that up."""
     values = vars(model)
@@ -107,7 +114,7 @@ def build_layer(
         args,
         attrs=_attrs(model.attrs, (*keys, "attrs"), findings) if model.attrs else {},
         prim_attrs=literals(model.prim_attrs, (*keys, "prim_attrs"), findings),
-        stage=_stage(model, keys, findings),
+        stage=_stage(model, stages, keys, findings),
         recompute=model.recompute,
         repeat=model.repeat,
         to_float=model.to_float and float_type(model.to_float, (*keys, "to_float"), findings),
@@ -168,7 +175,12 @@ def _attrs(data: dict[str, Any] | None, keys: Keys, findings: Findings) -> dict[
     return literals(data, keys, findings)
 
 
-def _stage(model: LayerModel, keys: Keys, findings: Findings) -> int | tuple[int, ...] | None:
+def _stage(
+    model: LayerModel, stages: int, keys: Keys, findings: Findings
+) -> int | tuple[int, ...] | None:
+    if isinstance(model.stage, str | SpreadModel):
+        chunks = model.stage.chunks if isinstance(model.stage, SpreadModel) else 1
+        return _spread(model.repeat, stages, chunks, keys, findings)
     if not isinstance(model.stage, list):
         return model.stage
     if len(model.stage) != model.repeat and findings.intact((*keys, "repeat")):
@@ -176,3 +188,21 @@ def _stage(model: LayerModel, keys: Keys, findings: Findings) -> int | tuple[int
         message = f"`stage` lists {counted(len(model.stage), 'stage')}, but {copies}"
         findings.error((*keys, "stage"), message, "give one stage, or one for each copy")
     return tuple(model.stage)
+
+
+def _spread(
+    copies: int | None, stages: int, chunks: int, keys: Keys, findings: Findings
+) -> tuple[int, ...] | None:
+    """With one stage there is nothing to spread, so that one case serves every pipeline size."""
+    if not findings.intact((*keys, "repeat")):
+        return None
+    if copies is None:
+        message = "there is no `repeat`, so there are no copies to spread over the stages"
+        findings.error((*keys, "stage"), message, "add `repeat`, or give the number of a stage")
+    elif stages > 1 and copies < stages * chunks:
+        parts = f"{stages} stages" + (f" of {chunks} chunks each" if chunks > 1 else "")
+        message = f"`repeat` is {copies}, which is too few for {parts}"
+        findings.error((*keys, "stage"), message, f"repeat it at least {stages * chunks} times")
+    elif stages > 1 and copies <= limits.LAYERS:  # the cell reports a net that is too large
+        return spread(copies, stages, chunks)
+    return None

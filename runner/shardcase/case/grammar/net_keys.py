@@ -1,6 +1,6 @@
 """The keys that describe a net: its tensors, layers and cells."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -63,6 +63,12 @@ class ParameterModel(_Data):
 TensorForm: TypeAlias = MapOr[TensorModel, list[Dimension]]
 
 
+class SpreadModel(StrictModel):
+    """Spreads the copies of `repeat` over all stages, for an interleaved pipeline."""
+
+    chunks: Count = key("How many separate runs of copies each stage gets.", 2, default=...)
+
+
 class LayerModel(StrictModel):
     """One step of the net. Give one of `op`, `expr`, `nn`, `fn`, `cell` and `import`."""
 
@@ -112,10 +118,12 @@ class LayerModel(StrictModel):
         " slices or by axes of the mesh.",
         {"w": [4, 1], "b": ["mp"]},
     )
-    stage: Index | list[Index] | None = key(
-        "The pipeline stage; with `repeat` also one for each copy. Default: the latest stage of"
-        " its operands.",
+    stage: MapOr[SpreadModel, Index | list[Index] | Literal["spread"]] | None = key(
+        "The pipeline stage. With `repeat` also a list with one for each copy, `spread` to share"
+        " the copies evenly among all stages, or {chunks: 2} to do so for an interleaved pipeline."
+        " Default: the latest stage of its operands.",
         1,
+        "spread",
     )
     segment: Index | None = key("The segment of a folded pipeline.", 1)
     recompute: bool = key("Compute it again in the backward pass.", True, default=False)

@@ -9,8 +9,8 @@ from shardcase.convert.export.tensors import is_dynamic, sliced, value_source
 from shardcase.program.context import plain_keywords
 from shardcase.program.dataset import dataset_splits, queue_shapes, tensor_inputs
 from shardcase.program.lowering import Use
-from shardcase.program.model import Call, Optimizer, Program, Ref, Tensor
-from shardcase.program.wrapping import Construction, gradient_keywords, wrappers
+from shardcase.program.model import Call, Program, Ref, Tensor
+from shardcase.program.wrapping import Construction, Update, gradient_keywords, wrappers
 from shardcase.protocol.lookup_job import Lookup
 
 # A case may write 400 for 400.0, but the public setters check types. All other keys are floats.
@@ -80,9 +80,11 @@ def gradient_class(program: Program) -> list[str]:
 def step(program: Program, classes: Classes) -> Iterator[str]:
     """The statements that wrap the variable `net` until it is the step."""
     for wrapper in wrappers(program):
-        for optimizer in (value for value in wrapper.args if isinstance(value, Optimizer)):
-            factory, attrs = attribute("nn", optimizer.name), keywords(optimizer.attrs)
-            yield f"optimizer = {call(factory, 'net.trainable_params()', *attrs)}"
+        for update in (value for value in wrapper.args if isinstance(value, Update)):
+            factory, attrs = attribute("nn", update.optimizer.name), update.optimizer.attrs
+            yield f"optimizer = {call(factory, 'net.trainable_params()', *keywords(attrs))}"
+            if update.clip_norm:
+                yield f"optimizer = Clipping(optimizer, {source(float(update.clip_norm))})"
         yield f"net = {_construction(wrapper, classes, 'net')}"
         for (primitive, name), value in wrapper.prim_attrs.items():
             yield call(f"net.{primitive}.add_prim_attr", source(name), source(value))
@@ -96,7 +98,7 @@ def _construction(construction: Construction, classes: Classes, *net: str) -> st
     def argument(value: object) -> str:
         if isinstance(value, Construction):
             return _construction(value, classes)
-        return "optimizer" if isinstance(value, Optimizer) else source(value)
+        return "optimizer" if isinstance(value, Update) else source(value)
 
     module, _, name = construction.path.rpartition(".")
     function = construction.path if module == "nn" else f"ms.{construction.path}"

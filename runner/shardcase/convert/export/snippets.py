@@ -39,6 +39,17 @@ class Staged(nn.Cell):
 
     def construct(self, *inputs):
         return self.cell(*inputs)''',
+    "Clipping": '''\
+class Clipping(nn.Cell):
+    """Clips the gradients and hands them to an optimizer. Every trainer takes it as one."""
+
+    def __init__(self, optimizer, clip_norm):
+        super().__init__(auto_prefix=False)
+        self.optimizer, self.clip_norm = optimizer, clip_norm
+        self.parameters = optimizer.parameters
+
+    def construct(self, gradients):
+        return self.optimizer(ops.clip_by_global_norm(gradients, self.clip_norm))''',
     "carried": '''\
 def carried(output, args):
     """A layer's outputs replace the leading arguments of the next."""

@@ -15,8 +15,8 @@ from shardcase.engine.subjects.layers.rank_setup import arguments
 from shardcase.problem import Finding
 from shardcase.program.dataset import queue_shapes, tensor_inputs
 from shardcase.program.lowering import inlines_net_lazily
-from shardcase.program.model import Cell, Optimizer, Program, refs
-from shardcase.program.wrapping import Construction, gradient_keywords, wrappers
+from shardcase.program.model import Cell, Program, refs
+from shardcase.program.wrapping import Construction, Update, gradient_keywords, wrappers
 
 
 class Gradients(nn.Cell):
@@ -32,6 +32,18 @@ class Gradients(nn.Cell):
         if self.by_parameters:
             return self.grad(self.network, self.weights)(*inputs)
         return self.grad(self.network)(*inputs)
+
+
+class Clipping(nn.Cell):
+    """Clips the gradients and hands them to an optimizer. Every trainer takes it as one."""
+
+    def __init__(self, optimizer: Any, clip_norm: float) -> None:
+        super().__init__(auto_prefix=False)
+        self.optimizer, self.clip_norm = optimizer, clip_norm
+        self.parameters = optimizer.parameters
+
+    def construct(self, gradients: Any) -> Any:
+        return self.optimizer(ops.clip_by_global_norm(gradients, self.clip_norm))
 
 
 def wrapped(net: Any, program: Program) -> Any:
@@ -79,9 +91,10 @@ def _construct(construction: Construction, *net: Any) -> Any:
     """Makes the object. For a wrapper, `net` is the one Cell to wrap."""
 
     def argument(value: Any) -> Any:
-        if isinstance(value, Optimizer):
-            weights = net[0].trainable_params()
-            return catalog.optimizers()[value.name](weights, **data.literal(value.attrs))
+        if isinstance(value, Update):
+            kind, attrs = catalog.optimizers()[value.optimizer.name], value.optimizer.attrs
+            optimizer = kind(net[0].trainable_params(), **data.literal(attrs))
+            return Clipping(optimizer, float(value.clip_norm)) if value.clip_norm else optimizer
         return _construct(value) if isinstance(value, Construction) else data.literal(value)
 
     made = attrgetter(construction.path)(ms)(*net, *map(argument, construction.args))
