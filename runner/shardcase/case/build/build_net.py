@@ -21,6 +21,7 @@ class NetBuilder:
     def __init__(self, written: dict[str, Any], mesh: dict[str, int], findings: Findings) -> None:
         self.cells: dict[str, Cell] = {}
         self.has_layer_vars = False
+        self.stages = 1
         self._written = written
         self._mesh = mesh
         self._findings = findings
@@ -178,7 +179,7 @@ class NetBuilder:
         return key
 
     def _layer(self, model: LayerModel, keys: Keys, names: Names, scope: Scope) -> Layer:
-        layer = build_layer(model, keys, names, self._mesh, self._findings)
+        layer = build_layer(model, keys, names, self._mesh, self.stages, self._findings)
         if layer.kind != "cell":
             return layer
         self.has_layer_vars |= bool(model.vars)

@@ -58,8 +58,8 @@ class ProgramBuilder:
         parallel = build_parallel(
             model.parallel, self.data.get("parallel"), model.mesh or {}, findings
         )
+        stages = self.nets.stages = parallel.get("pipeline_stages", 1)
         main, names = self.nets.net(model, inputs, (), self.scope)
-        stages = parallel.get("pipeline_stages", 1)
         calls: tuple[Call, ...] = ()
         step: dict[str, Any] = {}
         if model.mode == "pynative":

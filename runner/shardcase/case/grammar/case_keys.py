@@ -141,6 +141,9 @@ class CaseModel(NetModel):
     )
     amp: AmpForm | None = key("Automatic mixed precision: a level, or {level, dtype}.", "O2")
     loss_scale: LossScaleForm | None = key("For `step: train`: a fixed scale, or a map.", 1024)
+    clip_norm: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = key(
+        "For `step: train`: clip the gradients to this global norm.", 1.0
+    )
     calls: list[CallModel] = key(
         "The calls of a `pynative` case, in order.", [{"cell": "net", "args": ["x"]}], default=[]
     )
