@@ -99,7 +99,7 @@ class DryRun(GraphRunner):
     def call(self, node: Node, callee: Any, operands: list[Any]) -> Run:
         yield node
         results = []
-        for function in _functions(callee):
+        for function in functions_in(callee):
             results.append((yield from self.call_one(node, function, operands)))
         return next((result for result in results if result is not None), None)
 
@@ -112,6 +112,11 @@ class DryRun(GraphRunner):
         result = yield from self.enter(function, operands)
         self._running.pop()
         return result
+
+    @property
+    def has_loops(self) -> bool:
+        """After the run: whether the step has a loop."""
+        return bool(self._loops)
 
     def is_in_loop(self, graphs: Sequence[Graph]) -> bool:
         """After the run: whether a node that was reached through these graphs is in a loop.
@@ -131,7 +136,7 @@ class DryRun(GraphRunner):
             case op if op in UNPACKING and isinstance(first, tuple):
                 index = self.model.constants.get(node.inputs[1])
                 return first[index] if isinstance(index, int) and index < len(first) else None
-            case "Partial" if functions := _functions(first):
+            case "Partial" if functions := functions_in(first):
                 return [replace(f, bound=(*f.bound, *operands[1:])) for f in functions]
             case "Switch":
                 return operands[1:]
@@ -149,7 +154,8 @@ def executions(model: Model) -> Iterator[Node]:
     return DryRun(model).start((), {})
 
 
-def _functions(value: Any) -> list[Function]:
+def functions_in(value: Any) -> list[Function]:
+    """The functions that a value of a DryRun may be."""
     if isinstance(value, list):
-        return [function for choice in value for function in _functions(choice)]
+        return [function for choice in value for function in functions_in(choice)]
     return [value] if isinstance(value, Function) else []

@@ -6,6 +6,8 @@ The keys of `expect`, `--update`, `sweep`, `diff`, `explain` and the page all fo
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from shardcase.protocol.costs import LiveTensors
+from shardcase.protocol.hardware import size_in_bytes
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Plan, Uncounted
 
 
@@ -23,6 +25,10 @@ class Measurement:
     """What the value is made of, by name. An unknown part is None, and is never left out."""
     collectives: tuple[Collective, ...] = ()
     """The collectives that add to the value, for a message about a budget."""
+    details: tuple[str, ...] = ()
+    """Lines that say what else adds to it, for the same message."""
+    absent: bool = False
+    """Whether the plan lacks the metric, as that of an eager rank or an old report does."""
 
     @property
     def value(self) -> int | None:
@@ -48,6 +54,8 @@ class BudgetKey:
     """Reads a limit that is written as text, or raises ValueError. None: only numbers are valid."""
     record_zero: bool = False
     """Whether `--update` writes this budget when the value is 0."""
+    record: bool = True
+    """Whether `--update` writes this budget at all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +67,12 @@ class Metric:
     unit: str = "bytes"
     noun: str
     """What `diff` and messages call it, after "the"."""
-    statement: str
+    statement: str = ""
     """The start of the message about an exceeded budget. The amount follows it."""
     total: tuple[str, str]
     """The label and the text of its line in the totals of `explain`. `{}` is the amount."""
     sweep_column: str
+    """Empty if the table of a sweep leaves it out."""
     page_column: str
 
     def highest(self, plans: Iterable[Plan]) -> int | None:
@@ -124,7 +133,65 @@ PARAM_BYTES = Metric(
     page_column="Parameters",
 )
 
-METRICS = (COMM_BYTES, PARAM_BYTES)
+_ABSENT = Measurement(0, "only a compiled graph shows it, and this plan has none", absent=True)
+
+
+def _peak_memory(plan: Plan) -> Measurement:
+    if (memory := plan.memory) is None:
+        return _ABSENT
+    dynamic = WHY_UNCOUNTED["dynamic_shape"] in memory.why_unknown
+    return Measurement(
+        memory.at_least,
+        why_unknown=memory.why_unknown,
+        fix="write the largest shapes in place of dynamic ones" if dynamic else "",
+        parts={} if memory.peak is None else {str(part): n for part, n in memory.parts.items()},
+        details=tuple(map(_tensors_line, memory.largest)),
+    )
+
+
+def _tensors_line(tensors: LiveTensors) -> str:
+    owner = f" of `{tensors.layer}`" if tensors.layer else ""
+    return (
+        f"{tensors.count} x {tensors.op} {list(tensors.shape)} {tensors.dtype}{owner},"
+        f" {tensors.part}, {tensors.bytes:,} bytes in all"
+    )
+
+
+def _flops(plan: Plan) -> Measurement:
+    if plan.work is None:
+        return _ABSENT
+    return Measurement(plan.flops or 0, plan.work.why_unknown if plan.flops is None else "")
+
+
+MAX_MEMORY = "max_memory"
+PEAK_MEMORY = Metric(
+    name="peak_memory",
+    measure=_peak_memory,
+    budget=BudgetKey(
+        name=MAX_MEMORY,
+        description="The most memory that the rank needs in one step, by shardcase's estimate:"
+        " bytes, or a size such as 58G.",
+        example="58G",
+        from_text=size_in_bytes,
+        record=False,  # a better estimate would then fail cases whose plans have not changed
+    ),
+    noun="peak memory",
+    statement="the estimated peak of memory is",
+    total=("needs", "{} at the peak (estimated)"),
+    sweep_column="peak",
+    page_column="Peak (estimated)",
+)
+FLOPS = Metric(
+    name="flops",
+    measure=_flops,
+    unit="FLOPs",
+    noun="FLOPs",
+    total=("does", "{}"),
+    sweep_column="",
+    page_column="Computes",
+)
+
+METRICS = (COMM_BYTES, PARAM_BYTES, PEAK_MEMORY, FLOPS)
 """Reports show the metrics in this order. Missed budgets are reported from the last one."""
 
 BUDGETS = {metric.budget.name: metric for metric in METRICS if metric.budget}
@@ -145,6 +212,7 @@ def measured_budgets(plans: Sequence[Plan]) -> dict[str, int]:
     budgets = {}
     for metric in METRICS:
         value = metric.highest(plans)
-        if metric.budget and value is not None and (value or metric.budget.record_zero):
-            budgets[metric.budget.name] = value
+        key = metric.budget
+        if key and key.record and value is not None and (value or key.record_zero):
+            budgets[key.name] = value
     return budgets

@@ -12,6 +12,7 @@ from shardcase.search.trials import Ending, Trial
 from shardcase.verdict.numerics import numerics_problem
 from shardcase.words import counted, listed
 
+_COLUMNS = [metric for metric in METRICS if metric.sweep_column]
 _MOST_GROUPS = 8
 _MOST_WRONG = 5
 _LONGEST_REASON = 300
@@ -148,7 +149,7 @@ class _Sections:
         """A table of trials. Strategies get columns if they fit, or else their own line."""
         if not rows:
             return
-        head = ["", *(metric.sweep_column for metric in METRICS)]
+        head = ["", *(metric.sweep_column for metric in _COLUMNS)]
         numeric = range(0 if numeric_label else 1, len(head))
         table = [[*head, *self._names, "collectives"]]
         for label, trial in rows:
@@ -229,7 +230,7 @@ def _advice(result: SweepResult) -> Iterator[str]:
     if winner is None and costs:
         lowest = [
             f"{metric.noun} {min(known):,}"
-            for metric in METRICS
+            for metric in _COLUMNS
             if (known := [n for cost in costs if (n := cost.highest[metric.name]) is not None])
         ]
         yield f"Nothing kept the case's budgets. The lowest values were: {', '.join(lowest)}."
@@ -251,8 +252,8 @@ def _cost(trial: Trial) -> list[str]:
     cost = trial.cost
     assert cost is not None
     collectives = ", ".join(f"{count} {op}" for op, count in cost.collectives.items())
-    values = ("?" if value is None else f"{value:,}" for value in cost.highest.values())
-    return [*values, collectives or "none"]
+    values = (cost.highest[metric.name] for metric in _COLUMNS)
+    return [*("?" if value is None else f"{value:,}" for value in values), collectives or "none"]
 
 
 def _number(count: int) -> str:

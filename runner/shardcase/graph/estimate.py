@@ -1,0 +1,34 @@
+"""What a step costs a rank, from its final graph: memory, FLOPs and the work in order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from shardcase.graph.execution import DeviceRun
+from shardcase.graph.memory import held_buffers, peak_memory
+from shardcase.graph.nodes import Model, Node
+from shardcase.graph.scopes import Scopes
+from shardcase.graph.work import WorkCounter
+from shardcase.protocol.costs import Memory, Work
+from shardcase.protocol.plan import Collective, Plan
+
+
+def with_costs(
+    plan: Plan,
+    model: Model,
+    scopes: Scopes,
+    inputs: Sequence[str],
+    collectives: Mapping[Node, Collective],
+    devices: int,
+) -> Plan:
+    """`collectives` has one execution of each node that communicates."""
+    try:
+        run = DeviceRun(model, collectives, held_buffers(model, scopes, inputs))
+        counter = WorkCounter(run, collectives, devices)
+        return replace(
+            plan, memory=peak_memory(run, scopes), flops=counter.flops, work=counter.work
+        )
+    except Exception as error:  # most verdicts need no estimate; the others become `unverified`
+        why = f"shardcase's estimate ended with an error ({type(error).__name__}: {error})"
+        return replace(
+            plan, memory=Memory(why_unknown=why, failed=True), work=Work(devices, why_unknown=why)
+        )
