@@ -7,6 +7,7 @@ from shardcase.problem import Keys, Problem
 from shardcase.program.model import Program, Shape, Strategy
 from shardcase.program.user_code import UserCode
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.hardware import Hardware
 from shardcase.protocol.plan import Plan
 
 if TYPE_CHECKING:  # it imports pydantic, which not every command needs
@@ -93,6 +94,8 @@ class Case:
     """The subject, if it is a script or a config. `program` then has only the devices and the
     chip, and any layers that say what an eager script must compute. `ranks` is empty if only the
     script knows its stages."""
+    hardware: Hardware | None = None
+    """What memory and step time are estimated for. The compiler never sees it."""
 
 
 @dataclass(frozen=True)

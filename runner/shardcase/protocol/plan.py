@@ -7,6 +7,7 @@ from typing import Literal
 
 from shardcase.codec import Message
 from shardcase.program.model import Shape, Strategy
+from shardcase.protocol.costs import Memory, Work
 
 COLLECTIVES = (
     "AllGather",
@@ -132,6 +133,12 @@ class Plan(Message):
     """Layers that may own an operator without a scope, whose strategy the plan therefore lacks."""
     stages: int = 1
     """The number of pipeline stages that the rank was compiled for."""
+    memory: Memory | None = None
+    """None if the plan is not from a graph, or is from a report that has no estimates."""
+    flops: int | None = None
+    """Of matrix products, convolutions and attention. If None, `work` says why."""
+    work: Work | None = None
+    """What the step time is estimated from. It is None whenever `memory` is."""
 
     @property
     def communication(self) -> tuple[Collective, ...]:

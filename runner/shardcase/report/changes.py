@@ -79,9 +79,9 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
     yield from _map_changes("device matrix", before, after)
     yield from _collective_changes(old, new)
     for metric in METRICS:
-        was, now = metric.measure(old).value, metric.measure(new).value
-        if was != now:
-            yield f"{metric.noun} {_exact(was)} -> {_exact(now)}"
+        was, now = metric.measure(old), metric.measure(new)
+        if was.value != now.value and not (was.absent or now.absent):
+            yield f"{metric.noun} {_exact(was.value)} -> {_exact(now.value)}"
 
 
 def _exact(number: int | None) -> str:

@@ -198,7 +198,7 @@ def _budget_misses(block: PlanExpectation, plan: Plan) -> Iterator[_Miss]:
         if found.exceeds(limit):
             message = f"{metric.statement} {found} {metric.unit}, over the budget of {limit:,}"
             largest = sorted(found.collectives, key=lambda item: -(item.bytes or 0))
-            yield _Miss(message, keys=(key,), details=_described(largest))
+            yield _Miss(message, keys=(key,), details=found.details or _described(largest))
         else:
             yield _Miss(
                 f"the {metric.noun} can't be counted: {found.why_unknown}",

@@ -24,6 +24,7 @@ from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
 from shardcase.verdict.asking import Asker, HeadStart
 from shardcase.verdict.expectations import misses
+from shardcase.verdict.fitting import estimate_warnings
 from shardcase.verdict.numerics import numerics_problem
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
@@ -177,6 +178,7 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
     found += misses(case, answer.plans)
     if not case.code:
         warned += warnings(case, answer.plans)
+    warned += estimate_warnings(case, answer.plans)
     if answer.doubts:
         from shardcase.verdict.compiler_warnings import doubts
 

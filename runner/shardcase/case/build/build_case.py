@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 from shardcase.case.build.build_expect import build_expectations
+from shardcase.case.build.build_hardware import build_hardware
 from shardcase.case.build.build_net import NetBuilder
 from shardcase.case.build.build_parallel import default_ranks
 from shardcase.case.build.build_program import ProgramBuilder
@@ -72,6 +73,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         code, ranks = builder.code, builder.ranks
     source.program = program
     source.has_layer_vars, source.unused_keys = builder.nets.has_layer_vars, builder.unused_keys
+    hardware = build_hardware(model.hardware, model.soc, findings)
     calls = builder.expected_results
     expect = build_expectations(model.expect, calls, program, findings, knows_names=not code)
     if code and program.main.layers and not expect.errors and not _mentions_numerics(model):
@@ -102,6 +104,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         model.timeout,
         _in_order([*variant.file.text.warnings, *map(source.problem, findings.warnings)]),
         code,
+        hardware,
     )
 
 

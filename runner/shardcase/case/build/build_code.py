@@ -16,7 +16,7 @@ from shardcase.program.user_code import MindFormersConfig, Script, UserCode
 
 _KEYS_OF_ANY_SUBJECT = (
     *("format", "description", "tags", "expect", "skip", "xfail", "timeout"),
-    *("parallel", "soc", "script", "mindformers"),
+    *("parallel", "soc", "hardware", "script", "mindformers"),
 )
 _KEYS_OF_A_SPECIFICATION = (
     *("inputs", "params", "consts", "layers", "outputs", "mesh"),

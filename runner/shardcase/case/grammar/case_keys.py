@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from shardcase.case.grammar.base import Count, MapOr, StrictModel, key, lower_case
 from shardcase.case.grammar.code_keys import MindFormersForm, ScriptForm
 from shardcase.case.grammar.expect_keys import ExpectModel
+from shardcase.case.grammar.hardware_keys import HardwareForm
 from shardcase.case.grammar.net_keys import DTypeName, Mesh, NetModel, TensorForm
 from shardcase.case.grammar.parallel_keys import ParallelModel
 
@@ -96,6 +97,9 @@ class CaseModel(NetModel):
     )
     soc: Annotated[Soc, BeforeValidator(lower_case)] = key(
         "The chip whose rules the compiler applies.", "ascend910", default="ascend910b"
+    )
+    hardware: HardwareForm | None = key(
+        "The machine to estimate for: a name, or its figures. Default: that of `soc`.", "a3"
     )
     mesh: Mesh | None = key("Named device axes, in order, for `layout`.", {"dp": 2, "mp": 4})
     inputs: dict[str, TensorForm] = key(

@@ -15,6 +15,7 @@ from shardcase.engine.plan.sharding import sharded_layers
 from shardcase.engine.subjects.subject import Subject
 from shardcase.engine.virtual import devices
 from shardcase.graph.collectives import collectives
+from shardcase.graph.estimate import with_costs
 from shardcase.graph.nodes import Model, Shape
 from shardcase.graph.scopes import Scopes
 from shardcase.graph.walk import Walk
@@ -76,6 +77,8 @@ def read_compile(subject: Subject, finished: FinishedCompile) -> CompiledRank:
         unscoped_layers=scopes.may_have_bare_nodes(None, None) if walk.has_bare_nodes else (),
         stages=finished.stages,
     )
+    by_node = {run.node: item for run, item in zip(walk.collectives, sent, strict=True)}
+    plan = with_costs(plan, model, scopes, subject.inputs, by_node, cluster.size)
     return CompiledRank(subject, plan, model, scopes, finished.phase, finished.layouts)
 
 
