@@ -1,4 +1,4 @@
-"""Checks the keys that `set` adds to a config. MindFormers ignores most keys that it doesn't know."""
+"""Checks the keys that `set` adds to a config, since MindFormers ignores most unknown keys."""
 
 import json
 import re
