@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shardcase import case as loader  # which imports pydantic only when it is first used
 from shardcase.case.case import Case, InvalidCase
+from shardcase.case.named_code import NamedCode
 from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.problem import CaseNotFound, Place, Problem
 from shardcase.protocol.plan import Collective, Plan
@@ -39,13 +40,19 @@ def load(
     keyword: str | None = None,
     tags: Sequence[str] = (),
     allow_import: bool = False,
+    devices: int | None = None,
+    args: Sequence[str] = (),
 ) -> Iterator[Case | InvalidCase]:
     """The cases of files, folders and case ids, read as they are needed and without MindSpore.
 
     `keyword` and `tags` select as `-k` and `--tag` do. A mistake in a file gives an InvalidCase;
     a path or id that does not exist raises CaseNotFound.
+
+    With `allow_import`, a path may also name a MindFormers config, or a script. `devices` is their
+    number of devices, and `args` is the script's command line.
     """
-    return loader.select(loader.load(paths, allow_import=allow_import), keyword, tags)
+    named = NamedCode(list(map(os.fspath, paths)), devices, args, trusted=False)
+    return loader.select(loader.load(paths, allow_import=allow_import, named=named), keyword, tags)
 
 
 def load_text(

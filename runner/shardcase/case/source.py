@@ -36,10 +36,12 @@ class CaseSource:
     has_layer_vars: bool = False
     unused_keys: Collection[str] = ()
     """Top-level keys that matter only to other cases of the file."""
+    code_files: Collection[str] = ()
+    """The script, or the config and the files that it names."""
 
     def text(self) -> str:
         """The YAML of the whole file."""
-        return self.variant.file.text.content
+        return self.variant.file.text.written
 
     def layer_keys(self, path: str) -> Keys:
         """The keys of a layer: `blocks.3.up` gives `("cells", "block", "layers", "up")`.

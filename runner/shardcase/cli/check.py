@@ -6,11 +6,13 @@ import click
 from shardcase import case as cases
 from shardcase.case import Case, InvalidCase, Problem
 from shardcase.cli import Status
+from shardcase.cli.script_options import named_code, script_options
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("--allow-import", is_flag=True, help="Accept `import` layers. Nothing is imported.")
+@click.option("--allow-import", is_flag=True, help="Accept cases that run code. None is run.")
+@script_options
 @click.option("--strict", is_flag=True, help="Turn warnings into failures.")
 def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
     """Find the mistakes in case files, without MindSpore.
@@ -20,7 +22,7 @@ def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
     valid = invalid = 0
     shown: set[Problem] = set()
     warnings: set[Problem] = set()
-    for case in cases.load(paths, allow_import=allow_import):
+    for case in cases.load(paths, allow_import=allow_import, named=named_code(paths)):
         if isinstance(case, InvalidCase):
             invalid += 1
             problems = case.problems

@@ -8,7 +8,7 @@ from shardcase.api import Options, Session
 from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
-from shardcase.cli.one_case import load_one
+from shardcase.cli.one_case import load_net
 from shardcase.cli.shared_options import OUTPUT_FILE, allow_import_option, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of, write_line
@@ -46,7 +46,7 @@ def command(
     """
     from shardcase.convert.export import ExportError, export
 
-    case = load_one(case_id, allow_import=allow_import)
+    case = load_net(case_id, "export", allow_import=allow_import)
     if not isinstance(case, Case):
         _fail(Result(case, Outcome.INVALID, case.problems))
     check_outputs([Output("--out", out, Kind.PYTHON, force)], inputs_of(case))

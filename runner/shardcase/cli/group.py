@@ -42,6 +42,10 @@ class _Commands(click.Group):
         if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
             ctx.fail(f"there is no command `{args[0]}`. {_advice(args[0])}".rstrip())
         _, command, rest = super().resolve_command(ctx, args)
+        if command and "--" in rest:
+            from shardcase.cli.script_options import take_script_args
+
+            rest = take_script_args(ctx, command, rest)
         return args[0], command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -65,7 +69,7 @@ class _Commands(click.Group):
 def _advice(word: str) -> str:
     from shardcase.words import did_you_mean
 
-    if "/" in word or ".y" in word:
+    if "/" in word or ".y" in word or word.endswith(".py"):
         return f"To run it: shardcase run {word}"
     return did_you_mean(word, _MODULES).capitalize()
 

@@ -19,7 +19,8 @@ from shardcase.report.json_report import report_head
 
 # Every case file, and every included file, has one of these keys, in YAML or in JSON.
 _KEY_OF_A_CASE = re.compile(
-    r"""(?m)(?:^|[{,])[ \t]*["']?(?:layers|calls|cells|vars|include)["']?[ \t]*:"""
+    r"""(?m)(?:^|[{,])[ \t]*["']?"""
+    r"""(?:layers|calls|cells|vars|include|script|mindformers)["']?[ \t]*:"""
 )
 # Reports quote case files, so they have those keys too: JUnit, HTML, and JSON that was cut short.
 _START_OF_A_REPORT = re.compile(r'<[?!]|<testsuite|\{"format": \d+, "(shardcase|mindspore)"')
@@ -105,8 +106,8 @@ def _why_not_safe(output: Output, path: Path, is_input: bool) -> str:
 
 
 def _kind_of(path: Path) -> Kind:
+    from shardcase.case.file_names import SUFFIXES
     from shardcase.case.findings import Unreadable
-    from shardcase.case.loading import SUFFIXES
     from shardcase.case.yaml.decoding import read_text
 
     suffixes = {Path(name).suffix.lower() for name in (path, os.path.realpath(path))}

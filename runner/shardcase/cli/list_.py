@@ -2,6 +2,7 @@ import click
 
 from shardcase import case as cases
 from shardcase.cli import Status
+from shardcase.cli.script_options import named_code, script_options
 from shardcase.cli.shared_options import selection_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
@@ -11,6 +12,7 @@ from shardcase.run.partition import Partition
 
 @click.command()
 @selection_options
+@script_options
 @click.option("--allow-import", is_flag=True, hidden=True, expose_value=False)
 def command(
     paths: tuple[str, ...], keyword: str | None, tags: tuple[str, ...], partition: Partition | None
@@ -20,7 +22,8 @@ def command(
     Invalid cases are listed too. Their mistakes go to standard error, and the exit status is 1.
     """
     try:
-        selected = cases.select(cases.load(paths, allow_import=True), keyword, tags)
+        loaded = cases.load(paths, allow_import=True, named=named_code(paths))
+        selected = cases.select(loaded, keyword, tags)
     except cases.BadKeyword as error:
         raise click.UsageError(safe(str(error))) from None
     found = False

@@ -13,15 +13,21 @@ import click
 
 from shardcase import api
 from shardcase.api import Case, CaseNotFound, InvalidCase, Options, Partition, Result, Session
+from shardcase.case.loading import files_of, is_code, load
+from shardcase.case.named_code import NamedCode, is_script
+from shardcase.case.selection import select
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, report_outputs
+from shardcase.cli.script_options import named_code, script_options
 from shardcase.cli.shared_options import (
     allow_import_option,
     report_options,
     selection_options,
     session_options,
 )
+from shardcase.files import is_file
 from shardcase.report.contents import ReportError, Run, fingerprint
+from shardcase.report.escape import safe
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
 from shardcase.report.wording import problem_text
@@ -39,6 +45,7 @@ _READ_AHEAD = 1000
 @click.option("--numerics", is_flag=True, help="Compare every case's numbers with one device's.")
 @click.option("--strict", is_flag=True, help="Turn warnings into failures.")
 @allow_import_option
+@script_options
 @click.option("--update", is_flag=True, help="Write the measured values into `expect`.")
 @click.option("--watch", is_flag=True, help="Run cases again whenever their files are saved.")
 @report_options
@@ -49,8 +56,12 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
     """Compile cases on virtual devices, and check what they expect.
 
     A PATH is a case file, a folder of them, or a case id such as cases/mlp.yaml::column.
+    It may also be a MindFormers config, or a script, whose own arguments come after `--`:
+
+        shardcase run train.py --devices 8 -- --batch-size 32
     """
-    invocation = _Invocation(paths, **flags)
+    invocation = _Invocation(paths, named_code(paths), **flags)
+    invocation.check_update()
     invocation.check_outputs()
     if watch:
         invocation.watch(options)
@@ -65,6 +76,7 @@ class _Invocation:
     """One `shardcase run` command, with the flags that are not part of `Options`."""
 
     paths: tuple[str, ...]
+    named: NamedCode
     keyword: str | None
     tags: tuple[str, ...]
     partition: Partition | None
@@ -76,19 +88,25 @@ class _Invocation:
     html: Path | None
     quiet: bool
 
+    def check_update(self) -> None:
+        if code := self.update and next(filter(is_code, filter(is_file, self.paths)), None):
+            key = "script" if is_script(code) else "mindformers"
+            message = (
+                f"--update writes into case files, and {code} is none. Write a case file with"
+                f" `{key}: {Path(code).name}` beside it, and update that."
+            )
+            raise click.UsageError(safe(message))
+
     def check_outputs(self) -> None:
         def inputs() -> Iterator[str]:
-            from shardcase.case.loading import files_of
-
             # Included and imported files are protected anyway, by their content and their names.
             yield from files_of(self.paths)
 
         check_outputs(report_outputs(self.json, self.junit, self.html), inputs())
 
     def load(self, *paths: str) -> Iterator[Case | InvalidCase]:
-        return api.load(
-            *paths, keyword=self.keyword, tags=self.tags, allow_import=self.allow_import
-        )
+        cases = load(paths, allow_import=self.allow_import, named=self.named)
+        return select(cases, self.keyword, self.tags)
 
     def watch(self, options: Options) -> NoReturn:
         from shardcase.run.watch import Watcher

@@ -74,7 +74,9 @@ python_option = click.option(
 )
 
 allow_import_option = click.option(
-    "--allow-import", is_flag=True, help="Let `import` layers run their Python code."
+    "--allow-import",
+    is_flag=True,
+    help="Let case files run code: scripts, configs and `import` layers.",
 )
 
 report_options = _together(

@@ -10,7 +10,9 @@ from typing import Any
 import pytest
 
 from shardcase import api
-from shardcase.case.loading import SUFFIXES
+from shardcase.case.file_names import SUFFIXES
+from shardcase.case.loading import load
+from shardcase.case.named_code import NamedCode
 from shardcase.cli import Status
 from shardcase.report.wording import problem_text
 from shardcase.run.options import DEFAULT_CACHE, DEFAULT_TIMEOUT
@@ -76,7 +78,9 @@ class CasePlugin:
 class CaseCollector(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
         file = os.path.relpath(self.path)
-        for case in api.load(file, allow_import=self.config.option.shardcase_allow_import):
+        named = NamedCode([file]) if self.session.isinitpath(self.path) else None
+        allow_import = self.config.option.shardcase_allow_import
+        for case in load(file, allow_import=allow_import, named=named):
             # Our ids go on from the file's name with `::name`, with `[values]`, or not at all.
             ending = case.id.removeprefix(case.file)
             name = ending.removeprefix("::") if ending.startswith("::") else self.path.name + ending

@@ -8,8 +8,8 @@ from pathlib import Path
 import watchfiles
 
 from shardcase.case import Case, InvalidCase, included_files
+from shardcase.case.file_names import case_files
 from shardcase.case.imports import imported_files
-from shardcase.case.loading import case_files
 
 # An event only makes us look at the files. We also look this often without one, since events can
 # be lost, and a network file system sends none.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, InvalidCase, Mark
 from shardcase.problem import Keys, Problem
+from shardcase.program.user_code import Script
 from shardcase.protocol.answers import (
     Answer,
     Called,
@@ -139,9 +140,7 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
         case Refusal():
             return _refused(case, answer, answer_to)
         case Raised():
-            from shardcase.verdict.raised import raised_problem
-
-            return Result(case, Outcome.FAILED, (raised_problem(case, answer),))
+            return _raised(case, answer)
         case Compiled() | Called():
             return _accepted(case, answer, answer_to)
     raise TypeError(f"{type(answer).__name__} is no answer to a case")
@@ -162,6 +161,20 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
     problem = explain_refusal(case, refusal)
     found = list(error_misses(case, refusal))
     if found:
+        found.append((Outcome.FAILED, problem))
+    return replace(_worst_result(case, found, ()), refusal=problem)
+
+
+def _raised(case: Case, raised: Raised) -> Result:
+    """MindFormers refuses a config by an exception. A script's own exception is no refusal."""
+    from shardcase.verdict.expected_errors import error_misses
+    from shardcase.verdict.raised import raised_problem
+
+    problem = raised_problem(case, raised)
+    if isinstance(case.code, Script):
+        return Result(case, Outcome.FAILED, (problem,))
+    found = list(error_misses(case, Refusal(raised.exception)))
+    if found or not case.expect.errors:
         found.append((Outcome.FAILED, problem))
     return replace(_worst_result(case, found, ()), refusal=problem)
 

@@ -3,21 +3,22 @@
 import linecache
 
 from shardcase.case.case import Case
-from shardcase.case.expand.casefile import display_path
+from shardcase.case.file_names import display_path
 from shardcase.problem import Place, Problem
 from shardcase.program.user_code import Script
 from shardcase.protocol.code_jobs import Raised
 
 
 def raised_problem(case: Case, raised: Raised) -> Problem:
-    who, key = ("the script", "script")
     if not isinstance(case.code, Script):
-        who, key = ("MindFormers", "mindformers")
+        from shardcase.case.mindformers.mistakes import explain_exception
+
+        return explain_exception(case, raised)
     on_rank = f" on rank {raised.rank}" if raised.rank else ""
     first, *rest = raised.exception.strip().splitlines() or [""]
-    place = python_place(raised.line) or case.source.place((key,), key=True)
+    place = python_place(raised.line) or case.source.place(("script",), key=True)
     details = raised.traceback or tuple(rest)
-    return Problem(f"{who} raised an exception{on_rank}: {first}", place, details=details)
+    return Problem(f"the script raised an exception{on_rank}: {first}", place, details=details)
 
 
 def python_place(line: str) -> Place | None:

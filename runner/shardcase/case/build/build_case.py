@@ -1,7 +1,6 @@
 """One case of a file: from its data to a `Case`, or to all that is wrong with it."""
 
 import copy
-from dataclasses import replace
 
 from shardcase.case.build.build_expect import build_expectations
 from shardcase.case.build.build_hardware import build_hardware
@@ -12,12 +11,11 @@ from shardcase.case.build.marks import build_mark
 from shardcase.case.build.tags import build_tags, meant_tags
 from shardcase.case.case import Case, InvalidCase
 from shardcase.case.expand.variants import CODE_KEYS, Variant
-from shardcase.case.findings import Abandoned, Findings
+from shardcase.case.findings import Abandoned, Findings, Unreadable
 from shardcase.case.grammar.case_keys import FILE_KEYS, CaseModel
 from shardcase.case.grammar.validate import keys_of, validate
 from shardcase.case.source import CaseSource
 from shardcase.problem import Place, Problem
-from shardcase.protocol.comparison import Tolerance
 
 _STEPS_OF_A_PROBLEM = 30
 
@@ -30,6 +28,7 @@ def build_case(
     findings = copy.deepcopy(variant.findings) if variant.findings.any else Findings()
     findings.steps = 0
     case = None
+    in_other_files: tuple[Problem, ...] = ()
     try:
         if variant.is_library and not variant.abandoned:
             _check_library(variant, findings)
@@ -37,9 +36,12 @@ def build_case(
             case = _build(source, case_id, findings, allow_import)
     except Abandoned:
         pass
+    except Unreadable as error:
+        in_other_files = error.problems
     except RecursionError:  # each limit on nesting is safe alone, but not all of them at once
         findings.abandon((), "vars, cells and lists are nested too deeply together", "flatten some")
     problems = [*_flaws(variant), *variant.included.problems, *map(source.mistake, findings.errors)]
+    problems += in_other_files
     reported = len(problems) + len(findings.warnings)
     variant.file.work.spend(variant.size + findings.steps + _STEPS_OF_A_PROBLEM * reported)
     if not problems:
@@ -47,7 +49,7 @@ def build_case(
     tags = meant_tags(list(case.tags) if case else variant.data.get("tags"))  # for --tag
     text = variant.file.text
     return InvalidCase(
-        case_id, text.file, _in_order(problems), tags, text.content, unreadable=not variant.data
+        case_id, text.file, _in_order(problems), tags, text.written, unreadable=not variant.data
     )
 
 
@@ -69,6 +71,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         from shardcase.case.build.build_code import CodeBuilder  # most cases do not need it
 
         builder = CodeBuilder(model, data, variant, scope, findings)
+        builder.source = source
         program = builder.build(allow_import)
         code, ranks = builder.code, builder.ranks
     source.program = program
@@ -76,8 +79,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     hardware = build_hardware(model.hardware, model.soc, findings)
     calls = builder.expected_results
     expect = build_expectations(model.expect, calls, program, findings, knows_names=not code)
-    if code and program.main.layers and not expect.errors and not _mentions_numerics(model):
-        expect = replace(expect, numerics=Tolerance())  # the layers are there to be compared with
+    expect = builder.with_default_expectations(expect)
     if ranks:
         ranks += [plan.rank for plan in expect.plans if plan.rank is not None]
     findings.spend(len(ranks), ("parallel",))
@@ -102,15 +104,16 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
         build_mark(model.skip, "skip", variant.data.get("skip"), findings),
         build_mark(model.xfail, "xfail", variant.data.get("xfail"), findings),
         model.timeout,
-        _in_order([*variant.file.text.warnings, *map(source.problem, findings.warnings)]),
+        _in_order(
+            [
+                *variant.file.text.warnings,
+                *builder.warnings,
+                *map(source.problem, findings.warnings),
+            ]
+        ),
         code,
         hardware,
     )
-
-
-def _mentions_numerics(model: CaseModel) -> bool:
-    blocks = [model.expect, *(b for b in model.expect.when if b.if_)] if model.expect else []
-    return any(block.numerics is not None for block in blocks)
 
 
 def _warn_of_keys_under_vars(variant: Variant, findings: Findings) -> None:

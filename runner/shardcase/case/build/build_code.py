@@ -3,16 +3,24 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shardcase.case.build.build_parallel import default_ranks
 from shardcase.case.build.build_program import ProgramBuilder
-from shardcase.case.expand.casefile import closest_file
+from shardcase.case.case import Expectations
+from shardcase.case.file_names import closest_file, display_path
+from shardcase.case.findings import Abandoned
 from shardcase.case.grammar.code_keys import MindFormersModel, ScriptModel, Word
 from shardcase.case.grammar.parallel_keys import ParallelModel
+from shardcase.case.source import CaseSource
 from shardcase.files import is_file
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Program
-from shardcase.program.user_code import MindFormersConfig, Script, UserCode
+from shardcase.program.user_code import Script, UserCode
+from shardcase.protocol.comparison import Tolerance
+
+if TYPE_CHECKING:
+    from shardcase.case.mindformers import ConfigSetup
 
 _KEYS_OF_ANY_SUBJECT = (
     *("format", "description", "tags", "expect", "skip", "xfail", "timeout"),
@@ -31,6 +39,7 @@ class CodeBuilder(ProgramBuilder):
     The program has only the devices, the chip, and any layers that specify a script.
     """
 
+    source: CaseSource
     code: UserCode
     ranks: list[int]
 
@@ -42,18 +51,21 @@ class CodeBuilder(ProgramBuilder):
             findings.error(("mindformers",), message, "remove one of them", at_key=True)
         is_specified = name == "script" and "layers" in self.data
         self._check_other_keys(name, is_specified)
+        blocks = [model.expect, *(b for b in model.expect.when if b.if_)] if model.expect else []
+        self._mentions_numerics = any(block.numerics is not None for block in blocks)
         written = model.parallel or ParallelModel()
-        devices, stages = written.device_num, 1
+        if not allow_import:
+            what = "its script" if name == "script" else "MindFormers, and any code that it names"
+            fix = "pass --allow-import if you trust this file"
+            findings.error((name,), f"this case would run {what}", fix, at_key=True)
+        devices, stages = written.device_num, None
         if model.script is not None:
             self.code = self._script(model.script, is_specified)
         else:
             assert model.mindformers is not None
-            self.code = self._config(model.mindformers)
-        if not allow_import:
-            message = f"this case would run the code that `{Path(self.code.file).name}` " + (
-                "holds" if name == "script" else "names"
-            )
-            findings.error((name,), message, "pass --allow-import if you trust this file")
+            setup = self._config(model.mindformers, devices)
+            self.code, self.warnings = setup.code, setup.warnings
+            devices, stages = setup.device_num, setup.stages
         if devices is None and findings.intact(("parallel", "device_num")):
             fix = "for example `parallel: {device_num: 8}`"
             findings.error((name,), f"`{name}` needs the number of devices", fix, at_key=True)
@@ -61,12 +73,19 @@ class CodeBuilder(ProgramBuilder):
             device_num=devices, global_rank=written.global_rank, pipeline_stages=stages
         )
         self.ranks = default_ranks(parallel, findings)
-        if written.global_rank is None:
+        if written.global_rank is None and stages is None:
             self.ranks = []  # only the compile shows the stages
         program = Program({}, Cell((), {}, ()), soc=model.soc)
         if is_specified:
             program = self._specification(allow_import)
         return replace(program, parallel={"device_num": devices or 1})
+
+    def with_default_expectations(self, expect: Expectations) -> Expectations:
+        if expect.errors:
+            return expect
+        if isinstance(self.code, Script) and self.model.layers and not self._mentions_numerics:
+            return replace(expect, numerics=Tolerance())  # the layers are there to be compared with
+        return expect
 
     def _check_other_keys(self, name: str, is_specified: bool) -> None:
         reason = f"beside `{name}`: the {'script' if name == 'script' else 'config'} decides that"
@@ -114,8 +133,10 @@ class CodeBuilder(ProgramBuilder):
             if not name or "=" in name or "\0" in name:
                 message = f"`{name}` can't be the name of an environment variable"
                 findings.error(("script", "env", name), message, "write `NAME: value`", at_key=True)
+        file = self._existing_file(model.file, ("script", "file"))
+        self.source.code_files = [file]
         return Script(
-            self._existing_file(model.file, ("script", "file")),
+            file,
             self._folder,
             model.function,
             tuple(self._text(word, ("script", "args", i)) for i, word in enumerate(model.args)),
@@ -123,19 +144,26 @@ class CodeBuilder(ProgramBuilder):
             model.graph,
         )
 
-    def _config(self, written: MindFormersModel | str) -> MindFormersConfig:
+    def _config(self, written: MindFormersModel | str, devices: int | None) -> "ConfigSetup":
+        from shardcase.case.mindformers import read_config
+
         model = MindFormersModel(config=written) if isinstance(written, str) else written
         for path in model.set:
             if "" in path.split("."):
                 message = f"`{path}` is not a dotted path of keys"
                 fix = "for example `parallel_config.model_parallel`"
-                self.findings.error(("mindformers", "set", path), message, fix, at_key=True)
-        file = self._existing_file(model.config, ("mindformers", "config"))
-        return MindFormersConfig(file, self._folder, model.set)
+                raise self.findings.abandon(("mindformers", "set", path), message, fix)
+        if not self.findings.intact(("mindformers",)):
+            raise Abandoned  # without a part of `set`, the config may seem to have other mistakes
+        name = self._text(model.config, ("mindformers", "config")).replace("\\", "/")
+        file = display_path(self.variant.file.text.folder / name.replace("\0", ""))
+        setup = read_config(file, self._folder, model.set, self.source.place, devices)
+        self.source.code_files = setup.files
+        return setup
 
     @property
     def _folder(self) -> str:
-        return str(Path(self.variant.file.text.file).absolute().parent)
+        return str(self.variant.file.text.folder.absolute())
 
     def _existing_file(self, written: str, keys: Keys) -> str:
         path = Path(self._folder, written.replace("\\", "/"))

@@ -14,11 +14,12 @@ from shardcase.case.build.build_values import (
     numbers,
     tensor_or_plain,
 )
+from shardcase.case.case import Expectations
 from shardcase.case.expand.variables import Scope
 from shardcase.case.expand.variants import CODE_KEYS, KIND_KEYS, Variant
 from shardcase.case.findings import Findings
 from shardcase.case.grammar.case_keys import AmpModel, CallModel, CaseModel, LossScaleModel
-from shardcase.problem import Keys
+from shardcase.problem import Keys, Problem
 from shardcase.program.fields import step_keys
 from shardcase.program.model import (
     DEFAULT_OPTIMIZER,
@@ -48,6 +49,11 @@ class ProgramBuilder:
         self.nets = NetBuilder(self.variant.data["cells"], self.model.mesh or {}, self.findings)
         self.expected_results: tuple[tuple[Any, ...] | None, ...] = ()
         self.unused_keys: set[str] = set()
+        self.warnings: tuple[Problem, ...] = ()
+        """Those about other files than the case's."""
+
+    def with_default_expectations(self, expect: Expectations) -> Expectations:
+        return expect
 
     def build(self, allow_import: bool) -> Program:
         model, findings = self.model, self.findings

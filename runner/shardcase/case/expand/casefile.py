@@ -13,6 +13,7 @@ from typing import Any
 from shardcase.case import limits
 from shardcase.case.expand.arithmetic import VAR
 from shardcase.case.expand.work import Work
+from shardcase.case.file_names import closest_file, display_path
 from shardcase.case.findings import Findings, Unreadable, described
 from shardcase.case.typos.lookalikes import is_mistyped, retype
 from shardcase.case.yaml.decoding import Text, read_text
@@ -20,9 +21,9 @@ from shardcase.case.yaml.positions import YamlNode, outline
 from shardcase.case.yaml.reader import Document, read_documents
 from shardcase.files import is_file
 from shardcase.problem import Keys, Problem
-from shardcase.words import closest
 
 SHARED_KEYS = ("cells", "vars")
+_KEYS_OF_A_SUBJECT = frozenset(["layers", "calls", "script", "mindformers", "cases", "cells"])
 _STEPS_OF_A_PATH = 20
 _SIGN_OF_VARS = re.compile(r'\$|if:|"if"|\\u0024')
 
@@ -36,7 +37,20 @@ class CaseFile:
         self.case_count = 0
         """How many cases the file holds. `variants` sets it."""
         self.included_bytes: dict[str, int] = {}
+        self.included_paths: dict[str, str] = {}
+        """The real path of each file that it includes, directly or not, by the file's name."""
+        self.included_texts: dict[str, str] = {}
         self._outlines: dict[str, list[YamlNode]] = {}
+
+    @property
+    def is_config(self) -> bool:
+        """Whether it is a MindFormers config, and no case file."""
+        data = self.documents[0].data if self.documents else None
+        if not isinstance(data, dict) or not _KEYS_OF_A_SUBJECT.isdisjoint(data):
+            return False
+        from shardcase.case.mindformers import is_config
+
+        return is_config(data)
 
     @cached_property
     def used_vars(self) -> set[str]:
@@ -91,6 +105,7 @@ class Includes:
             path = Path(file.text.file).parent / entry.replace("\\", "/")
             real = os.path.realpath(path)
             self.paths.add(Path(real))
+            root.included_paths[str(path)] = real
             if real in chain:
                 mistakes.append((keys, f"includes form a cycle at `{entry}`", "remove this one"))
             elif len(chain) > limits.INCLUDE_NESTING:
@@ -115,6 +130,7 @@ class Includes:
         if isinstance(file := self._files[name], Unreadable):
             included.problems += file.problems
             return
+        root.included_texts[name] = file.text.content
         for document in file.documents:
             data = document.data if isinstance(document.data, dict) else {}
             mistakes = self._add(data.get("include") or [], file, chain, included, root)
@@ -148,21 +164,3 @@ def _count_bytes(path: str, root: CaseFile) -> None:
         limit = f"the limit of {limits.INCLUDED_BYTES // 2**20} MB"
         message = f"the files that this one includes are together larger than {limit}"
         raise Unreadable(Problem(message, root.text.place(0, 0), "include only what it uses"))
-
-
-def closest_file(missing: Path) -> str | None:
-    """The name in the same folder that a missing file is probably a misspelling of."""
-    try:
-        return closest(missing.name, [other.name for other in missing.parent.iterdir()])
-    except (OSError, ValueError):
-        return None
-
-
-def display_path(path: str | os.PathLike[str]) -> str:
-    """One spelling for each file, for case ids: relative, if it is under the working folder."""
-    name = os.path.normpath(path)
-    if ".." in Path(path).parts and os.path.realpath(name) != os.path.realpath(path):
-        name = os.path.realpath(path)  # `..` after a symbolic link
-    if name.startswith(("/", "..")):
-        return name if (short := os.path.relpath(name)).startswith("..") else short
-    return name

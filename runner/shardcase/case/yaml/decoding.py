@@ -7,6 +7,7 @@ import stat
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from shardcase.case import limits
 from shardcase.case.findings import Unreadable
@@ -32,6 +33,16 @@ class Text:
     byte_order_mark: bytes = b""
     warnings: tuple[Problem, ...] = ()
     """A warning if the encoding had to be guessed."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in the text start."""
+        return Path(self.file).parent
+
+    @property
+    def written(self) -> str:
+        """What the file holds, for a report."""
+        return self.content
 
     @cached_property
     def _line_starts(self) -> list[int]:
