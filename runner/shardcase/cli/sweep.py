@@ -11,7 +11,7 @@ from shardcase.api import Options, Session, UnsupportedError
 from shardcase.case.case import Case
 from shardcase.cli import Status
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
-from shardcase.cli.one_case import load_one
+from shardcase.cli.one_case import load_net
 from shardcase.cli.shared_options import OUTPUT_FILE, allow_import_option, session_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
@@ -80,7 +80,7 @@ def command(
 
     style = style_of(sys.stdout)
     style = style if sys.stdout.isatty() else replace(style, columns=_COLUMNS_IN_A_PIPE)
-    case = load_one(case_id, allow_import=allow_import)
+    case = load_net(case_id, "sweep", allow_import=allow_import)
     if not isinstance(case, Case):
         _fail(Result(case, Outcome.INVALID, case.problems), style)
     outputs = Output("--write", write, Kind.CASE, force), Output("--json", json)
