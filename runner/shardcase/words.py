@@ -1,6 +1,7 @@
 """The pieces that messages are made of: values, lists, counts and spelling suggestions."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 
@@ -10,6 +11,8 @@ def written(value: object) -> str:
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key}: {written(item)}' for key, item in value.items())}}}"
+    if isinstance(value, bool):
+        return str(value).lower()
     return "null" if value is None else str(value)
 
 
@@ -28,6 +31,12 @@ def listed_names(names: Iterable[object]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tallied(lines: Iterable[str], most: int = 8) -> tuple[str, ...]:
+    """Each line once, with how often it occurs, such as "2 x AllReduce"."""
+    shown = [f"{count} x {line}" for line, count in Counter(lines).items()]
+    return (*shown[:most], *([f"and {len(shown) - most} more"] if len(shown) > most else []))
 
 
 def quoted(names: Collection[object], most: int = 12) -> str:

@@ -3,7 +3,8 @@
 import pytest
 
 from case.texts import BLOCK, LAYERS, NET, PARALLEL, TENSORS, one, problems, said
-from shardcase.case.case import CollectivePattern, Mark
+from shardcase.case.case import Mark
+from shardcase.case.expected import CollectivePattern
 from shardcase.codec import decode, encode
 from shardcase.program.model import (
     DType,
@@ -270,7 +271,7 @@ def test_expectations():
     )
     everywhere, fourth = case.expect.plans
     assert everywhere.slices == {"b.*.w": (4, 4), "d.weight": None, "*.bias": (1,)}
-    assert fourth.collectives == (CollectivePattern("AllReduce", "b.1", None, (4, 5), 1),)
+    assert fourth.collectives == (CollectivePattern("AllReduce", "b.1", None, (4, 5)),)
     assert (case.ranks, case.expect.numerics) == ((0, 4), Tolerance(rtol=0.001))
     assert case.source.place((*fourth.keys, "collectives", 0, "layer")).column == 52
 

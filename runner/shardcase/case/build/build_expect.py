@@ -7,17 +7,21 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.build.build_parallel import check_rank
+from shardcase.case.build.build_patterns import PatternBuilder
 from shardcase.case.build.build_sharding import strategy
 from shardcase.case.build.pattern_size import pattern_size
-from shardcase.case.case import CollectivePattern, ErrorExpectation, Expectations, PlanExpectation
+from shardcase.case.case import ErrorExpectation, Expectations, PlanExpectation
+from shardcase.case.expected import CollectivePattern, CountedSearch
 from shardcase.case.findings import Findings
+from shardcase.case.grammar.case_keys import CaseModel
 from shardcase.case.grammar.expect_keys import (
     BlockModel,
-    ExpectModel,
+    LogModel,
     PatternModel,
     PlanModel,
     ToleranceModel,
 )
+from shardcase.case.grammar.net_keys import Mesh
 from shardcase.case.known_paths import Paths, paths_of
 from shardcase.case.typos.lookalikes import is_smart_quoted, retype
 from shardcase.case.yaml.scalars import reads_as_boolean
@@ -33,16 +37,16 @@ _PLAN_KEYS = tuple(PlanModel.model_fields)
 
 
 def build_expectations(
-    model: ExpectModel | None,
+    case: CaseModel,
     calls: tuple[Any, ...],
     program: Program,
     findings: Findings,
     knows_names: bool = True,
 ) -> Expectations:
     """The names in a script or a config are not known here. The verdict checks them."""
-    if model is None:
+    if (model := case.expect) is None:
         return Expectations(calls=calls)
-    reader = _ExpectReader(program, findings, knows_names)
+    reader = _ExpectReader(program, case.mesh or {}, findings, knows_names)
     reader.block(model, ("expect",))
     for index, block in enumerate(model.when):
         keys = ("expect", "when", index)
@@ -52,15 +56,18 @@ def build_expectations(
                 findings.error(keys, message, "add an expectation beside `if`")
             reader.block(block, keys)
     reader.check_conflicts(calls)
-    return Expectations(tuple(reader.errors), tuple(reader.plans), reader.numerics, calls)
+    errors, plans = tuple(reader.errors), tuple(reader.plans)
+    return Expectations(errors, plans, reader.numerics, calls, reader.warnings)
 
 
 class _ExpectReader:
-    def __init__(self, program: Program, findings: Findings, knows_names: bool) -> None:
+    def __init__(self, program: Program, mesh: Mesh, findings: Findings, knows_names: bool) -> None:
         self._knows_names = knows_names and program.mode != "pynative"
         self.errors: list[ErrorExpectation] = []
         self.plans: list[PlanExpectation] = []
         self.numerics: Tolerance | None = None
+        self.warnings: dict[Keys, str] = {}
+        self._patterns = PatternBuilder(program, mesh, findings, self._check_any_path)
         self._need_a_plan: list[Keys] = []  # the keys that only a compiled case can satisfy
         self._pattern_parts = 0
         self._program = program
@@ -79,6 +86,14 @@ class _ExpectReader:
             self.numerics = Tolerance() if model.numerics else None
         if model.numerics:
             self._need_a_plan.append((*keys, "numerics"))
+        for index, text in enumerate(model.warnings or ()):
+            self.warnings[(*keys, "warnings", index)] = text.strip()
+            if not text.strip():
+                message, fix = (
+                    "an empty text would match any warning",
+                    "quote a part of the warning",
+                )
+                self._findings.error((*keys, "warnings", index), message, fix)
         self._add_plan(model, keys, None)
         for written, plan in (model.ranks or {}).items():
             inner = (*keys, "ranks", written)
@@ -109,21 +124,7 @@ class _ExpectReader:
     def _add_error(self, pattern: str, keys: Keys) -> None:
         findings, keys = self._findings, (*keys, "error")
         fix = "quote a part of MindSpore's reason"
-        try:
-            parts = pattern_size(pattern)
-        except ValueError as error:
-            parts = len(pattern)
-            brackets = r"write `\(` and `\[` for plain brackets"
-            findings.error(keys, f"`error` {error}", fix if "limit" in str(error) else brackets)
-        else:
-            self._pattern_parts += parts
-        if self._pattern_parts > limits.PATTERN_PARTS:
-            message = (
-                "with all repeats written out, the `error` patterns of this case are larger than"
-                f" the limit of {limits.PATTERN_PARTS:,} parts"
-            )
-            raise findings.abandon(keys, message, "use `*` in place of large or nested counts")
-        findings.spend(parts, keys)
+        self._check_regex("error", pattern, keys, fix)
         if not pattern.strip():
             findings.error(keys, "an empty `error` would match any refusal", fix)
         elif reads_as_boolean(pattern):
@@ -134,10 +135,28 @@ class _ExpectReader:
             findings.warn(keys, message, retype(pattern[0] + pattern[-1]))
         self.errors.append(ErrorExpectation(keys, pattern))
 
+    def _check_regex(self, name: str, pattern: str, keys: Keys, fix: str) -> None:
+        findings = self._findings
+        try:
+            parts = pattern_size(pattern)
+        except ValueError as error:
+            parts = len(pattern)
+            brackets = r"write `\(` and `\[` for plain brackets"
+            findings.error(keys, f"`{name}` {error}", fix if "limit" in str(error) else brackets)
+        else:
+            self._pattern_parts += parts
+        if self._pattern_parts > limits.PATTERN_PARTS:
+            message = (
+                f"with all repeats written out, the `{name}` patterns of this case are larger than"
+                f" the limit of {limits.PATTERN_PARTS:,} parts"
+            )
+            raise findings.abandon(keys, message, "use `*` in place of large or nested counts")
+        findings.spend(parts, keys)
+
     def _add_plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
         for name in sorted(model.model_fields_set):
-            empty: object = [] if name == "collectives" else {}
-            if getattr(model, name) in (None, empty) and name != "numerics":
+            empty: tuple[object, ...] = (None, []) if name == "collectives" else (None, [], {})
+            if getattr(model, name) in empty and name not in ("numerics", "when"):
                 self._report_empty((*keys, name))
         given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
         if not given and rank is None:
@@ -148,6 +167,9 @@ class _ExpectReader:
             self._check_path(path, "layer", [self._paths.layers], (*keys, "strategies", path))
         for path in slices:
             self._check_path(path, "parameter", [self._paths.params], (*keys, "slices", path))
+        layouts, operators = model.layouts or {}, enumerate(model.operators or ())
+        for path in layouts:
+            self._check_any_path(path, (*keys, "layouts", path))
         self.plans.append(
             PlanExpectation(
                 keys,
@@ -156,6 +178,9 @@ class _ExpectReader:
                 {path: None if shape is None else tuple(shape) for path, shape in slices.items()},
                 self._collectives(model.collectives, (*keys, "collectives")),
                 {name: getattr(model, name) for name in given if name in BUDGETS},
+                tuple(self._patterns.operator(e, (*keys, "operators", i)) for i, e in operators),
+                tuple(self._log(e, (*keys, "log", i)) for i, e in enumerate(model.log or ())),
+                {p: self._patterns.layout(e, (*keys, "layouts", p)) for p, e in layouts.items()},
             )
         )
 
@@ -180,15 +205,21 @@ class _ExpectReader:
     def _pattern(self, model: PatternModel, keys: Keys) -> CollectivePattern:
         if model.op is not None:
             self._check_op(model.op, (*keys, "op"))
-        if model.layer is not None:
-            known = [self._paths.layers, self._paths.params, self._paths.others]
-            self._check_path(model.layer, "layer or parameter", known, (*keys, "layer"))
-        if model.ranks == []:
-            self._report_empty((*keys, "ranks"))
         for index, rank in enumerate(model.ranks or ()):
             check_rank(rank, self._program.device_num, (*keys, "ranks", index), self._findings)
-        ranks = None if model.ranks is None else tuple(model.ranks)
-        return CollectivePattern(model.op, model.layer, model.direction, ranks, model.count)
+        return self._patterns.collective(model, keys)
+
+    def _log(self, model: LogModel | str, keys: Keys) -> CountedSearch:
+        pattern, at = (model, keys) if isinstance(model, str) else (model.line, (*keys, "line"))
+        fix = "quote a part of the line"
+        self._check_regex("log", pattern, at, fix)
+        if not pattern.strip():
+            self._findings.error(at, "an empty pattern would match any line", fix)
+        return self._patterns.log_line(model, keys)
+
+    def _check_any_path(self, pattern: str, keys: Keys) -> None:
+        known = [self._paths.layers, self._paths.params, self._paths.others]
+        self._check_path(pattern, "layer or parameter", known, keys)
 
     def _check_op(self, op: str, keys: Keys) -> None:
         if op not in COLLECTIVES:

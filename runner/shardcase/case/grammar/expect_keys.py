@@ -1,25 +1,83 @@
 """The keys under `expect`."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, create_model
 
 from shardcase.case.grammar.base import Index, MapOr, StrictModel, key
-from shardcase.case.grammar.net_keys import Splits
+from shardcase.case.grammar.net_keys import DTypeName, Mesh, Splits
 from shardcase.protocol.metrics import BUDGETS, BudgetKey
+from shardcase.protocol.patterns import GraphName, LogLevel
+from shardcase.protocol.plan import Role
 
 
-class PatternModel(StrictModel):
+class RangeModel(StrictModel):
+    """A range of counts. Give one of the keys, or both."""
+
+    min: Index = key("The fewest.", 1, default=0)
+    max: Index | None = key("The most.", 4)
+
+
+Counts: TypeAlias = MapOr[RangeModel, Index]
+
+
+class _MatchKeys(StrictModel):
+    layer: str | None = key("The layer or parameter that caused it; wildcards work.", "blocks.*.w1")
+    direction: Literal["forward", "backward"] | None = key("The pass that it runs in.", "forward")
+    shape: list[Annotated[int, Field(ge=-2)] | None] | None = key(
+        "On this rank: the shape of a collective's operand, or of an operator's first result.",
+        [8, 16],
+    )
+    dtype: DTypeName | None = key("The element type of that tensor.", "float16")
+    attrs: dict[str, Any] | None = key("Attributes that it has, among others.", {"op": "sum"})
+
+
+class PatternModel(_MatchKeys):
     """`count` collectives match the other keys."""
 
     op: Annotated[str, Field(json_schema_extra={"x-definition": "Collective"})] | None = key(
         "The kind of collective.", "AllReduce"
     )
-    layer: str | None = key("The layer or parameter that caused it; wildcards work.", "blocks.*.w1")
-    direction: Literal["forward", "backward"] | None = key("The pass that it runs in.", "forward")
+    role: Role | None = key("Why the compiler added it.", "redistribution")
     ranks: list[Index] | None = key("The ranks of its group.", [0, 1, 2, 3])
-    count: Index = key("How many match.", 2, default=1)
+    count: Counts = key("How many match: a number, or {min, max}.", 2, default=1)
+
+
+class NodeModel(_MatchKeys):
+    """A node of the graph."""
+
+    op: str | None = key("Its operator; wildcards work.", "MatMul")
+    inputs: list[Any] | None = key(
+        "Its first operands, in order: the name of an input, parameter or layer, a constant, or"
+        " the keys of a node. {} is any operand.",
+        [{"op": "AllGather"}, "w"],
+    )
+
+
+class OperatorModel(NodeModel):
+    """`count` nodes match the other keys."""
+
+    before: NodeModel | None = key("A node that must wait for this one.", {"op": "MatMul"})
+    graph: GraphName = key(
+        "The final graph, or the one right after sharding.", "sharded", default="final"
+    )
+    count: Counts = key("How many match: a number, or {min, max}.", 2, default=1)
+
+
+class LogModel(StrictModel):
+    """Lines in the compiler's log."""
+
+    line: str = key("A regular expression that is found in the line.", "is repeated", default=...)
+    level: LogLevel = key("The least severe lines to search.", "info", default="warning")
+    count: Counts | None = key("How many lines match. Default: at least one.", 0)
+
+
+class LayoutModel(StrictModel):
+    """A layout with a mesh of its own."""
+
+    mesh: Mesh = key("Named device axes, in order.", {"dp": 2, "mp": 4}, default=...)
+    layout: list[Any] = key("The axes that split each dimension.", ["dp", None], default=...)
 
 
 class _PlanKeys(StrictModel):
@@ -35,6 +93,17 @@ class _PlanKeys(StrictModel):
         "As a map, exactly the collectives of one step; {} means none. As a list, patterns with"
         " the number of collectives that match each.",
         {"AllReduce": 1},
+    )
+    operators: list[OperatorModel] | None = key(
+        "Patterns, with the number of nodes in the graph that match each.",
+        [{"op": "MatMul", "shape": [8, 16]}],
+    )
+    layouts: dict[str, MapOr[LayoutModel, list[Any]]] | None = key(
+        "The mesh axes that split each dimension of a parameter, an input or a layer's result.",
+        {"w": [None, "mp"]},
+    )
+    log: list[MapOr[LogModel, str]] | None = key(
+        "Regular expressions, each found in a line of the compiler's log.", ["is repeated"]
     )
 
 
@@ -78,6 +147,10 @@ class BlockModel(PlanModel):
     )
     numerics: MapOr[ToleranceModel, bool] | None = key(
         "All ranks together compute what one device does.", True
+    )
+    warnings: list[str] | None = key(
+        "A part of the text of each warning that the case must give. These are not shown.",
+        ["was not applied"],
     )
     ranks: dict[str, PlanModel] | None = key(
         "Expectations for single ranks, which are then compiled too.", {4: {"slices": {"w": None}}}

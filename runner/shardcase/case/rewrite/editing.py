@@ -50,7 +50,7 @@ class Editor:
         if node.anchor:
             raise NotEditable(f"the anchor `&{node.anchor}` shares it with other places")
         in_place = not node.alias and not node.merged
-        if in_place and node.kind == "map":
+        if in_place and node.kind == "map" and _are_counts(old) and _are_counts(new):
             yield from self._change_counts(key, node, old, new)
         elif in_place and node.kind == "list" and _same_shape(old, new):
             for child, before, after in zip(node.children.values(), old, new, strict=True):
@@ -150,6 +150,10 @@ class Editor:
 
     def _written(self, node: YamlNode) -> str:
         return self._text.content[slice(*self._span(node))]
+
+
+def _are_counts(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(count, int) for count in value.values())
 
 
 def _same_shape(old: Any, new: Any) -> bool:

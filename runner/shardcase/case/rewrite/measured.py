@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardcase.case.case import Case, PlanExpectation
+from shardcase.case.expected import CollectivePattern, CountedSearch, ExpectedLayout
+from shardcase.case.expected_layouts import layouts_in, written_layout
 from shardcase.case.known_paths import paths_of
-from shardcase.case.matching import matching_collectives, matching_paths
+from shardcase.case.matching import counted_entries, matches_in, matching_paths
 from shardcase.case.rewrite.budgets import is_measured
 from shardcase.case.yaml.writer import escaped
 from shardcase.problem import Keys
 from shardcase.program.paths import for_every_copy
 from shardcase.protocol.metrics import BUDGETS, measured_budgets
+from shardcase.protocol.patterns import NodePattern
 from shardcase.protocol.plan import Plan, count_by_op
+from shardcase.protocol.questions import TensorLayout
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,27 @@ class Reading:
     """Why `--update` can't make this value hold. Empty if it can."""
 
 
+@dataclass(frozen=True)
+class _Unwritable:
+    """Stands for a measured value that `--update` must not write."""
+
+    reason: str
+
+
+_UNCOUNTED = _Unwritable("the plan does not tell how many there are")
+
+
 def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
     """Reads each value of `expect`. Without plans, the measured value is the written one."""
     for block in case.expect.plans:
+        if block.keys[0] != "expect":  # it follows from another key, such as a config's
+            continue
         chosen = [plan for plan in plans if block.applies_to(plan)]
         for keys, written, by_rank in _values(block, chosen):
             found = [value for values in by_rank for value in values]
             obstacle = ""
-            if keys[0] == "collectives" and not all(_can_count(block, keys, p) for p in chosen):
-                obstacle = "the plan does not tell how many there are"
+            if reasons := [value.reason for value in found if isinstance(value, _Unwritable)]:
+                obstacle = reasons[0]
             elif any(value != values[0] for values in by_rank for value in values):
                 obstacle = "what its wildcard matches differs; name each one"
             elif any(value != found[0] for value in found):
@@ -71,22 +87,51 @@ def _values(
             yield (section, pattern), written, found
     if isinstance(block.collectives, dict):
         zeros = {op: 0 for op, count in block.collectives.items() if not count}
-        by_op = [[zeros | count_by_op(plan.collectives)] for plan in plans]
+        by_op = [
+            [_UNCOUNTED if plan.unknown_collectives else zeros | count_by_op(plan.collectives)]
+            for plan in plans
+        ]
         yield ("collectives",), block.collectives, by_op
-    elif block.collectives:
-        for index, entry in enumerate(block.collectives):
-            counts = [[len(matching_collectives(plan.collectives, entry)[0])] for plan in plans]
-            yield ("collectives", index, "count"), entry.count, counts
+    for keys, entry in counted_entries(block):
+        count = entry.count.least if entry.count.is_exact else str(entry.count)
+        yield (*keys, "count"), count, [[_count(entry, count, plan)] for plan in plans]
+    layouts = [layouts_in(plan) for plan in plans] if block.layouts else []
+    for pattern, wanted in block.layouts.items():
+        found = [[_layout(item, wanted) for item in _values_at(own, pattern)] for own in layouts]
+        yield ("layouts", pattern), _layout(wanted.layout, wanted), found
 
 
-def _can_count(block: PlanExpectation, keys: Keys, plan: Plan) -> bool:
-    """Whether the count is certain: no node is unknown, and no match is in doubt."""
-    if plan.unknown_collectives:
-        return False
-    if not isinstance(block.collectives, tuple):
-        return True
-    _, unsure = matching_collectives(plan.collectives, block.collectives[int(keys[1])])
-    return not unsure
+def _count(entry: CollectivePattern | CountedSearch, written: Any, plan: Plan) -> Any:
+    """A count is corrected, but not where that would turn the entry into its opposite."""
+    found = matches_in(plan, entry)
+    if entry.count.allows_all(found.sure, found.most):
+        return written
+    if found.sure != found.most:
+        return _UNCOUNTED
+    if not entry.count.is_exact:
+        return _Unwritable(f"a range is yours to change, and the plan has {found.sure}")
+    if not found.sure and (found.unknown_names or not _names_only_a_kind(entry)):
+        return _Unwritable("nothing matches the pattern; correct it, or write `count: 0` yourself")
+    if not entry.count.most:
+        return _Unwritable(f"`count: 0` is yours to change, and the plan has {found.sure}")
+    return found.sure
+
+
+def _names_only_a_kind(entry: CollectivePattern | CountedSearch) -> bool:
+    if isinstance(entry, CollectivePattern):
+        return entry == CollectivePattern(entry.op, count=entry.count)
+    pattern = entry.search.pattern
+    return isinstance(pattern, NodePattern) and pattern == NodePattern(pattern.op)
+
+
+def _layout(found: TensorLayout | None, wanted: ExpectedLayout) -> Any:
+    if found is None:
+        return _Unwritable("the compiler does not show the layout")
+    written = written_layout(found, wanted)
+    if wanted.has_own_mesh and isinstance(written, list):
+        mesh = dict(zip(wanted.axis_names, wanted.layout.device_matrix, strict=True))
+        return {"mesh": mesh, "layout": written}
+    return written
 
 
 def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from mindspore.ops.auto_generate import gen_ops_prim
+from mindspore.ops.operations.manually_defined import ops_def
 from mindspore.train import mind_ir_pb2
 
 from shardcase.graph.nodes import (
@@ -63,7 +64,7 @@ def read_model(data: bytes) -> Model:
 @cache
 def operand_names(op: str) -> tuple[str, ...]:
     """In a graph, a generated operator takes the arguments of its call, then of its constructor."""
-    methods = vars(getattr(gen_ops_prim, op, object))
+    methods = vars(getattr(gen_ops_prim, op, None) or getattr(ops_def, op, object))
     return tuple(
         name
         for method in ("__call__", "__init__")
