@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from shardcase.case.expected import CollectivePattern, CountedSearch, ExpectedLayout
 from shardcase.problem import Keys, Problem
 from shardcase.program.model import Program, Shape, Strategy
 from shardcase.program.user_code import UserCode
@@ -12,17 +13,6 @@ from shardcase.protocol.plan import Plan
 
 if TYPE_CHECKING:  # it imports pydantic, which not every command needs
     from shardcase.case.source import CaseSource
-
-
-@dataclass(frozen=True)
-class CollectivePattern:
-    """The expectation that exactly `count` collectives match the other fields that are set."""
-
-    op: str | None = None
-    layer: str | None = None
-    direction: str | None = None
-    ranks: tuple[int, ...] | None = None
-    count: int = 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +28,9 @@ class PlanExpectation:
     collectives: dict[str, int] | tuple[CollectivePattern, ...] | None = None
     budgets: dict[str, int] = field(default_factory=dict)
     """The limit of each budget that the block sets, by its key."""
+    operators: tuple[CountedSearch, ...] = ()
+    log: tuple[CountedSearch, ...] = ()
+    layouts: dict[str, ExpectedLayout] = field(default_factory=dict)
 
     @property
     def max_comm_bytes(self) -> int | None:
@@ -64,6 +57,8 @@ class Expectations:
     numerics: Tolerance | None = None
     calls: tuple[tuple[Any, ...] | None, ...] = ()
     """For each call, None or one entry per result: a number, or nested tuples of them."""
+    warnings: dict[Keys, str] = field(default_factory=dict)
+    """A part of the text of each expected warning, by the place where it is written."""
 
 
 @dataclass(frozen=True)

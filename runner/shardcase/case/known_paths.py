@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from shardcase.problem import Keys
 from shardcase.program.model import Cell, Program
-from shardcase.program.paths import is_wildcard, layer_copies, longest_prefix, matches
+from shardcase.program.paths import is_wildcard, layer_copies, longest_prefix, may_lie_inside
 
 
 @dataclass
@@ -21,10 +21,9 @@ class Paths:
 
     def may_be_inside(self, pattern: str) -> bool:
         """Whether the pattern could match something inside an opaque layer."""
-        heads = [pattern[: end + 1] for end, letter in enumerate(pattern) if letter in ".*?"]
         if not is_wildcard(pattern):
-            return any(head[:-1] in self.opaque for head in heads)
-        return any(matches(head, f"{path}.") for path in self.opaque for head in heads)
+            return longest_prefix(pattern.rpartition(".")[0], self.opaque) is not None
+        return any(may_lie_inside(pattern, path) for path in self.opaque)
 
 
 def paths_of(program: Program) -> Paths:

@@ -5,6 +5,7 @@ import click
 
 from shardcase import case as cases
 from shardcase.case import Case, InvalidCase, Problem
+from shardcase.case.expected import unexpected
 from shardcase.cli import Status
 from shardcase.cli.script_options import named_code, script_options
 
@@ -28,7 +29,7 @@ def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
             problems = case.problems
         else:
             valid += 1
-            problems = case.warnings
+            problems = unexpected(case.warnings, case.expect.warnings.values())
             warnings.update(problems)
         # The cases of one file share most of their mistakes.
         if new := tuple(problem for problem in problems if problem not in shown):

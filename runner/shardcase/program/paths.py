@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shardcase.program.model import Cell, Layer, Program
 
+_COPIES = re.compile(r"\{([-0-9,.]+)\}")
 _COPY_NUMBER = re.compile(r"(?<=\.)(?:[0-9]+|\{[-0-9,.]+\})(?=\.|$)")
 
 
@@ -81,14 +82,38 @@ def longest_prefix(path: str, known: Container[str]) -> str | None:
 
 
 def is_wildcard(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern or "[" in pattern
+    return "*" in pattern or "?" in pattern or "[" in pattern or "{" in pattern
 
 
 def matches(pattern: str, path: str) -> bool:
-    """Wildcards work as in a shell, but `*` also crosses dots. Any name matches itself."""
-    return pattern == path or (is_wildcard(pattern) and fnmatchcase(path, pattern))
+    """Wildcards work as in a shell, but `*` also crosses dots. Any name matches itself.
+
+    Copies may be written as `explain` prints them: `{0-3,8}`, or `{0,2,..,14}`.
+    """
+    if pattern == path or not is_wildcard(pattern):
+        return pattern == path
+    if copies := "{" in pattern and _COPIES.search(pattern):
+        before, after = pattern[: copies.start()], pattern[copies.end() :]
+        numbers = {part for part in path.split(".") if re.fullmatch("[0-9]{1,9}", part)}
+        chosen = (number for number in numbers if _is_among(int(number), copies[1]))
+        return any(matches(before + number + after, path) for number in chosen)
+    return fnmatchcase(path, pattern)
+
+
+def _is_among(number: int, copies: str) -> bool:
+    if spaced := re.fullmatch(r"([0-9]{1,9}),([0-9]{1,9}),\.\.,([0-9]{1,9})", copies):
+        first, second, last = map(int, spaced.groups())
+        return second > first and number in range(first, last + 1, second - first)
+    runs = [re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", run) for run in copies.split(",")]
+    return all(runs) and any(run and int(run[1]) <= number <= int(run[2] or run[1]) for run in runs)
 
 
 def lies_in(pattern: str, path: str) -> bool:
     """Whether the pattern names the path, or a layer around it."""
-    return matches(pattern, path) or fnmatchcase(path, f"{pattern}.*")
+    return matches(pattern, path) or matches(f"{pattern}.*", path)
+
+
+def may_lie_inside(pattern: str, path: str) -> bool:
+    """Whether the pattern could match something inside the layer at `path`."""
+    heads = (pattern[: end + 1] for end, letter in enumerate(pattern) if letter in ".*?")
+    return any(matches(head, f"{path}.") for head in heads)

@@ -1,15 +1,20 @@
 """What a worker can be asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shardcase.codec import Message
 from shardcase.program.model import Program
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.questions import Questions
 from shardcase.protocol.sharing import leaves_no_trace
 
 
+@dataclass(frozen=True)
 class Job(Message):
+    questions: Questions | None = field(default=None, kw_only=True)
+    """What to read from each compile beyond its plan. The plans are then `AnsweredPlan`s."""
+
     @property
     def shares_process(self) -> bool:
         """Whether other jobs may run before and after this one in the same worker."""
@@ -47,7 +52,8 @@ class CompileJob(ProgramJob):
 
     @property
     def shares_process(self) -> bool:
-        return self.ir_folder is None and leaves_no_trace(self.program)
+        reads_log = self.questions and self.questions.log  # some lines come once in a process
+        return self.ir_folder is None and not reads_log and leaves_no_trace(self.program)
 
     @property
     def cacheable(self) -> bool:

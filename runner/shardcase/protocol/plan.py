@@ -34,6 +34,18 @@ COLLECTIVES = (
     "Send",
 )
 
+Role = Literal[
+    "redistribution",
+    "partial_result",
+    "operator",
+    "output",
+    "gradient",
+    "parallel_optimizer",
+    "pipeline",
+    "written",
+    "other",
+]
+
 ANY_PART = ".*"
 """A suffix for the path of an `nn` or `import` layer. It means the layer or any Cell in it."""
 

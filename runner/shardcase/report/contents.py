@@ -9,6 +9,7 @@ from typing import Any
 from shardcase.case.case import Case
 from shardcase.problem import Problem
 from shardcase.protocol.plan import Plan
+from shardcase.protocol.questions import without_answers
 from shardcase.report.net import Net, net_of
 from shardcase.verdict.result import Outcome, Result
 
@@ -92,7 +93,7 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         numerics=asdict(result.numerics) if result.numerics else None,
         log=result.log,
         net=net_of(case.program) if case and with_net else None,
-        plans=result.plans,
+        plans=tuple(map(without_answers, result.plans)),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from shardcase.protocol.answers import Answer, Compiled, Reply
 from shardcase.protocol.jobs import Job
+from shardcase.protocol.questions import Questions
 
 
 class HeadStart(Protocol):
@@ -19,14 +20,20 @@ class HeadStart(Protocol):
 class Asker:
     """Call it with a job to get the answer. It keeps the replies, in the order of the jobs."""
 
-    def __init__(self, ask: Callable[[Job], Reply], head_start: HeadStart | None = None) -> None:
-        self._ask, self._head_start = ask, head_start
+    def __init__(
+        self,
+        ask: Callable[[Job], Reply],
+        head_start: HeadStart | None = None,
+        questions: Questions | None = None,
+    ) -> None:
+        """It puts the `questions` into every job."""
+        self._ask, self._head_start, self._questions = ask, head_start, questions
         self.workers = head_start.workers if head_start else 1
         """The most jobs that may run at once."""
         self.replies: list[Reply] = []
 
     def __call__(self, job: Job) -> Answer:
-        self.replies.append(self._ask(job))
+        self.replies.append(self._ask(self._whole(job)))
         return self.replies[-1].answer
 
     def side_by_side(self, jobs: Sequence[Job]) -> list[Answer]:
@@ -41,8 +48,11 @@ class Asker:
         """
         if self._head_start and len(jobs) > 1:
             for job in jobs:
-                self._head_start.start(job)
+                self._head_start.start(self._whole(job))
         return map(self, jobs)
+
+    def _whole(self, job: Job) -> Job:
+        return replace(job, questions=self._questions) if self._questions else job
 
 
 def joined(answers: Iterable[Answer]) -> Answer:

@@ -25,8 +25,10 @@ from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
 from shardcase.verdict.asking import Asker, HeadStart
 from shardcase.verdict.expectations import misses
+from shardcase.verdict.expected_warnings import with_expected_warnings
 from shardcase.verdict.fitting import estimate_warnings
 from shardcase.verdict.numerics import numerics_problem
+from shardcase.verdict.questions_of_a_case import questions_of
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.warnings import warnings
 
@@ -52,7 +54,7 @@ def judge(
         return Result(case, Outcome.INVALID, case.problems)
     if case.skip and _applies(case.skip, rules):
         return Result(case, Outcome.SKIPPED, reason=case.skip.reason)
-    answer_to = Asker(ask, head_start)
+    answer_to = Asker(ask, head_start, questions_of(case))
     answer = _answer(case, answer_to, rules)
     result = _result(case, answer, answer_to)
     replies = answer_to.replies
@@ -63,6 +65,7 @@ def judge(
         cached=all(reply.cached for reply in replies),
         log=replies[0].log,
     )
+    result = with_expected_warnings(case, result)
     if crashes := [reply.answer for reply in replies if isinstance(reply.answer, Crash)]:
         from shardcase.verdict.crashes import crash_problem, is_fault_of_the_case
 

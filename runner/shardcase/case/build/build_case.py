@@ -78,7 +78,7 @@ def _build(source: CaseSource, case_id: str, findings: Findings, allow_import: b
     source.has_layer_vars, source.unused_keys = builder.nets.has_layer_vars, builder.unused_keys
     hardware = build_hardware(model.hardware, model.soc, findings)
     calls = builder.expected_results
-    expect = build_expectations(model.expect, calls, program, findings, knows_names=not code)
+    expect = build_expectations(model, calls, program, findings, knows_names=not code)
     expect = builder.with_default_expectations(expect)
     if ranks:
         ranks += [plan.rank for plan in expect.plans if plan.rank is not None]

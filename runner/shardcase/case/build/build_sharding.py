@@ -66,16 +66,17 @@ def layout(
             findings.error(keys, f"`{keys[-1]}` needs a `mesh`", fix, at_key=True)
         return ()
 
-    def tensor(entries: list[Any], mesh: Mesh, at: Keys) -> tuple[Any, ...]:
-        return tuple(_axes(entry, mesh, (*at, j), findings) for j, entry in enumerate(entries))
-
     return tuple(
-        tuple(tensor(entries, mesh, (*keys, i, j)) for j, entries in enumerate(operand))
+        tuple(tensor_axes(item, mesh, (*keys, i, j), findings) for j, item in enumerate(operand))
         if i in lists
-        else tensor(operand, mesh, (*keys, i))
+        else tensor_axes(operand, mesh, (*keys, i), findings)
         for i, (operand, mesh) in enumerate(zip(operands, meshes, strict=False))
         if is_known
     )
+
+
+def tensor_axes(entries: list[Any], mesh: Mesh, keys: Keys, findings: Findings) -> tuple[Any, ...]:
+    return tuple(_axes(entry, mesh, (*keys, i), findings) for i, entry in enumerate(entries))
 
 
 def _layouts(model: LayerModel, keys: Keys, mesh: Mesh, findings: Findings) -> dict[str, Any]:

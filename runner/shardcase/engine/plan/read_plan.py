@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shardcase.engine.asked import asked
 from shardcase.engine.errors import NoFinalGraph
 from shardcase.engine.plan.cell_tree import scopes_of
 from shardcase.engine.plan.dump import has_dumps
@@ -79,7 +80,12 @@ def read_compile(subject: Subject, finished: FinishedCompile) -> CompiledRank:
     )
     by_node = {run.node: item for run, item in zip(walk.collectives, sent, strict=True)}
     plan = with_costs(plan, model, scopes, subject.inputs, by_node, cluster.size)
-    return CompiledRank(subject, plan, model, scopes, finished.phase, finished.layouts)
+    compiled = CompiledRank(subject, plan, model, scopes, finished.phase, finished.layouts)
+    if questions := asked():
+        from shardcase.engine.answering import answered  # few cases need it
+
+        return replace(compiled, plan=answered(compiled, sent, questions))
+    return compiled
 
 
 def final_graph(phase: str) -> Model:

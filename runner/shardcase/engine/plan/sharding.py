@@ -108,7 +108,7 @@ def _with_lists(node: DumpedNode) -> Strategy | None:
 
 def _by_layout(node: DumpedNode) -> Strategy | None:
     strategy = tuple(
-        tuple(math.prod(matrix[axis] for axis in axes) for axes in _axes(tensor_map, matrix))
+        tuple(math.prod(matrix[axis] for axis in axes) for axes in split_axes(tensor_map, matrix))
         for matrix, tensor_map in node.layouts("in_layout")
     )
     return strategy or None
@@ -136,7 +136,7 @@ def _placed_by_parameter(plan: LayerPlan, layouts: Mapping[str, Any]) -> LayerPl
         if operand.parameter and plan.op != "Reshape":
             matrix, tensor_map, *_ = layouts.get(operand.parameter, ((), ()))
             if matrix and len(tensor_map) == len(operand.shape):
-                placed = replace(operand, axes=_axes(tensor_map, matrix))
+                placed = replace(operand, axes=split_axes(tensor_map, matrix))
                 inputs = (*plan.inputs[:index], placed, *plan.inputs[index + 1 :])
                 return replace(plan, inputs=inputs, device_matrix=tuple(matrix))
     return plan
@@ -155,10 +155,10 @@ def _placement(node: DumpedNode) -> tuple[Shape | None, Sequence[Any], Sequence[
 
 
 def _fitting_axes(tensor: TensorType, maps: Any, matrix: Any) -> tuple[Shape, ...] | None:
-    return _axes(maps[0], matrix) if maps and len(maps[0]) == len(tensor.shape) else None
+    return split_axes(maps[0], matrix) if maps and len(maps[0]) == len(tensor.shape) else None
 
 
-def _axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
+def split_axes(tensor_map: Iterable[Any], matrix: Shape) -> tuple[Shape, ...]:
     """A tensor map counts the matrix's axes from the right. -1 means that it is not split."""
     entries = (entry if isinstance(entry, tuple) else (entry,) for entry in tensor_map)
     return tuple(

@@ -1,11 +1,9 @@
 """Compiles the ranks that a job asks for, and answers with their plans."""
 
-import os
-
+from shardcase.engine.own_log import log_more
 from shardcase.engine.plan.observe import observe
 from shardcase.engine.subjects.layers.as_subject import build_for_rank
 from shardcase.engine.subjects.layers.names import old_name_warnings
-from shardcase.engine.virtual import native
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob
@@ -13,7 +11,6 @@ from shardcase.protocol.jobs import CompileJob
 
 def run(job: CompileJob) -> Compiled:
     if isinstance(job, PassLogJob):  # the log's last lines then name the pass that crashes
-        os.environ["MS_SUBMODULE_LOG_v"] = "{PIPELINE:1,OPTIMIZER:1,PARALLEL:1}"  # noqa: SIM112
-        native.reload_log_settings()
+        log_more()
     plans = tuple(observe(build_for_rank(job.program, rank), job.ir_folder) for rank in job.ranks)
     return Compiled(plans, old_name_warnings(job.program))

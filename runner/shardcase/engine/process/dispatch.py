@@ -9,6 +9,7 @@ import traceback
 from functools import cache
 from pathlib import Path
 
+from shardcase.engine.asked import asking
 from shardcase.engine.errors import (
     Answered,
     BadDump,
@@ -66,7 +67,8 @@ def _answer(job: Job) -> Answer:
     try:
         if isinstance(job, ProgramJob | CodeJob):
             _write_stack_at_death()
-        result: Answer = importlib.import_module(MODULES[type(job).__name__]).run(job)
+        with asking(job.questions):
+            result: Answer = importlib.import_module(MODULES[type(job).__name__]).run(job)
     except Refused as refused:
         return refused.refusal
     except Answered as answered:
