@@ -18,6 +18,7 @@ from shardcase.case.named_code import NamedCode, is_script
 from shardcase.case.selection import select
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, report_outputs
+from shardcase.cli.progress import showing_progress
 from shardcase.cli.script_options import named_code, script_options
 from shardcase.cli.shared_options import (
     allow_import_option,
@@ -120,13 +121,18 @@ class _Invocation:
             while True:
                 try:
                     cases = self.load(*(self.paths if whole else changed))
-                    self.run(session, watcher.noting_imports(cases))
+                    self.run(session, watcher.noting_imports(cases), watcher.note_reads)
                 except CaseNotFound as error:  # it may come back with the next save
                     echo(str(error))
                 echo("\nWatching for changes. Ctrl-C ends it.\n")
                 changed = watcher.wait()
 
-    def run(self, session: Session, cases: Iterable[Case | InvalidCase]) -> Status:
+    def run(
+        self,
+        session: Session,
+        cases: Iterable[Case | InvalidCase],
+        on_result: Callable[[Result], None] | None = None,
+    ) -> Status:
         """A run that is interrupted, or loses its workers, reports what finished and then exits."""
         started = time.monotonic()
         reporter = Reporter(json=self.json, junit=self.junit, html=self.html, quiet=self.quiet)
@@ -138,10 +144,13 @@ class _Invocation:
             with (
                 _stopping_on_signals(session.stop),
                 reporter.running(selection.total),
+                showing_progress(session, reporter.status_line()),
                 closing(self._results(session, selection, updates)) as results,
             ):
                 for result in results:
                     reporter.add(result)
+                    if on_result:
+                        on_result(result)
                     if self.exitfirst and not result.outcome.good:
                         break
             selection.count_the_rest()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shardcase.protocol.notes import Note, Phase
+from shardcase.protocol.notes import Note, Phase, Reads
 
 
 class Withdrawn(Exception):
@@ -16,6 +16,7 @@ class Errand:
         self.started: float | None = None
         """When a worker took the job, by `time.monotonic`. None while no worker has it."""
         self.phase = ""
+        self.reads: Reads | None = None
         self.withdrawn = False
         """Set it to end the job. The call that asked for it then raises Withdrawn."""
         self._on_note = on_note
@@ -23,5 +24,7 @@ class Errand:
     def hear(self, note: Note) -> None:
         if isinstance(note, Phase):
             self.phase = note.text
+        elif isinstance(note, Reads):
+            self.reads = note
         if self._on_note:
             self._on_note(note)

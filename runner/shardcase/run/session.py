@@ -1,5 +1,6 @@
 """A session: one MindSpore, its workers and its cache, for as many cases as the caller has."""
 
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -13,7 +14,7 @@ from shardcase.engine.virtual.support import UnsupportedError, is_untried
 from shardcase.problem import Problem
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled, Reply
-from shardcase.protocol.code_jobs import CodeJob
+from shardcase.protocol.code_jobs import CodeJob, ConfigJob
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.run.cache import Cache
@@ -195,13 +196,30 @@ class Session:
         return Request(encode(job), shared, timeout, memory_limit, self.options.log)
 
     def _ask(self, job: Job, request: Request, errand: Errand, purpose: str, alone: bool) -> Reply:
-        if not (self._cache and job.cacheable):
+        # A script is never cached: it may read data in native code, the clock or random numbers.
+        reads_files = isinstance(job, ConfigJob) and job.ir_folder is None
+        if not (self._cache and (job.cacheable or reads_files)):
             return self._send(job, request, errand)
         key = self._cache.key(purpose, request.job, f"{request.timeout:g} {request.memory_limit}")
+        if reads_files:
+            return self._ask_with_reads(self._cache, key, job, request, errand)
         reply = None if request.log else self._cache.get(key)
         if reply is None or (alone and not reply.alone):
             reply = self._send(job, request, errand)
             self._cache.put(key, reply)
+        return reply
+
+    def _ask_with_reads(
+        self, cache: Cache, key: str, job: Job, request: Request, errand: Errand
+    ) -> Reply:
+        if not request.log and (entry := cache.get_with_reads(key)):
+            reply, reads = entry
+            errand.hear(reads)
+            return reply
+        started = time.time_ns()
+        reply = self._send(job, request, errand)
+        if errand.reads:
+            cache.put_with_reads(key, reply, errand.reads, started)
         return reply
 
     def _send(self, job: Job, request: Request, errand: Errand) -> Reply:

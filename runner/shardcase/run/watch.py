@@ -10,12 +10,16 @@ import watchfiles
 from shardcase.case import Case, InvalidCase, included_files
 from shardcase.case.file_names import case_files
 from shardcase.case.imports import imported_files
+from shardcase.program.user_code import Script
+from shardcase.verdict.result import Result
 
 # An event only makes us look at the files. We also look this often without one, since events can
 # be lost, and a network file system sends none.
 _RESCAN_MILLISECONDS = 1000
 # An editor saves in several steps, such as emptying the file and writing it. Wait for the last.
 _QUIET_MILLISECONDS = 15
+
+_INSTALLED = re.compile("/(site|dist)-packages/")
 
 _State = tuple[int, int, int] | None
 
@@ -31,10 +35,20 @@ class Watcher:
 
     def noting_imports(self, cases: Iterable[Case | InvalidCase]) -> Iterator[Case | InvalidCase]:
         for case in cases:
-            if isinstance(case, Case) and case.program.import_paths:
-                used = self._used.setdefault(os.path.abspath(case.file), {})  # noqa: PTH100
-                used.update({file: _state(file) for file in _python_files(case) - used.keys()})
+            if isinstance(case, InvalidCase):  # its mistake may be in a config
+                self._note(case.file, (p.place.file for p in case.problems if p.place))
+            elif case.code or case.program.import_paths:
+                self._note(case.file, [*_python_files(case), *case.source.code_files])
             yield case
+
+    def note_reads(self, result: Result) -> None:
+        """Watches the files that the code has read, apart from those of installed packages."""
+        own = (file for file in result.files_read if not _INSTALLED.search(file))
+        self._note(result.file, (file for file in own if not os.path.isdir(file)))  # noqa: PTH112
+
+    def _note(self, case_file: str, files: Iterable[str | Path]) -> None:
+        used = self._used.setdefault(os.path.abspath(case_file), {})  # noqa: PTH100
+        used.update({file: _state(file) for file in set(map(Path, files)) - used.keys()})
 
     def wait(self) -> list[str]:
         """Waits for a change. Returns what to run again: files, or case ids that the user gave."""
@@ -91,4 +105,6 @@ def _state(file: Path) -> _State:
 def _python_files(case: Case) -> set[Path]:
     """The modules that the case imports, and the others in their folders, which it may load."""
     folders = {file.parent for file in imported_files(case.program)}
+    if isinstance(case.code, Script):
+        folders.add(Path(case.code.file).parent)
     return {file for folder in folders for file in folder.glob("*.py")}

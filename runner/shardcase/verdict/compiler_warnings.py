@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from shardcase.case.case import Case
 from shardcase.problem import Problem
 from shardcase.program.search_modes import search_mode
+from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.reasons import log_messages
 from shardcase.verdict.known_bugs.table import (
@@ -19,6 +20,9 @@ _ABOUT_AN_INDEX = "the output index may be not compatible with the stand alone P
 
 def doubts(case: Case, compiled: Compiled) -> Iterator[Problem]:
     said = list(dict.fromkeys(log_messages(compiled.doubts)))
+    if isinstance(case.code, MindFormersConfig):
+        # MindFormers' loss causes this warning, but it takes only the maximum, and not its index.
+        said = [line for line in said if _ABOUT_AN_INDEX not in line]
     if not case.code and any(_ABOUT_AN_INDEX in line for line in said):
         # This warning names no layer. MindSpore also gives it for an index that nothing uses, and
         # for strategies that a search tries and drops. The plans show which layers are meant.

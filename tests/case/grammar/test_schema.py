@@ -9,6 +9,7 @@ from case.build.test_program import MINDFORMERS
 from case.test_properties import CALLS, RICH
 from case.texts import NET
 from shardcase.case import json_schema
+from shardcase.case.loading import is_code
 
 ROOT = Path(__file__).parents[3]
 SCHEMA = json_schema()
@@ -55,7 +56,7 @@ def test_it_accepts_what_the_loader_does(data):
 
 
 def test_it_accepts_the_case_library():
-    files = sorted((ROOT / "cases").rglob("*.yaml"))
+    files = [file for file in sorted((ROOT / "cases").rglob("*.yaml")) if not is_code(str(file))]
     assert files
     for file in files:
         for data in yaml.load_all(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):

@@ -34,6 +34,8 @@ _IN_EVERY_COPY = b"PYTHONIOENCODING"
 _inherited: dict[bytes, bytes] = {}
 _hidden: dict[bytes, bytes] = {}
 """The inherited variables that have not been set or removed since."""
+asked_for: set[bytes] = set()
+"""The names that have been looked up, whether or not there is such a variable."""
 
 
 def set_aside() -> None:
@@ -53,13 +55,20 @@ def show_to_user_code() -> None:
             setattr(sys.modules[module], name, _with_hidden_variables(start))
 
 
+def were_listed() -> bool:
+    """Whether the user's code has gone through the names of all variables."""
+    return _Environment.was_listed
+
+
 class _Environment(os._Environ):  # type: ignore[type-arg]
     """An `os.environ` that shows more to the user's code. Writing changes the real environment."""
 
     _data: dict[bytes, bytes]
+    was_listed = False
 
     def __getitem__(self, key: Any) -> Any:
         name = self.encodekey(key)
+        asked_for.add(name)
         if name in _hidden and _caller_may_read(name):
             return self.decodevalue(_hidden[name])
         return super().__getitem__(key)
@@ -103,7 +112,9 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
                 self[key] = value
 
     def _names(self) -> list[bytes]:
-        return list(self._data | dict.fromkeys(filter(_caller_may_read, _hidden)))
+        if visible := dict.fromkeys(filter(_caller_may_read, _hidden)):
+            _Environment.was_listed = True
+        return list(self._data | visible)
 
 
 def _caller_may_read(name: bytes) -> bool:

@@ -12,7 +12,9 @@ from typing import NoReturn
 
 from shardcase.engine.process import libc, notes, user_variables
 from shardcase.engine.process.dispatch import answer
+from shardcase.engine.process.reads import ReadRecorder
 from shardcase.protocol import decode, encode
+from shardcase.protocol.code_jobs import CodeJob
 
 
 def main(connection: int, log: int, folder: Path, parent: int) -> NoReturn:
@@ -55,7 +57,10 @@ def _serve(connection: socket.socket) -> None:
         job = decode(line)
         if job.runs_user_code:
             user_variables.show_to_user_code()
+        recorder = ReadRecorder() if isinstance(job, CodeJob) else None
         text = encode(answer(job))
+        if recorder:
+            notes.tell(recorder.finish())
         sys.stdout.flush()
         sys.stderr.flush()
         libc.flush_native_output()
