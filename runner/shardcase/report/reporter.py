@@ -3,7 +3,7 @@
 import pickle
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from shardcase.files import write_atomically
 from shardcase.report import github
 from shardcase.report.contents import Entry, Report, ReportError, Run, Tally, entry_of
 from shardcase.report.escape import safe
-from shardcase.report.terminal import Terminal, echo, write_line
+from shardcase.report.terminal import Terminal, echo, is_terminal, write_line
 from shardcase.verdict.result import Result
 
 
@@ -43,6 +43,10 @@ class Reporter:
 
     def running(self, total: int | None) -> AbstractContextManager[None]:
         return self._terminal.running(total)
+
+    def status_line(self) -> Callable[[str], None] | None:
+        """A function that puts a text beside the progress bar, or None if there is no bar."""
+        return self._terminal.show_status if is_terminal(sys.stdout) else None
 
     def add(self, result: Result) -> None:
         source = _source(result) if self._paths and result.file not in self._sources else None

@@ -26,12 +26,12 @@ _COLOR = re.compile(r"(\x1b\[[0-9;]*m)")
 
 def style_of(stream: TextIO) -> Style:
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    if not _is_terminal(stream):
+    if not is_terminal(stream):
         return Style(encoding=encoding, color=_wants_color(by_default=False))
     return Style(shutil.get_terminal_size().columns, encoding, _wants_color(by_default=True))
 
 
-def _is_terminal(stream: TextIO) -> bool:
+def is_terminal(stream: TextIO) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
@@ -78,7 +78,7 @@ class Terminal:
 
     @contextmanager
     def running(self, total: int | None) -> Iterator[None]:
-        if not _is_terminal(sys.stdout):
+        if not is_terminal(sys.stdout):
             yield
             return
         timer = threading.Timer(_SECONDS_BEFORE_BAR, self._start_bar, (total,))
@@ -103,15 +103,22 @@ class Terminal:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", style="red", markup=False),
+            progress.TextColumn("{task.fields[status]}", style="dim", markup=False),
             console=Console(highlight=False),
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
         )
         with self._lock:
-            bar.add_task("", total=total, completed=self._done)
+            bar.add_task("", total=total, completed=self._done, status="")
             bar.start()
             self._bar = bar
+
+    def show_status(self, text: str) -> None:
+        with self._lock:
+            if self._bar:
+                room = max(self._style.columns - 45, 20)  # the bar shrinks to fit the rest
+                self._bar.update(self._bar.task_ids[0], status=text[:room])
 
     def show(self, entry: Entry) -> None:
         with self._lock:
