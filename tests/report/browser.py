@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import subprocess
+import time
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, _NAMES)), None)
@@ -19,6 +20,7 @@ _FLAGS = (
     "--remote-debugging-pipe",
 )
 _PATIENCE = 120
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "PageDown": 34, "ArrowDown": 40}
 
 
 class Browser:
@@ -55,11 +57,44 @@ class Browser:
         assert "error" not in answer, answer
         return answer["result"]
 
-    def open(self, path):
+    def open(self, path, fragment=""):
+        if self.run("location.hash") or fragment:  # else only the fragment might change
+            self._load("about:blank")
+        self._load(path.as_uri() + fragment)
+
+    def _load(self, url):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=url)
         while not self.seen("Page.loadEventFired"):
             self._read()
+
+    def resize(self, width, height):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **size)
+
+    def press(self, key):
+        """A real key press, which the browser itself may act on."""
+        event = {"key": key, "windowsVirtualKeyCode": _KEY_CODES.get(key) or ord(key.upper())}
+        text = "\r" if key == "Enter" else key if len(key) == 1 else ""
+        self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **event)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+
+    def click_on(self, selector):
+        """A real click of the mouse, in the middle of the element."""
+        x, y = self.run(
+            f"""{{ const node = document.querySelector({json.dumps(selector)});
+              node.scrollIntoView({{ block: "center" }});
+              const box = node.getBoundingClientRect();
+              [box.x + box.width / 2, box.y + box.height / 2] }}"""
+        )
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not self.run(f"Boolean({condition})"):
+            assert time.monotonic() < deadline, f"it never happened: {condition}"
+            time.sleep(0.02)
 
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

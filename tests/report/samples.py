@@ -1,6 +1,7 @@
 """Entries and reports for the tests of the reporters, which only read results."""
 
 import re
+from dataclasses import replace
 
 from click.testing import CliRunner
 
@@ -8,6 +9,7 @@ from shardcase.cli import commands
 from shardcase.problem import Place, Problem
 from shardcase.report.contents import Entry, Report, Run
 from shardcase.report.json_report import json_text
+from shardcase.report.reporter import Reporter
 from shardcase.verdict.result import Outcome
 
 HOSTILE = (
@@ -44,6 +46,21 @@ def write_report(path, entries, **run):
 
 def shardcase(*arguments):
     return CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+
+
+def flowing(text):
+    return " ".join(text.split())
+
+
+def save_reports(results, folder):
+    """Writes `run.json` and `run.html` of the results, which are given by their new ids."""
+    reporter = Reporter(json=folder / "run.json", html=folder / "run.html", annotate=False)
+    for name, result in results.items():
+        moved = [replace(x, place=replace(x.place, file=name)) for x in result.problems if x.place]
+        case = replace(result.case, id=name, file=name)
+        reporter.add(replace(result, case=case, problems=tuple(moved)))
+    reporter.finish(Run("2.10.0"))
+    return folder
 
 
 def workflow_commands(output):

@@ -1,9 +1,10 @@
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,13 +19,17 @@ from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.plan import Plan
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
-from shardcase.report.wording import problem_text, wrapped
+from shardcase.report.wording import Style, problem_text, wrapped
 from shardcase.run import scratch
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result
 from shardcase.words import did_you_mean
 
+if TYPE_CHECKING:
+    from shardcase.report.explanation.placement import Placement
+
 _WIDEST = 120
+_MOST_LINES_UNASKED = 120
 
 
 @click.command("explain")
@@ -44,6 +49,11 @@ _WIDEST = 120
     help="Show only this layer, such as blocks.0 or '*.up'; repeatable.",
 )
 @click.option(
+    "--detail/--no-detail",
+    default=None,
+    help="Show every layer after the summary, or none.  [default: if they take few lines]",
+)
+@click.option(
     "--ir",
     type=click.Path(file_okay=False, readable=False, path_type=Path),
     metavar="DIR",
@@ -55,21 +65,21 @@ def command(
     case_id: str,
     ranks: tuple[str, ...],
     patterns: tuple[str, ...],
+    detail: bool | None,
     ir: Path | None,
     allow_import: bool,
     options: Options,
 ) -> None:
-    """Show how the compiler shards one case, layer by layer.
+    """Show how the compiler shards one case: a summary, and then layer by layer.
 
-    It shows each strategy, which ranks hold which block, and why each collective is there.
+    The summary has the totals, the largest collectives and the estimated costs. For each layer
+    it shows the strategy, which ranks hold which block, and why each collective is there.
     It does not check `expect`; `run` does.
 
     Exit status: 0 the case compiles, or is refused as it expects; 1 otherwise.
     """
-    from shardcase.report.explanation.flat import flatten
-    from shardcase.report.explanation.lines import explanation_lines
     from shardcase.report.explanation.placement import Placement
-    from shardcase.report.explanation.views import explain
+    from shardcase.report.explanation.views import setting
     from shardcase.report.net import net_of
 
     style = style_of(sys.stdout)
@@ -81,23 +91,20 @@ def command(
         echo("\n".join(lines), painted=True)
         raise SystemExit(Status.NOT_GOOD)
     case = replace(case, ranks=_ranks(ranks, case), skip=None, xfail=None)
-    net = net_of(case.program)
-    flat = flatten(net)
-    for pattern in patterns:
-        if not flat.matching(pattern):
-            advice = did_you_mean(pattern, flat.layers).replace("did", "Did", 1)
-            message = safe(f"the case has no layer `{pattern}`. {advice}".rstrip())
-            raise click.BadParameter(message, param_hint="--layer")
+    if case.code is None:  # a typo should not wait for the compile
+        _check_layers(patterns, Placement(net_of(case.program), ()), compiled=False)
     with _dumps_for(ir) as dumps, Session(options) as session:
         compiler = _Compiler(session, case, dumps)
         result = compiler.judge(Expectations())
         expected = result.refusal and compiler.judge(Expectations(case.expect.errors)).outcome.good
 
     plans = result.plans or compiler.shapes_before_refusal()
-    explanation = explain(Placement(net, plans), patterns, compiled=bool(result.plans))
+    placement = Placement(net_of(case.program, case.code, plans), plans)
+    if result.plans:
+        _check_layers(patterns, placement, compiled=True)
     lines = [*wrapped(case.id, style, "", "  ", "bold")]
-    lines += wrapped(f"{explanation.setting}; MindSpore {session.mindspore}", style, "", "  ")
-    lines += explanation_lines(explanation, style)
+    lines += wrapped(f"{setting(placement)}; MindSpore {session.mindspore}", style, "", "  ")
+    lines += _plan_lines(placement, patterns, detail, style, compiled=bool(result.plans))
     if not result.outcome.good:
         refused = "REFUSED, as the case expects" if expected else "REFUSED"
         lines += ["", style.paint(refused if result.refusal else result.outcome.upper(), "red")]
@@ -111,6 +118,47 @@ def command(
         lines += ["", style.paint(kept)]
     echo("\n".join(lines), painted=True)
     raise SystemExit(Status.GOOD if result.outcome.good or expected else Status.NOT_GOOD)
+
+
+def _check_layers(patterns: Sequence[str], placement: "Placement", *, compiled: bool) -> None:
+    """Only the plan knows the names inside a layer that is more than one operator."""
+    from shardcase.report.explanation.views import is_chosen
+
+    flat = placement.flat
+    if not compiled and any(each.written.kind != "op" for each in flat.layers.values()):
+        return
+    known = [*flat.layers, *flat.tensors, *placement.operators, *placement.stored]
+    for pattern in patterns:
+        if not any(is_chosen(path, [pattern]) for path in known):
+            advice = did_you_mean(pattern, known).replace("did", "Did", 1)
+            message = safe(f"the case has no layer `{pattern}`. {advice}".rstrip())
+            raise click.BadParameter(message, param_hint="--layer")
+
+
+def _plan_lines(
+    placement: "Placement",
+    patterns: Sequence[str],
+    detail: bool | None,
+    style: Style,
+    *,
+    compiled: bool,
+) -> Iterator[str]:
+    from shardcase.report.explanation.lines import explanation_lines
+    from shardcase.report.explanation.summary_lines import summary_lines, totals_lines
+    from shardcase.report.explanation.views import explain
+
+    if compiled:
+        yield from (totals_lines if patterns else summary_lines)(placement, style)
+    if detail is False:
+        return
+    explanation = explain(placement, patterns, compiled=compiled)
+    lines = list(explanation_lines(explanation, style))
+    if detail or patterns or len(lines) <= _MOST_LINES_UNASKED:
+        yield from lines
+    else:
+        text = f"The detail takes {len(lines):,} lines. `--detail` shows it"
+        text += ", and `--layer NAME` a part of it." if explanation.layers else "."
+        yield from ("", *wrapped(text, style, "", ""))
 
 
 class _Compiler:

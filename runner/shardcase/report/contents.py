@@ -3,13 +3,12 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from shardcase.case.case import Case
 from shardcase.problem import Problem
 from shardcase.protocol.plan import Plan
-from shardcase.protocol.questions import without_answers
 from shardcase.report.net import Net, net_of
 from shardcase.verdict.result import Outcome, Result
 
@@ -92,13 +91,26 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         refusal=result.refusal,
         numerics=asdict(result.numerics) if result.numerics else None,
         log=result.log,
-        net=net_of(case.program) if case and with_net else None,
-        plans=tuple(map(without_answers, result.plans)),
+        net=net_of(case.program, case.code, result.plans) if case and with_net else None,
+        plans=result.plans,
     )
 
 
 def _texts(value: object) -> list[str]:
     return list(map(str, value)) if isinstance(value, list | tuple) else []
+
+
+class SeenWarnings:
+    """Several cases of a file often share a warning, which a reader needs only once."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, Problem]] = set()
+
+    def without_repeats(self, entry: Entry) -> Entry:
+        """The entry with only those warnings that no earlier case of its file had."""
+        new = tuple(each for each in entry.warnings if (entry.file, each) not in self._seen)
+        self._seen.update((entry.file, each) for each in new)
+        return entry if new == entry.warnings else replace(entry, warnings=new)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The graph of a case's net as it was written: what a report keeps of a program."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Literal
 
 from shardcase.program.model import (
@@ -15,6 +17,8 @@ from shardcase.program.model import (
     Tensor,
     refs,
 )
+from shardcase.program.user_code import Script, UserCode
+from shardcase.protocol.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,19 @@ class Net:
     step: str = "forward"
     devices: int = 1
     stages: int = 1
+    subject: str = "layers"
+    """Or `script` or `mindformers`. Such code chooses its own modes and step, so those are empty,
+    and any layers only say what it must compute."""
+    code: str = ""
+    """The name of the script's or the config's file."""
+
+    @property
+    def is_code(self) -> bool:
+        return self.subject != "layers"
 
 
-def net_of(program: Program) -> Net:
-    return Net(
+def net_of(program: Program, code: UserCode | None = None, plans: Sequence[Plan] = ()) -> Net:
+    net = Net(
         main=_cell(program.main, program.inputs),
         cells={key: _cell(cell, {}) for key, cell in program.cells.items()},
         mode=program.mode,
@@ -68,6 +81,17 @@ def net_of(program: Program) -> Net:
         step=program.step,
         devices=program.device_num,
         stages=program.stages,
+    )
+    if code is None:
+        return net
+    return replace(
+        net,
+        mode="",
+        parallel_mode="",
+        step="",
+        stages=max((plan.stages for plan in plans), default=net.stages),
+        subject="script" if isinstance(code, Script) else "mindformers",
+        code=PurePath(code.file).name,
     )
 
 

@@ -16,18 +16,16 @@ import jinja2
 from shardcase.problem import Problem
 from shardcase.report.contents import Entry, Report, Tally
 from shardcase.report.escape import visible, visible_lines
-from shardcase.report.explanation.diagram import graph_of
 from shardcase.report.explanation.grid import Grid
-from shardcase.report.explanation.placement import Placement
-from shardcase.report.explanation.views import explain
+from shardcase.report.page_plans import plans_of
 from shardcase.report.wording import entry_text, shorten, summary
 from shardcase.verdict.result import Outcome
 
 _CHUNK = 100
-_MOST_LAYERS = 300
-_MOST_NODES = 600
+_MOST_UNCOMPRESSED = 100_000
 _MOST_WITHOUT_SCRIPT = 200
 _LONGEST_TEXT = 20_000
+_SCRIPTS = ("elements.js", "graph.js", "net.js", "plan.js", "page.js")
 
 
 def html_text(report: Report) -> str:
@@ -65,7 +63,7 @@ def html_text(report: Report) -> str:
         sources=_embedded(sources, grids),
         grids=_embedded([{**vars(grid), "corner": grid.corner} for grid in grids], grids),
         style=(assets / "page.css").read_text("utf-8"),
-        scripts=[(assets / name).read_text("utf-8") for name in ("graph.js", "page.js")],
+        scripts=[(assets / name).read_text("utf-8") for name in _SCRIPTS],
     )
 
 
@@ -88,15 +86,16 @@ class _Shardings:
         key = hashlib.sha256(json.dumps((entry.net, entry.plans), default=vars).encode()).digest()
         if key not in self._numbers:
             self._numbers[key] = len(self._texts)
-            self._texts.append(_embedded(_sharding(entry), self._grids))
+            self._texts.append(_embedded(plans_of(entry), self._grids))
         return self._numbers[key]
 
     def chunks(self) -> list[str]:
-        """The explanations in groups, as JSON. All but the first are compressed to save space."""
+        """The explanations in groups, as JSON. All are compressed, but for a small first one."""
         starts = range(0, len(self._texts), _CHUNK)
         chunks = [f"[{','.join(self._texts[start : start + _CHUNK])}]" for start in starts]
-        deflated = (zlib.compress(x.encode("utf-8", "backslashreplace")) for x in chunks[1:])
-        return [*chunks[:1], *(f'"{base64.b64encode(each).decode()}"' for each in deflated)]
+        plain = 1 if chunks and len(chunks[0]) <= _MOST_UNCOMPRESSED else 0
+        deflated = (zlib.compress(x.encode("utf-8", "backslashreplace")) for x in chunks[plain:])
+        return [*chunks[:plain], *(f'"{base64.b64encode(each).decode()}"' for each in deflated)]
 
 
 def _embedded(data: object, grids: _Grids) -> str:
@@ -109,10 +108,11 @@ def _row(entry: Entry) -> dict[str, Any]:
     """What the page's list of cases shows of one case, and the words that find it."""
     messages = [problem.message for problem in (*entry.problems, *entry.warnings)]
     details = [line for problem in entry.problems for line in problem.details]
-    layers = entry.net.main.layers.values() if entry.net else ()
+    cells = (entry.net.main, *entry.net.cells.values()) if entry.net else ()
     words = [
         *entry.tags,
-        *(layer.target for layer in layers),
+        *(layer.target for cell in cells for layer in cell.layers.values()),
+        *(layer.op for plan in entry.plans for layer in plan.layers.values()),
         *(collective.op for plan in entry.plans for collective in plan.communication),
         entry.description,
         entry.reason,
@@ -143,24 +143,6 @@ def _details(entry: Entry) -> dict[str, Any]:
         "notes": [_text(note) for note in entry.numerics_notes],
         "problems": problems + [_problem(each, "warning") for each in entry.warnings],
         "log": _text("\n".join(entry.log)),
-    }
-
-
-def _sharding(entry: Entry) -> dict[str, Any]:
-    if entry.net is None:
-        return {}
-    placement = Placement(entry.net, entry.plans)
-    explanation = explain(placement)
-    nodes, edges = graph_of(placement)
-    layers = explanation.layers if entry.plans else []
-    return {
-        **vars(explanation),
-        "totals": [[("Compiled", totals.ranks), *totals.cells] for totals in explanation.totals],
-        "layers": layers[:_MOST_LAYERS],
-        "moreLayers": max(len(layers) - _MOST_LAYERS, 0),
-        "parameters": explanation.parameters[:_MOST_LAYERS],
-        "nodeCount": len(nodes),
-        "graph": {"nodes": nodes, "edges": edges} if edges and len(nodes) <= _MOST_NODES else None,
     }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from shardcase.case.case import Case
 from shardcase.files import write_atomically
 from shardcase.report import github
-from shardcase.report.contents import Entry, Report, ReportError, Run, Tally, entry_of
+from shardcase.report.contents import Entry, Report, ReportError, Run, SeenWarnings, Tally, entry_of
 from shardcase.report.escape import safe
 from shardcase.report.terminal import Terminal, echo, is_terminal, write_line
 from shardcase.verdict.result import Result
@@ -33,6 +33,7 @@ class Reporter:
         self._terminal = Terminal(quiet=quiet)
         self._step_summary = github.StepSummary() if github.on_github() else None
         self._annotate = annotate and github.on_github()
+        self._annotated = SeenWarnings()
         self._tally = Tally()
         self._entries = _PackedEntries()
         self._sources: dict[str, str] = {}
@@ -62,7 +63,7 @@ class Reporter:
         if self._step_summary:
             self._step_summary.add(entry)
         if self._annotate:
-            for annotation in github.annotations(entry):
+            for annotation in github.annotations(self._annotated.without_repeats(entry)):
                 write_line(sys.stdout, annotation)
 
     def finish(self, run: Run) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from shardcase.report.contents import Entry, Run, Tally
+from shardcase.report.contents import Entry, Run, SeenWarnings, Tally
 from shardcase.report.escape import defused, visible_lines
 from shardcase.report.wording import Style, entry_text, summary
 from shardcase.verdict.result import Outcome
@@ -74,6 +74,7 @@ class Terminal:
         self._done = 0
         self._not_good = 0
         self._lines = 0
+        self._warnings = SeenWarnings()
         self._recap: list[tuple[Outcome, str]] = []
 
     @contextmanager
@@ -130,8 +131,10 @@ class Terminal:
             if self._bar:
                 note = f"{self._not_good} not good" if self._not_good else ""
                 self._bar.update(self._bar.task_ids[0], completed=self._done, description=note)
-            if not (self._quiet and entry.outcome.good and not entry.warnings):
-                self._print(entry_text(entry, self._style))
+            shown = self._warnings.without_repeats(entry)
+            if not (self._quiet and entry.outcome.good and not shown.warnings):
+                above = len(entry.warnings) - len(shown.warnings)
+                self._print(entry_text(shown, self._style, warnings_above=above))
 
     def finish(self, tally: Tally, run: Run) -> None:
         with self._lock:

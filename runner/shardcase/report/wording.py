@@ -11,7 +11,7 @@ from shardcase.verdict.result import Outcome, Result
 from shardcase.words import counted
 
 _LONGEST_LINE = 4000
-_WORD = re.compile(r" *(?:\[[^][]{0,50}\]|\([^()]{0,16}\)|[^ ])+")
+_WORD = re.compile(r" *(?:\[[^][]{0,50}\]|\([^()]{0,16}\)|(?<=\d) (?=[A-Z]|bytes)|[^ ])+")
 _ANSI = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
@@ -37,7 +37,7 @@ def shorten(text: str, most: int) -> str:
 
 
 def wrapped(text: str, style: Style, first: str, later: str, look: str = "") -> Iterator[str]:
-    """Lines that fit the screen, after the prefixes `first` and `later`. Shapes stay whole."""
+    """Lines that fit the screen, after the prefixes `first` and `later`. Amounts stay whole."""
     line, prefix = "", first
     for word in _WORD.findall(visible(text, style.encoding)):
         if line and len(prefix) + width(line + word) > style.columns:
@@ -46,6 +46,7 @@ def wrapped(text: str, style: Style, first: str, later: str, look: str = "") -> 
         while len(prefix) + width(word) > style.columns and len(word) > 1:
             room = max(style.columns - len(prefix), 2)
             cut = room if word.isascii() else room // 2
+            cut = word.rfind(".", cut // 2, cut) + 1 or cut  # a path breaks between its parts
             yield prefix + style.paint(word[:cut], look)
             prefix, word = later, word[cut:]
         line += word
@@ -127,7 +128,8 @@ def result_text(result: Result, style: Style = PLAIN) -> str:
     return entry_text(entry_of(result, with_net=False), style)
 
 
-def entry_text(entry: Entry, style: Style = PLAIN) -> str:
+def entry_text(entry: Entry, style: Style = PLAIN, *, warnings_above: int = 0) -> str:
+    """`warnings_above` counts further warnings, which an earlier case has shown."""
     verdict = style.paint(entry.outcome.value.upper(), outcome_look(entry.outcome))
     notes = [shorten(" ".join(entry.reason.split()), 300)] if entry.reason else []
     if entry.refusal and entry.outcome is Outcome.PASSED:
@@ -136,6 +138,8 @@ def entry_text(entry: Entry, style: Style = PLAIN) -> str:
         notes.append("numerics verified")
     if entry.cached:
         notes.append("cached")
+    if warnings_above:
+        notes.append(f"{counted(warnings_above, 'warning')} as above")
     in_brackets = style.paint(f" ({', '.join(notes)})", "dim") if notes else ""
     lines = [f"{verdict} {style.paint(entry.id)}{in_brackets}"]
     if not entry.outcome.good:

@@ -10,24 +10,31 @@ const drawGraph = (() => {
   const LONGEST = 44;
   const MOST_WAYPOINTS = 20000;
 
-  function svg(tag, attributes, ...children) {
-    const node = document.createElementNS(document.getElementById("logo").namespaceURI, tag);
-    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-    node.append(...children);
-    return node;
+  const clip = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST - 1)}…` : text);
+  // Long paths differ at their ends.
+  const clipPath = (text) => (text.length > LONGEST ? `…${text.slice(1 - LONGEST)}` : text);
+  const textWidth = (text) => CHARACTER * [...text].reduce((n, c) => n + (c > "\u2e7f" ? 2 : 1), 0);
+  const labelText = ({ op, bytes, direction, times }) =>
+    [direction === "forward" ? "↓" : "↑", op, bytes, times > 1 && `×${times}`].filter(Boolean).join(" ");
+
+  // Makes a part of the drawing work like a button, also for the keyboard.
+  function pickable(group, onPick) {
+    group.setAttribute("tabindex", 0);
+    group.setAttribute("role", "button");
+    group.addEventListener("click", onPick);
+    group.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      onPick();
+    });
+    return group;
   }
 
-  const clip = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST - 1)}…` : text);
-  const textWidth = (text) => CHARACTER * [...text].reduce((n, c) => n + (c > "\u2e7f" ? 2 : 1), 0);
-  const labelText = ({ op, bytes, direction }) =>
-    `${direction === "forward" ? "↓" : "↑"} ${op} ${bytes}`.trim();
-
   function nodeLines(node) {
-    const name = node.copies > 1 ? `${node.id} ×${node.copies}` : node.id;
-    if (node.kind === "output") return ["output"];
-    if (node.kind !== "layer") return [`${clip(name)} ${clip(node.detail)}`.trim()];
-    const stages = node.stages && ` · ${node.stages}`;
-    return [clip(name), clip(node.detail) + stages, clip(node.strategy)].filter(Boolean);
+    const name = node.copies > 1 ? `${node.name} ×${node.copies}` : node.name;
+    if (node.kind === "output" || node.kind === "stage") return [node.id.slice(1, -1)];
+    if (node.kind !== "layer") return [`${clipPath(name)} ${clip(node.detail)}`.trim()];
+    return [clipPath(name), clip(node.detail), clip(node.strategy)].filter(Boolean);
   }
 
   function box(width, height, more) {
@@ -153,16 +160,17 @@ const drawGraph = (() => {
     return svg("path", { d: `M${points[0]}${curves.join("")}`, ...attributes }, ...title);
   }
 
-  function drawLabels({ x, y, width, height, labels }) {
+  function drawLabels({ x, y, width, height, labels }, onPick) {
     return labels.map((label, index) => {
       const top = y - height / 2 + index * LABEL;
-      return svg(
+      const group = svg(
         "g",
         { class: `label ${label.direction}` },
-        svg("title", {}, `${label.direction} ${label.op}, ${label.why}`),
+        svg("title", {}, `${label.direction} ${label.op} for ${label.members.map(([owner]) => owner).join(", ")}`),
         svg("rect", { x: x - width / 2, y: top + 1, width, height: LABEL - 2, rx: 9 }),
         svg("text", { x, y: top + 14 }, labelText(label)),
       );
+      return pickable(group, () => onPick(label));
     });
   }
 
@@ -171,15 +179,14 @@ const drawGraph = (() => {
     const group = svg(
       "g",
       { class: `node ${node.kind}` },
-      svg("title", {}, `${node.kind} ${node.id} ${node.detail} ${node.strategy}`.trim()),
+      svg("title", {}, `${node.kind} ${node.name} ${node.detail} ${node.strategy}`.trim()),
       svg("rect", { x: x - width / 2, y: top, width, height, rx: node.kind === "layer" ? 6 : 13 }),
       ...lines.map((line, n) => svg("text", { x, y: top + 17 + n * LINE }, line)),
     );
-    if (node.kind === "layer") group.addEventListener("click", () => onPick(node.id));
-    return group;
+    return node.kind === "layer" ? pickable(group, () => onPick(node)) : group;
   }
 
-  return ({ nodes, edges }, onPick) => {
+  return ({ nodes, edges }, onLayer, onCollective) => {
     const { boxes, links } = assignRows(nodes, edges);
     if (links.reduce((n, x) => n + x.bottom.row - x.top.row, 0) > MOST_WAYPOINTS) return null;
     const waypoints = links.flatMap(addWaypoints);
@@ -193,11 +200,11 @@ const drawGraph = (() => {
     const marker = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, orient: "auto" };
     return svg(
       "svg",
-      { class: "graph", role: "img", width, height, viewBox: `${left} 0 ${width} ${height}` },
+      { class: "graph", role: "group", width, height, viewBox: `${left} 0 ${width} ${height}` },
       svg("marker", { ...marker, markerWidth: 5, markerHeight: 5 }, head),
       ...links.map(drawEdge),
-      ...waypoints.flatMap(drawLabels),
-      ...boxes.map((each) => drawNode(each, onPick)),
+      // Row by row, which is the order of the Tab key.
+      ...all.flatMap((each) => (each.node ? drawNode(each, onLayer) : drawLabels(each, onCollective))),
     );
   };
 })();

@@ -1,44 +1,17 @@
 "use strict";
-// Text from a case reaches the page only as text nodes: nothing here parses markup.
+// The list of cases, and the open case with its source.
 
 (() => {
   const ROWS_AT_A_TIME = 150;
   const LINES_AROUND = 150;
-  const COLORS = 8;
   // What a problem's column points at: a word, a list, a list of lists, a flat map, or one sign.
   const VALUE = /^(?:[^\s,:[\]{}]+|\[(?:[^[\]]|\[[^[\]]*\])*\]|\{[^{}]*\}|.)/u;
-
-  const byId = (id) => document.getElementById(id);
-  const parsed = new Map();
-  function data(id) {
-    if (!parsed.has(id)) parsed.set(id, JSON.parse(byId(id).textContent));
-    return parsed.get(id);
-  }
 
   async function inflate(id) {
     const bytes = Uint8Array.from(atob(data(id)), (character) => character.charCodeAt(0));
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
     parsed.set(id, await new Response(stream).json());
   }
-
-  // `make("td.wide", ...)`; children that are empty, false or null are left out.
-  function make(selector, ...children) {
-    const [tag, ...classes] = selector.split(".");
-    const node = document.createElement(tag);
-    if (classes.length) node.className = classes.join(" ");
-    for (const child of children.flat(3)) if (child) node.append(child);
-    return node;
-  }
-
-  const prose = (text) => text.split("`").map((part, n) => (n % 2 ? make("code", part) : part));
-  const sentence = (text) => (text.split("`").length % 2 ? prose(text) : text);
-  const section = (title, ...children) => make("section", make("h3", title), children);
-  const table = (heads, rows) =>
-    make(
-      "table.plain",
-      make("tr", heads.map((head) => make("th", head))),
-      rows.map((cells) => make("tr", cells.map((cell) => make("td", cell)))),
-    );
 
   const { outcomes, cases, chunkSize } = data("index");
   const chunkOf = (list, n) => `${list}-${Math.floor(n / chunkSize)}`;
@@ -70,6 +43,7 @@
       );
       link.href = `#${encodeURIComponent(each.id)}`;
       link.classList.toggle("open", each === opened);
+      link.addEventListener("click", () => link.href === location.href && openFromAddress());
       links.set(each, link);
       byId("cases").append(link);
     }
@@ -82,6 +56,9 @@
     matching = ordered.filter(
       (each) => (!filters.size || chosen(each)) && words.every((word) => each.words.includes(word)),
     );
+    for (const each of byId("filters").children) {
+      each.setAttribute("aria-pressed", filters.has(each.dataset.filter));
+    }
     byId("count").textContent = `${matching.length} of ${cases.length} cases`;
     links.clear();
     byId("cases").replaceChildren();
@@ -91,15 +68,31 @@
 
   function addFilter(name, look, count) {
     if (!count) return;
-    const button = make(`button.${look}`, `${name} `, make("b", `${count}`));
-    button.dataset.filter = name;
-    button.setAttribute("aria-pressed", false);
-    button.addEventListener("click", () => {
+    const toggle = button(look, [`${name} `, make("b", `${count}`)], () => {
       if (!filters.delete(name)) filters.add(name);
-      button.setAttribute("aria-pressed", filters.has(name));
       filter();
     });
-    byId("filters").append(button);
+    toggle.dataset.filter = name;
+    byId("filters").append(toggle);
+  }
+
+  // A link may lead to a case that the filters hide, or whose row is not built yet.
+  function markRow(each) {
+    links.get(opened)?.classList.remove("open");
+    opened = each;
+    if (!each) return;
+    if (!matching.includes(each)) {
+      filters.clear();
+      byId("search").value = "";
+      filter();
+    }
+    while (!links.has(each)) addRows();
+    const [row, list] = [links.get(each), byId("cases")];
+    row.classList.add("open");
+    const above = row.offsetTop - list.scrollTop;
+    if (above < 0 || above + row.offsetHeight > list.clientHeight) {
+      list.scrollTop = row.offsetTop - (list.clientHeight - row.offsetHeight) / 2;
+    }
   }
 
   // The YAML, with each problem under its line
@@ -149,7 +142,7 @@
 
   // A long file first shows only the lines around the first problem, or around the case's name.
   function sourceView(lines, problems, own) {
-    const view = make("div.source");
+    const view = focusable(make("div.source"));
     const byLine = new Map();
     for (const each of problems) {
       byLine.set(each.place.line, [...(byLine.get(each.place.line) ?? []), each]);
@@ -160,9 +153,7 @@
       let hidden = 0;
       const closeGap = () => {
         if (!hidden) return;
-        const button = make("button.gap", `${hidden} more lines`);
-        button.addEventListener("click", () => draw(reach * 4));
-        parts.push(button);
+        parts.push(button("gap", `${hidden} more lines`, () => draw(reach * 4)));
         hidden = 0;
       };
       lines.forEach((text, index) => {
@@ -194,119 +185,33 @@
     return [others, yaml && section(details.file, yaml)];
   }
 
-  // Layers and their grids
-
-  function gridView({ corner, rows, columns, blocks }) {
-    const head = (label) => make("th", (label ?? "…") || "ranks");
-    // A block's color follows its first rank, so that a rank has the same color in every grid.
-    const color = ({ ranks }) => (parseInt(ranks) + Math.floor(parseInt(ranks) / COLORS)) % COLORS;
-    const cell = (block) =>
-      block
-        ? make(
-            `td.color${corner ? color(block) : ""}`,
-            block.ranks,
-            block.repeaters && make("span.repeaters", block.repeaters),
-          )
-        : make("td.skipped", "…");
-    return make(
-      "table.grid",
-      corner && make("tr", head(corner), columns.map(head)),
-      rows.map((label, row) =>
-        make(
-          "tr",
-          head(label),
-          blocks[row].map(cell),
-        ),
-      ),
-    );
-  }
-
-  function operandView({ name, output, shape, dtype, slice, grid }) {
-    const sliced = slice && (slice !== shape || shape.includes("?"));
-    return make(
-      "figure",
-      make(
-        "figcaption",
-        make("b", output ? `output ${name}` : name),
-        ` ${shape} `,
-        make("span.faint", dtype),
-        sliced ? ` → slice ${slice}` : slice && " whole",
-      ),
-      grid !== null && gridView(data("grids")[grid]),
-    );
-  }
-
-  const collectiveView = ({ op, direction, ranks, amount, times, cause }) =>
-    make(
-      "div.collective",
-      make(`span.pill.${direction}`, `${direction === "forward" ? "↓" : "↑"} ${op}`),
-      make(
-        "div",
-        make("p", `${direction}, ${ranks}, ${amount}`, times > 1 && `, ${times} times`),
-        make("p.faint", sentence(cause)),
-      ),
-    );
-
-  function layerView([path, layer]) {
-    const fact = (label, value, look = "") =>
-      value && make(`span${look}`, make("span.faint", `${label} `), make("code", value));
-    const card = make(
-      "article.layer",
-      make(
-        "h4",
-        make("code.name", path),
-        make("span", layer.op),
-        layer.stage && make("span.tag", layer.stage),
-        fact("written", layer.written || (layer.applied && "none")),
-        fact("applied", layer.applied, layer.overridden ? ".overridden" : ""),
-      ),
-      layer.repeated && make("p.repeated", make("span.repeaters", "repeated work"), ` ${layer.repeated}`),
-      make("div.operands", layer.operands.map(operandView)),
-      layer.collectives.map(collectiveView),
-    );
-    card.dataset.node = path.replace(/\.(\d+|\{[-\d,.]+\})(?=\.|$)/g, ".*");
-    return card;
-  }
-
-  function showLayer(id) {
-    const cards = [...document.querySelectorAll("article.layer")];
-    cards.find((card) => card.dataset.node === id)?.scrollIntoView({ behavior: "smooth" });
-  }
-
-  function netView({ graph, nodeCount }) {
-    const drawing = graph && drawGraph(graph, showLayer);
-    if (!drawing) return nodeCount > 1 && section("Net", `${nodeCount} nodes: too large to draw.`);
-    const legend = graph.edges.some((edge) => edge.labels.length) && [
-      make("span.pill.forward", "↓ forward"),
-      make("span.pill.backward", "↑ backward"),
-    ];
-    return section(["Net", legend], make("div.canvas", drawing));
-  }
-
-  function planViews({ totals = [], layers = [], elsewhere = [], parameters = [], moreLayers }) {
-    const headings = totals[0]?.map(([heading]) => heading);
-    const totalRows = totals.map((cells) => cells.map(([, text]) => text));
-    const parameterRows = parameters.map(([path, p]) => [make("code", path), p.shape, p.slice, p.ranks]);
-    return [
-      totals.length && section("Totals for each rank, in one step", table(headings, totalRows)),
-      layers.length &&
-        section(
-          "Layers, and the ranks that hold each block",
-          layers.map(layerView),
-          moreLayers && make("p.faint", prose(`\`shardcase explain\` shows ${moreLayers} more layers.`)),
-        ),
-      elsewhere.length && section("Outside the layers", elsewhere.map(collectiveView)),
-      parameters.length && section("Parameters", table(["Name", "Shape", "A rank holds", ""], parameterRows)),
-    ];
-  }
-
   // One case
 
+  // The net stands beside the source, and the rest below it. Both follow the chosen rank.
+  function rankViews({ ranks = [], moreRanks }) {
+    const [net, rest] = [make("div.drawn"), make("div")];
+    function show(rank) {
+      net.replaceChildren(netView(rank) || "");
+      net.hidden = !net.firstElementChild;
+      rest.replaceChildren(make("div", planView(rank)));
+    }
+    const choice = make("select", ranks.map(({ name }) => make("option", name)));
+    choice.addEventListener("change", () => show(ranks[choice.selectedIndex]));
+    const leftOut = moreRanks && ` \`shardcase explain --rank N\` shows ${moreRanks} more ranks.`;
+    const chooser = make("p.chooser", make("label", "Show ", choice), leftOut && prose(leftOut));
+    show(ranks[0] ?? {});
+    return { chooser: ranks.length > 1 && chooser, net, rest };
+  }
+
+  function showInPane(...children) {
+    byId("case").replaceChildren(make("div", children));
+    byId("case").scrollTop = 0;
+    // The keys that scroll go to the element that has the focus.
+    if (document.activeElement !== byId("search")) byId("case").focus({ preventScroll: true });
+  }
+
   async function open(each) {
-    links.get(opened)?.classList.remove("open");
-    opened = each;
-    links.get(each)?.classList.add("open");
-    links.get(each)?.scrollIntoView({ block: "nearest" });
+    markRow(each);
     const details = item("details", each.number);
     const chunk = chunkOf("shardings", details.sharding);
     if (typeof data(chunk) === "string") await inflate(chunk);
@@ -318,29 +223,52 @@
       details.seconds && `${details.seconds} s`,
       details.cached && "cached",
     ];
-    byId("case").replaceChildren(
-      make(
-        "div",
-        make("h2", make(`span.badge.${tone(each.outcome)}`, each.outcome), " ", each.id),
-        [details.description, details.reason].map((text) => text && make("p.lead", text)),
-        make("p.facts", facts.filter(Boolean).join(" · "), details.tags.map((x) => make("span.tag", x))),
-        details.notes.map((note) => make("p.facts", `Note: ${note}`)),
-        make("div.columns", make("div.written", problemsAndSource(details, each.id)), netView(sharding)),
-        planViews(sharding),
-        details.log && section("MindSpore's log", make("pre", details.log)),
-      ),
+    const { chooser, net, rest } = rankViews(sharding);
+    const totals = sharding.totals && tableView(sharding.totals);
+    showInPane(
+      make("h2", make(`span.badge.${tone(each.outcome)}`, each.outcome), " ", each.id),
+      [details.description, details.reason].map((text) => text && make("p.lead", text)),
+      make("p.facts", facts.filter(Boolean).join(" · "), details.tags.map((x) => make("span.tag", x))),
+      details.notes.map((note) => make("p.facts", `Note: ${note}`)),
+      outcomes[each.outcome] && totals, // a failure comes first
+      chooser,
+      make("div.columns", make("div.written", problemsAndSource(details, each.id)), net),
+      !outcomes[each.outcome] && totals,
+      rest,
+      details.log && section("MindSpore's log", make("pre", details.log)),
     );
-    byId("case").scrollTop = 0;
     const focus = document.querySelector(".source .problem") ?? document.querySelector(".own");
     const source = focus?.closest(".source");
     if (focus) source.scrollTop = focus.offsetTop - source.clientHeight / 2;
   }
 
+  // A percent sign that starts no escape stands for itself.
+  const decoded = (text) =>
+    text.replace(/(?:%[0-9a-f]{2})+/gi, (escapes) => {
+      try {
+        return decodeURIComponent(escapes);
+      } catch {
+        return escapes;
+      }
+    });
+
+  // The address has an id with some, all or none of its signs escaped, and an id may hold a `%`.
+  function caseAt(hash) {
+    const text = decoded(hash.slice(1));
+    const asTyped = ({ id }) => id.includes("%") && new URL(`#${id}`, location).hash === hash;
+    return cases.find(({ id }) => id === text) ?? cases.find(asTyped);
+  }
+
   function openFromAddress() {
-    const wanted = location.hash.slice(1);
-    const named = wanted && cases.find((x) => encodeURIComponent(x.id) === wanted || x.id === wanted);
-    if (named || ordered.length) open(named || ordered[0]);
-    else byId("case").append(make("p.lead", "This report holds no case."));
+    const each = location.hash ? caseAt(location.hash) : ordered[0];
+    if (each) return open(each);
+    markRow(null);
+    if (!cases.length) return showInPane(make("p.lead", "This report holds no case."));
+    const id = make("code", decoded(location.hash.slice(1)));
+    showInPane(
+      make("h2", "No such case"),
+      make("p.lead", "This report has no case ", id, ". Choose one from the list."),
+    );
   }
 
   function onKey(event) {
@@ -350,6 +278,9 @@
     if (event.key === "/" && !typing) {
       event.preventDefault();
       byId("search").focus();
+    } else if (event.key === "Escape" && typing) {
+      event.preventDefault(); // or the browser would clear the search
+      byId("case").focus();
     } else if (step) {
       const next = matching.indexOf(opened) + step;
       if (next >= links.size) addRows();

@@ -7,6 +7,8 @@ from shardcase.report.explanation.placement import Placement
 from shardcase.report.notation import nested
 from shardcase.words import listed
 
+_IN_BACKWARD_PASS = "the code calls it, or the collective whose gradient it is"
+
 
 def cause(collective: Collective, rank: int, placement: Placement) -> str:
     if collective.possible_layers:
@@ -14,6 +16,8 @@ def cause(collective: Collective, rank: int, placement: Placement) -> str:
         return f"it is for {names}; the graph does not tell which"
     if collective.uncounted == "unknown_operator":
         return "it communicates, but shardcase does not know which collectives a device runs for it"
+    if collective.role == "written" and placement.net.is_code:
+        return "the code calls it" if collective.direction == "forward" else _IN_BACKWARD_PASS
     if not collective.layer:
         return "MindSpore adds it to the step, outside the layers"
     path, backward = collective.layer, collective.direction == "backward"
@@ -119,7 +123,7 @@ def _parallel_optimizer(op: str, parameter: str) -> str:
 
 
 def _pipeline(collective: Collective, rank: int, placement: Placement) -> str:
-    stage = placement.stage(next((peer for peer in collective.ranks if peer != rank), rank))
+    stage = placement.stage_of_peer(collective, rank)
     name, forward = _name(collective.layer), collective.direction == "forward"
     if collective.op == "Send":
         sent = f"the value of {name}" if forward else f"a gradient from {name}"

@@ -1,36 +1,49 @@
-"""A net as nodes and edges, with each collective on the edge along which it moves data."""
+"""A rank's part of a net as nodes and edges. A collective lies on the edge whose data it moves."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from shardcase.program.paths import for_every_copy
 from shardcase.protocol.plan import Collective
 from shardcase.report.explanation.causes import cause
+from shardcase.report.explanation.collective_views import CollectiveView, collective_view
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import nested, numbers, ranks, size
+from shardcase.report.notation import fold_paths, nested, size
 
 OUTPUT = "(output)"
-"""The id of the last node. No layer can have this name."""
+"""The id of the last node. No layer can have a name in brackets."""
+
+_MOST_UNFOLDED = 60
+_MOST_FOR_ALL_LAYERS = 120
+
+_Link = tuple[str, str]
 
 
 @dataclass
 class Box:
     id: str
     kind: str
-    """`input`, `param`, `const`, `layer` or `output`."""
+    """`input`, `param`, `const`, `layer`, `output`, or `stage` for another stage of a pipeline."""
     detail: str = ""
     strategy: str = ""
-    stages: str = ""
     copies: int = 0
+    name: str = ""
+    """The path of a single copy, and otherwise the id."""
+    path: str = ""
+    """The wildcard for all copies of the layer, by which the page finds the layer's card."""
 
 
 @dataclass
 class Label:
+    """All collectives on one edge that have the same kind, direction and size."""
+
     op: str
     direction: str
     bytes: str
-    why: str = field(default="", compare=False)
-    """The ranks and the cause of the first collective that has this label."""
+    times: int
+    members: list[tuple[str, CollectiveView]]
+    """Each with the layer or parameter that caused it."""
 
 
 @dataclass
@@ -40,83 +53,142 @@ class Edge:
     labels: list[Label] = field(default_factory=list)
 
 
-def graph_of(placement: Placement) -> tuple[list[Box], list[Edge]]:
+@dataclass
+class Diagram:
+    nodes: list[Box]
+    edges: list[Edge]
+    left_out: int = 0
+    """How many layers are not drawn, because they have neither a parameter nor a collective."""
+
+
+def diagram_of(placement: Placement) -> Diagram:
     """The copies of a repeated layer are one node, so an edge may lead back to an earlier one."""
-    edges: dict[tuple[str, str], Edge] = {}
-    flat = placement.flat
-    sources: dict[str, list[str]] = {OUTPUT: list(flat.outputs)}
-    sources |= {path: [use.source for use in layer.uses] for path, layer in flat.layers.items()}
-    users = defaultdict(list)
-    for path, starts in sources.items():
-        for start in starts:
-            users[start].append(path)
-            ends = for_every_copy(start), for_every_copy(path)
-            edges.setdefault(ends, Edge(*ends))
+    flow = _Flow(placement)
+    # In code, a number in a path may also be the index in a SequentialCell of unlike Cells.
+    unfolded = placement.net.is_code and len(flow.layers) <= _MOST_UNFOLDED
+    name: Callable[[str], str] = str if unfolded else for_every_copy
+    edges = {
+        (name(start), name(end)): Edge(name(start), name(end))
+        for end, starts in flow.sources.items()
+        for start in starts
+    }
+    found: dict[tuple[str, str, str, str, str], Counter[tuple[str, CollectiveView]]] = {}
     for plan in placement.plans:
-        for collective in dict.fromkeys(plan.communication):
-            if not (link := _link(collective, plan.rank, placement, sources, users)):
-                continue
-            edge = edges[for_every_copy(link[0]), for_every_copy(link[1])]
-            sent = "" if collective.op == "Receive" else size(collective.bytes)
-            label = Label(collective.op, collective.direction, sent)
-            if label not in edge.labels:
-                label.why = f"{ranks(collective.ranks)}: {cause(collective, plan.rank, placement)}"
-                edge.labels.append(label)
-    return _nodes(placement), list(edges.values())
+        for each, times in Counter(plan.communication).items():
+            if link := flow.link(each):
+                sent = "" if each.op == "Receive" else size(each.bytes)
+                view = collective_view(each, cause(each, plan.rank, placement), 1, [each.ranks])
+                key = name(link[0]), name(link[1]), each.op, each.direction, sent
+                found.setdefault(key, Counter())[each.layer or "", view] += times
+    for (start, end, op, direction, sent), members in found.items():
+        folded = fold_paths((path, replace(view, times=n)) for (path, view), n in members.items())
+        edges[start, end].labels.append(Label(op, direction, sent, members.total(), folded))
+    diagram = Diagram(_nodes(flow, placement, name), list(edges.values()))
+    layers = sum(node.kind == "layer" for node in diagram.nodes)
+    return _thinned(diagram) if layers > _MOST_FOR_ALL_LAYERS else diagram
 
 
-def _link(
-    collective: Collective,
-    rank: int,
-    placement: Placement,
-    sources: dict[str, list[str]],
-    users: dict[str, list[str]],
-) -> tuple[str, str] | None:
-    """The start and end of the edge on which to show the collective."""
-    path = collective.layer or ""
-    node = path if path in placement.flat.tensors else placement.flat.owner(path)
-    if node is None:
-        return None
-    incoming = [(start, node) for start in sources.get(node, ())]
-    outgoing = [(node, end) for end in users.get(node, ())]
-    if collective.role == "output":
-        links = [link for link in outgoing if link[1] == OUTPUT] + outgoing
-    elif collective.role == "redistribution":
-        moved = collective.source
-        moved = moved if moved in placement.flat.tensors else placement.flat.owner(moved)
-        links = [link for link in incoming if link[0] == moved] + incoming + outgoing
-    elif collective.role == "pipeline":
-        here = placement.stage(rank)
-        downstream = (collective.op == "Send") == (collective.direction == "forward")
-        near = outgoing if downstream else incoming
-        links = [x for x in near if placement.stage_of(x[downstream]) not in (here, None)]
-        links += near + outgoing + incoming
-    else:
-        links = outgoing + incoming
-    return links[0] if links else None
+class _Flow:
+    """What feeds what among the rank's own layers. Another stage is a single node."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement, flat = placement, placement.flat
+        self.layers = placement.own_layers
+        own = {*self.layers, *flat.tensors}
+        self.sources: dict[str, list[str]] = {
+            path: [use.source for use in flat.layers[path].uses if use.source in own]
+            for path in self.layers
+        }
+        if outputs := [path for path in flat.outputs if path in own]:
+            self.sources[OUTPUT] = outputs
+        self._crossings: dict[Collective, _Link] = {}
+        for plan in placement.plans:
+            for each in plan.collectives:
+                if each.role == "pipeline" and (node := self._node(each)) in own:
+                    self._add_crossing(each, plan.rank, node or "")
+        self._users = defaultdict(list)
+        for end, starts in self.sources.items():
+            for start in starts:
+                self._users[start].append(end)
+
+    def _node(self, collective: Collective) -> str | None:
+        if collective.layer in self._placement.flat.tensors:
+            return collective.layer
+        return self._placement.flat.owner(self._placement.home(collective))
+
+    def _add_crossing(self, collective: Collective, rank: int, node: str) -> None:
+        stage = self._placement.stage_of_peer(collective, rank)
+        leaves = (collective.op == "Send") == (collective.direction == "forward")
+        start, end = (node, f"(to stage {stage})") if leaves else (f"(from stage {stage})", node)
+        self._crossings[collective] = start, end
+        if start not in self.sources.setdefault(end, []):
+            self.sources[end].append(start)
+
+    def link(self, collective: Collective) -> _Link | None:
+        """The start and end of the edge on which to show the collective."""
+        node = self._node(collective)
+        if node is None or collective in self._crossings:
+            return self._crossings.get(collective)
+        flat = self._placement.flat
+        incoming = [(start, node) for start in self.sources.get(node, ())]
+        outgoing = [(node, end) for end in self._users.get(node, ())]
+        if collective.role == "output":
+            links = [link for link in outgoing if link[1] == OUTPUT] + outgoing
+        elif collective.role == "redistribution":
+            moved = collective.source
+            moved = moved if moved in flat.tensors else flat.owner(moved)
+            links = [link for link in incoming if link[0] == moved]
+            links += sorted(incoming, key=lambda link: link[0] in flat.tensors) + outgoing
+        else:
+            links = outgoing + incoming
+        return links[0] if links else None
 
 
-def _nodes(placement: Placement) -> list[Box]:
+def _nodes(flow: _Flow, placement: Placement, name: Callable[[str], str]) -> list[Box]:
     nodes: dict[str, Box] = {}
-    stages: dict[str, set[int]] = defaultdict(set)
 
-    def add(node: Box) -> None:
-        first = nodes.setdefault(node.id, node)
+    def add(path: str, kind: str, detail: str = "", strategy: str = "") -> None:
+        first = nodes.setdefault(name(path), Box(name(path), kind, detail, strategy))
         first.copies += 1
-        if node.strategy and first.strategy != node.strategy:
-            first.strategy = "strategies differ" if first.strategy else node.strategy
+        first.name, first.path = path if first.copies == 1 else first.id, for_every_copy(path)
+        if strategy and first.strategy != strategy:
+            first.strategy = "strategies differ" if first.strategy else strategy
 
-    for path, tensor in placement.flat.tensors.items():
-        shape = "" if tensor.shape is None else nested(tensor.shape)
-        add(Box(for_every_copy(path), tensor.kind, shape))
-    for path, layer in placement.flat.layers.items():
-        placed = placement.operators.get(path)
-        strategy = (placed and placed.strategy) or layer.written.strategy
+    flat = placement.flat
+    starts = dict.fromkeys(start for starts in flow.sources.values() for start in starts)
+    ends = [end for end in flow.sources if end not in flat.layers and end not in flat.tensors]
+    for path in starts:
+        if path not in flat.layers and path not in flat.tensors:
+            add(path, "stage")
+    for path, tensor in flat.tensors.items():
+        if path in starts or path in flow.sources:
+            add(path, tensor.kind, "" if tensor.shape is None else nested(tensor.shape))
+    for path in flow.layers:
+        placed, written = placement.operators.get(path), flat.layers[path].written
+        strategy = (placed and placed.strategy) or written.strategy
         applied = nested(strategy) if strategy else ""
-        add(Box(for_every_copy(path), "layer", layer.written.target, applied))
-        if placement.net.stages > 1 and (stage := placement.stage_of(path)) is not None:
-            stages[for_every_copy(path)].add(stage)
-    for id, found in stages.items():
-        nodes[id].stages = f"stage{'s' * (len(found) > 1)} {numbers(sorted(found))}"
-    add(Box(OUTPUT, "output"))
+        add(path, "layer", written.target, applied)
+    for end in ends:
+        add(end, "output" if end == OUTPUT else "stage")
     return list(nodes.values())
+
+
+def _thinned(diagram: Diagram) -> Diagram:
+    """Leaves out the layers that only pass data on. Their neighbours are joined directly."""
+    plain = {node.id for node in diagram.nodes if node.kind == "layer"}
+    parameters = {node.id for node in diagram.nodes if node.kind == "param"}
+    incoming = defaultdict(list)
+    for edge in diagram.edges:
+        incoming[edge.end].append(edge.start)
+        if edge.labels or edge.start in parameters:
+            plain -= {edge.start, edge.end}
+    edges = {(e.start, e.end): e for e in diagram.edges if not {e.start, e.end} & plain}
+    for node in diagram.nodes:
+        reached = [] if node.id in plain else list(incoming[node.id])
+        for start in reached:  # it grows
+            if start in plain:
+                reached += [each for each in incoming[start] if each not in reached]
+            else:
+                edges.setdefault((start, node.id), Edge(start, node.id))
+    nodes = [node for node in diagram.nodes if node.id not in plain]
+    return Diagram(nodes, list(edges.values()), len(plain))

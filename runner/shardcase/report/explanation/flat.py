@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from shardcase.program.paths import copy_paths, lies_in, longest_prefix
+from shardcase.program.paths import copy_paths, longest_prefix
 from shardcase.report.net import Net, NetCell, NetLayer, NetTensor
 
 # Far beyond what a case file may hold; they stop an edited report whose cells contain themselves.
@@ -52,10 +52,6 @@ class FlatNet:
     def is_plain(self, path: str) -> bool:
         """Whether the path names an input or a constant that is not a tensor."""
         return path in self.tensors and self.tensors[path].shape is None
-
-    def matching(self, pattern: str) -> list[str]:
-        """The layers that a name or a wildcard stands for, and the layers inside them."""
-        return [path for path in self.layers if lies_in(pattern, path)]
 
 
 def flatten(net: Net) -> FlatNet:

@@ -6,8 +6,9 @@ from itertools import groupby
 
 from shardcase.program.paths import for_every_copy
 from shardcase.report.escape import column_widths, visible, width
+from shardcase.report.explanation.collective_views import CollectiveView
 from shardcase.report.explanation.grid import Block, Grid
-from shardcase.report.explanation.views import CollectiveView, Explanation, LayerView, OperandView
+from shardcase.report.explanation.views import Explanation, LayerView, OperandView
 from shardcase.report.wording import Style, wrapped
 
 _MARGIN = " " * 12
@@ -29,7 +30,8 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
             yield from wrapped(f"sharded as `{first}`, with {others}", style, "  ", "    ")
         yield from _collectives(layer.collectives, style)
     if explanation.elsewhere:
-        yield from ("", style.paint("Outside the layers", "bold"))
+        title = "Outside the layers" if explanation.layers else "Collectives"
+        yield from ("", style.paint(title, "bold"))
         yield from _collectives(explanation.elsewhere, style)
     if explanation.parameters:
         yield from ("", style.paint("Parameters that a rank holds", "bold"))
@@ -37,26 +39,25 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
         for path, held in explanation.parameters:
             whole = "whole" if held.shape == held.slice else held.shape and f"of {held.shape}"
             text = " ".join(filter(None, (held.slice, whole, held.ranks and f"on {held.ranks}")))
+            text += held.gathered and f"; it gathers {held.gathered}"
             yield from wrapped(f"{_pad(path, names)}  {text}", style, "  ", " " * (names + 4))
-    for totals in explanation.totals:
-        yield from ("", style.paint(f"Totals for {totals.ranks}, in one step", "bold"))
-        for label, text in totals.lines:
-            yield from _row(label, text, style)
 
 
-def _row(label: str, text: str, style: Style, look: str = "") -> Iterator[str]:
+def labelled(label: str, text: str, style: Style, look: str = "") -> Iterator[str]:
     return wrapped(text, style, f"  {label:10}", _MARGIN, look)
 
 
 def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style) -> Iterator[str]:
+    if layer.line:
+        yield from labelled("line", layer.line, style)
     if layer.written or layer.applied:
-        yield from _row("written", layer.written or "none", style)
+        yield from labelled("written", layer.written or "none", style)
     if layer.applied:
         remark = "  NOT as written" if layer.overridden else ""
-        yield from _row("applied", layer.applied + remark, style, "red" if remark else "")
+        yield from labelled("applied", layer.applied + remark, style, "red" if remark else "")
     if layer.repeated:
         text = f"{layer.repeated}. Grids show the repeaters in ( )."
-        yield from _row("repeated", text, style, "yellow")
+        yield from labelled("repeated", text, style, "yellow")
     names = max((width(operand.name) for operand in layer.operands), default=0)
     earlier = dict(drawn)
     last = next(reversed(drawn), None)
@@ -66,10 +67,15 @@ def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style)
         grid = operand.grid if operand.grid and operand.grid.corner else None
         known = grid and ("same grid" if grid == last else here.get(grid) or earlier.get(grid))
         text = f"{_pad(operand.name, min(names, 20))}  {_operand(operand, known or '')}"
-        yield from _row("output" if operand.output else "operand", text.rstrip(), style)
+        yield from labelled("output" if operand.output else "operand", text.rstrip(), style)
         if grid and not known:
             yield from _grid(grid, style)
             here[grid] = f"grid as for {operand.name}"
+        if operand.stored:
+            text = (
+                f"each rank stores only {operand.stored}; the parallel optimizer gathers the rest"
+            )
+            yield from labelled("", text, style)
         if grid:
             last = grid
             drawn.pop(grid, None)
@@ -78,23 +84,24 @@ def _sharding(path: str, layer: LayerView, drawn: dict[Grid, str], style: Style)
 
 def _operand(operand: OperandView, known_grid: str) -> str:
     shape = f"{operand.shape} {operand.dtype}"
+    gathered = "gathered " if operand.stored else ""
     if operand.grid and not operand.grid.corner:
         block = operand.grid.blocks[0][0]
-        return f"{shape}, whole on ranks {_block(block)}"
+        return f"{shape}, {gathered}whole on ranks {_block(block)}"
     if not operand.slice:
         return shape
     if operand.slice == operand.shape and "?" not in operand.shape:
-        return f"{shape}, whole"
-    return f"{shape}, slice {operand.slice}" + (f", {known_grid}" if known_grid else "")
+        return f"{shape}, {gathered}whole"
+    return f"{shape}, {gathered}slice {operand.slice}" + (f", {known_grid}" if known_grid else "")
 
 
 def _collectives(views: Sequence[CollectiveView], style: Style) -> Iterator[str]:
-    for cause, group in groupby(views, key=lambda view: view.cause):
+    for (cause, line), group in groupby(views, key=lambda view: (view.cause, view.line)):
         for view in group:
             times = f", {view.times:,} times" if view.times > 1 else ""
             text = f"{view.op}, {view.ranks}, {view.amount}{times}"
-            yield from _row(view.direction, text, style, "cyan")
-        yield from _row("", cause, style)
+            yield from labelled(view.direction, text, style, "cyan")
+        yield from labelled("", f"{line}: {cause}" if line else cause, style)
 
 
 def _block(block: Block | None) -> str:

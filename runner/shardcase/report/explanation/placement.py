@@ -1,10 +1,15 @@
 """A case's plans, looked up by layer: its stage, its devices, and how its operands are split."""
 
+import copy
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from shardcase.program.model import Shape, Strategy
-from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.program.paths import prefixes
+from shardcase.protocol.plan import Collective, LayerPlan, Plan
 from shardcase.report.explanation.flat import FlatNet, UsedValue, flatten
+from shardcase.report.explanation.from_plans import net_from_plans
 from shardcase.report.explanation.grid import Devices
 from shardcase.report.net import Net
 
@@ -22,8 +27,10 @@ class Placed:
 class Placement:
     def __init__(self, net: Net, plans: tuple[Plan, ...]) -> None:
         self.net = net
-        self.plans = plans
-        self.flat: FlatNet = flatten(net)
+        self.plans = self._all_plans = plans
+        self.flat: FlatNet = net_from_plans(plans) if net.is_code else flatten(net)
+        self.own_layers = list(self.flat.layers)
+        """The layers to show: all, or after `of_rank` those of the rank's stage."""
         self.stage_size = max(net.devices // max(net.stages, 1), 1)
         self.operators: dict[str, Placed] = {}
         for plan in plans:
@@ -36,6 +43,31 @@ class Placement:
             if path not in self.flat.layers and (owner := self.flat.owner(path)):
                 self.parts.setdefault(owner, []).append(path)
 
+    def of_rank(self, plan: Plan) -> "Placement":
+        """The part of one compiled rank. Its causes can still speak of other stages' layers."""
+        if len(self.plans) == 1 and self.net.stages == 1:
+            return self
+        if self.net.is_code:
+            return Placement(self.net, (plan,))
+        part = copy.copy(self)
+        part.plans = (plan,)
+        if self.net.stages > 1:
+            stage = self.stage(plan.rank)
+            part.own_layers = [path for path, each in self._stages.items() if each == stage]
+        return part
+
+    @cached_property
+    def _stages(self) -> dict[str, int | None]:
+        """If no stage is missing, a layer without an operator counts to the layer before it."""
+        complete = len({self.stage(plan.rank) for plan in self.plans}) >= self.net.stages
+        stages: dict[str, int | None] = {}
+        last = 0
+        for path in self.flat.layers:
+            stage = self.stage_of(path)
+            last = last if stage is None else stage
+            stages[path] = last if complete else stage
+        return stages
+
     def _placed(self, plan: Plan, path: str) -> Placed:
         stage, layer = self.stage(plan.rank), plan.layers.get(path)
         devices = Devices.of(layer, stage * self.stage_size, self.stage_size) if layer else None
@@ -44,16 +76,78 @@ class Placement:
     def stage(self, rank: int) -> int:
         return rank // self.stage_size
 
+    def stage_of_peer(self, collective: Collective, rank: int) -> int:
+        """The stage at the other end of a Send or a Receive."""
+        return self.stage(next((peer for peer in collective.ranks if peer != rank), rank))
+
     def stage_of(self, path: str) -> int | None:
         """The layer's stage, or None if no rank of that stage was compiled."""
         placed = self.operators.get(self.parts.get(path, [path])[0])
         return placed.stage if placed else None
 
-    def home(self, path: str | None) -> str | None:
-        """The layer, or primitive inside one, under which to show the collectives of a path."""
+    def op_of(self, path: str) -> str:
+        placed = self.operators.get(path)
+        return placed.plan.op if placed and placed.plan else ""
+
+    def has_no_strategy(self, path: str) -> bool:
+        """Whether it is known that neither the case nor the code gave the operator a strategy."""
+        placed, layer = self.operators.get(path), self.flat.layers.get(path)
+        if placed is None or placed.plan is None:
+            return False
+        if layer and layer.written.kind == "op" and not self.net.is_code:
+            return layer.written.strategy is None and layer.written.layout is None
+        return placed.plan.written == ()
+
+    @cached_property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        """The operators that feed each operator."""
+        return {path: each.plan.sources for path, each in self.operators.items() if each.plan}
+
+    @cached_property
+    def users(self) -> dict[str, tuple[str, ...]]:
+        users: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        for path, sources in self.sources.items():
+            for source in sources:
+                users[source] += (path,)
+        return users
+
+    @cached_property
+    def stored(self) -> dict[str, Shape]:
+        """The slice of each parameter, from the first compiled rank that holds it."""
+        held = (item for plan in reversed(self._all_plans) for item in plan.slices.items())
+        return {path: shape for path, shape in held if shape is not None}
+
+    @cached_property
+    def optimizer_parts(self) -> dict[str, int]:
+        """Among how many ranks the parallel optimizer divides each parameter that it divides."""
+        return {
+            each.layer: len(each.ranks)
+            for plan in self._all_plans
+            for each in plan.collectives
+            if each.role == "parallel_optimizer" and each.op == "AllGather" and each.layer
+        }
+
+    @cached_property
+    def _in_cells(self) -> dict[str, list[str]]:
+        inside = defaultdict(list)
+        for path in self.operators:
+            for cell in prefixes(path.rpartition(".")[0]):
+                inside[cell].append(path)
+        return inside
+
+    def home(self, collective: Collective) -> str | None:
+        """The layer, or primitive inside one, under which to show a collective."""
+        path = collective.layer
         owner = self.flat.owner(path)
         if path is None or owner is None or path in self.flat.tensors:
             return owner
+        if self.net.is_code and path not in self.operators:
+            # It is charged to a Cell. The Python line may tell which of its operators is meant.
+            inside = [(x, self.operators[x].plan) for x in self._in_cells.get(path, ())]
+            meant = [x for x, plan in inside if plan and plan.line == collective.line] or [
+                x for x, _ in inside
+            ]
+            return meant[0] if len(meant) == 1 and meant[0] in self.flat.layers else owner
         for cell in (path, path.rpartition(".")[0]):  # it may be an inner Cell or its parameter
             inside = [x for x in self.parts.get(owner, ()) if f"{x}.".startswith(f"{cell}.")]
             if inside:
@@ -64,8 +158,9 @@ class Placement:
         """The case's value for each tensor that an operator takes, or None if that is unclear."""
         placed, layer = self.operators.get(path), self.flat.layers.get(path)
         wanted = len(placed.plan.inputs) if placed and placed.plan else None
-        if layer is None:
-            return [None] * (wanted or 0)
+        if layer is None or self.net.is_code:
+            inputs = placed.plan.inputs if placed and placed.plan else ()
+            return [UsedValue(x.parameter, x.parameter) if x.parameter else None for x in inputs]
         named = [[use for use in uses if not self.flat.is_plain(use.source)] for uses in layer.args]
         only_names: list[UsedValue | None] = [use for uses in named for use in uses]
         # A number that is written in `args` may have become a tensor.
@@ -95,13 +190,13 @@ class Placement:
 
     def operands_from(self, path: str, source: str) -> list[tuple[int, int]]:
         """The operands that may come from `source`, each as its index and that of the output."""
-        named = [(index, use) for index, use in enumerate(self.operands(path)) if use]
-        if named:
-            owner = source if source in self.flat.tensors else self.flat.owner(source)
-            return [(index, use.output) for index, use in named if use.source == owner]
-        # Inside a layer operands have no names, so they are matched by their shapes.
+        uses = list(enumerate(self.operands(path)))
+        owner = source if source in self.flat.tensors else self.flat.owner(source)
+        if found := [(n, use.output) for n, use in uses if use and use.source in (source, owner)]:
+            return found
+        # Inside a layer only parameters have names, so other operands are matched by their shapes.
         user, producer = (self.operators.get(each) for each in (path, source))
         if not (user and user.plan and producer and producer.plan and producer.plan.outputs):
             return []
         shape = producer.plan.outputs[0].shape
-        return [(index, 0) for index, each in enumerate(user.plan.inputs) if each.shape == shape]
+        return [(n, 0) for n, use in uses if use is None and user.plan.inputs[n].shape == shape]

@@ -1,22 +1,19 @@
 """An explanation: layer by layer what the compiler made, with equal copies folded into one."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from shardcase.program.model import Shape
-from shardcase.program.paths import for_every_copy
+from shardcase.program.paths import for_every_copy, lies_in, prefixes
 from shardcase.program.strategies import tensor_splits
-from shardcase.protocol.metrics import COMM_BYTES, METRICS, Metric
-from shardcase.protocol.plan import WHY_UNCOUNTED, Collective, Operand, Plan, count_by_op
+from shardcase.protocol.plan import Operand
 from shardcase.report import notation
-from shardcase.report.explanation.causes import cause
+from shardcase.report.explanation.collective_views import CollectiveView, collectives_by_layer
 from shardcase.report.explanation.grid import Devices, Grid, grid_of
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import fold_paths, nested, size
-
-_MOST_GROUPS = 4
+from shardcase.report.notation import fold_paths, nested, unfold_path
+from shardcase.words import counted
 
 
 @dataclass(frozen=True)
@@ -28,17 +25,8 @@ class OperandView:
     split: str = ""
     slice: str = ""
     grid: Grid | None = None
-
-
-@dataclass(frozen=True)
-class CollectiveView:
-    op: str
-    direction: str
-    ranks: str
-    amount: str
-    """What one rank sends or receives, each of the `times` that it runs in a step."""
-    times: int
-    cause: str
+    stored: str = ""
+    """For a parameter that the parallel optimizer divides, the part that a rank stores."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +39,8 @@ class LayerView:
     overridden: bool
     """Whether the compiler applied another strategy than the written one."""
     repeated: str
+    line: str
+    """The Python line that calls the operator, if that is known."""
     operands: tuple[OperandView, ...]
     collectives: tuple[CollectiveView, ...]
 
@@ -59,27 +49,19 @@ class LayerView:
 class ParameterView:
     shape: str
     slice: str
+    """What a rank stores."""
+    gathered: str
+    """What the parallel optimizer gathers before the parameter is used. Empty if nothing."""
     ranks: str
     """The compiled ranks that hold the parameter. It is empty if they all do."""
 
 
 @dataclass(frozen=True)
-class Totals:
-    ranks: str
-    lines: tuple[tuple[str, str], ...]
-    """The label and the text of each line in a terminal."""
-    cells: tuple[tuple[str, str], ...]
-    """The same facts for the table of the page: the heading and the text of each cell."""
-
-
-@dataclass(frozen=True)
 class Explanation:
-    setting: str
     layers: list[tuple[str, LayerView]]
     elsewhere: tuple[CollectiveView, ...]
     """The collectives that belong to no layer."""
     parameters: list[tuple[str, ParameterView]]
-    totals: list[Totals]
 
 
 def explain(
@@ -87,14 +69,15 @@ def explain(
 ) -> Explanation:
     """Explains the layers that match `patterns`, or all of them.
 
-    If the case was not `compiled`, its plans hold only shapes, and there are no totals.
+    If the case was not `compiled`, its plans hold only shapes.
     """
-    collectives = _collectives(placement)
+    collectives = collectives_by_layer(placement)
     inner = placement.parts
     flat = placement.flat
-    chosen = {path for pattern in patterns for path in flat.matching(pattern)} or flat.layers
-    shown = (path for path in flat.layers if path in chosen)
-    paths = [each for path in shown for each in (path, *inner.get(path, ()))]
+    paths = [each for path in placement.own_layers for each in (path, *inner.get(path, ()))]
+    if patterns:
+        paths = [path for path in paths if is_chosen(path, patterns)]
+    chosen = set(paths)
     parameters = _parameters(placement)
     stages = {path: placement.stage_of(path) for path in paths}
     order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(for_every_copy, paths)))}
@@ -110,12 +93,19 @@ def explain(
         for path in sorted(paths, key=sort_key)
     )
     return Explanation(
-        setting=_setting(placement),
         layers=layers,
         elsewhere=() if patterns else collectives.get(None, ()),
-        parameters=fold_paths(x for x in parameters if not patterns or flat.owner(x[0]) in chosen),
-        totals=_totals(placement.plans) if compiled else [],
+        parameters=fold_paths(
+            (path, view)
+            for path, view in parameters
+            if not patterns or flat.owner(path) in chosen or is_chosen(path, patterns)
+        ),
     )
+
+
+def is_chosen(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern names the path or a layer around it. It may be folded, as we print it."""
+    return any(lies_in(each, path) for pattern in patterns for each in unfold_path(pattern))
 
 
 def _stage(stage: int | None, pipeline: bool) -> str:
@@ -124,12 +114,14 @@ def _stage(stage: int | None, pipeline: bool) -> str:
     return "not on the compiled ranks" if stage is None else f"stage {stage}"
 
 
-def _setting(placement: Placement) -> str:
+def setting(placement: Placement) -> str:
     net = placement.net
     if net.mode == "pynative":
         return "PyNative mode: the calls run on the CPU, and nothing is sharded"
     stages = f" in {net.stages} stages" if net.stages > 1 else ""
-    devices = f"{net.devices:,} device{'s' * (net.devices != 1)}{stages}"
+    devices = counted(net.devices, "device") + stages
+    if net.is_code:
+        return f"{devices}, {'script' if net.subject == 'script' else 'MindFormers'} {net.code}"
     return f"{devices}, {net.parallel_mode}, {net.step} step"
 
 
@@ -138,7 +130,8 @@ def _layer(
 ) -> LayerView:
     placed, layer = placement.operators.get(path), placement.flat.layers.get(path)
     has_parts = path in placement.parts
-    layout, imported = None, False
+    plan = placed.plan if placed else None
+    layout, imported = None, placement.net.is_code
     if layer:
         op, strategy, layout = layer.written.target, layer.written.strategy, layer.written.layout
         op = f"nn.{op}" if layer.written.kind == "nn" else op
@@ -146,11 +139,14 @@ def _layer(
         owner = placement.flat.owner(path) or ""
         strategy = placement.flat.layers[owner].written.inner_strategies.get(path[len(owner) + 1 :])
         imported = placement.flat.layers[owner].written.kind == "import"
-        op = placed.plan.op if placed and placed.plan else ""
+        op = placement.op_of(path)
     applied = placed.strategy if placed else None
     devices = placed.devices if placed else None
+    known = plan is not None and plan.written is not None
+    if strategy is None and imported and plan:
+        strategy = plan.written or None
     written = nested(strategy) if strategy is not None else ""
-    if imported and applied is not None and not written:
+    if imported and applied is not None and not written and not known:
         written = "none in the case"
     if layout is not None:
         written = f"layout {nested(layout)}"
@@ -166,6 +162,7 @@ def _layer(
         and applied is not None
         and tensor_splits(strategy) != tensor_splits(applied),
         repeated=_repeated(devices) if devices and devices.repeats > 1 else "",
+        line=(plan and plan.line) or "",
         operands=() if has_parts else tuple(_operands(path, placement)),
         collectives=collectives,
     )
@@ -185,6 +182,8 @@ def _operands(path: str, placement: Placement) -> Iterator[OperandView]:
     plan, devices = (placed.plan, placed.devices) if placed else (None, None)
     for index, use in enumerate(placement.operands(path)):
         name = use.name if use else f"#{index}"
+        if use and (placement.net.is_code or path not in placement.flat.layers):
+            name = _inside_same_cell(name, path)
         tensor = placement.flat.tensors.get(use.source) if use else None
         if plan:
             operand = plan.inputs[index]
@@ -193,51 +192,37 @@ def _operands(path: str, placement: Placement) -> Iterator[OperandView]:
         else:
             yield OperandView(name, output=False)
             continue
-        yield _operand(name, False, operand, placement.input_split(path, index), devices)
+        view = _operand(name, False, operand, placement.input_split(path, index), devices)
+        parameter = operand.parameter or ""
+        if parameter in placement.optimizer_parts and parameter in placement.stored:
+            view = replace(view, stored=nested(placement.stored[parameter]))
+        yield view
     outputs = plan.outputs if plan else ()
     for index, operand in enumerate(outputs):
         name = f"#{index}" if len(outputs) > 1 else ""
         yield _operand(name, True, operand, placement.output_split(path, index), devices)
 
 
+def _inside_same_cell(parameter: str, operator: str) -> str:
+    """The parameter's path from the innermost Cell around both, so that copies look alike."""
+    cell = next((cell for cell in prefixes(operator) if parameter.startswith(f"{cell}.")), None)
+    return parameter.removeprefix(f"{cell}.") if cell else parameter
+
+
+def _slice(operand: Operand, split: Shape | None) -> Shape | None:
+    if not split or len(split) != len(operand.shape) or min(split) < 1:
+        return None
+    return tuple(n if n < 0 else n // count for n, count in zip(operand.shape, split, strict=True))
+
+
 def _operand(
     name: str, output: bool, operand: Operand, split: Shape | None, devices: Devices | None
 ) -> OperandView:
     view = OperandView(name, output, nested(operand.shape), operand.dtype)
-    if not split or len(split) != len(operand.shape) or min(split) < 1:
+    if (sizes := _slice(operand, split)) is None:
         return view
-    sizes = tuple(n if n < 0 else n // count for n, count in zip(operand.shape, split, strict=True))
     grid = grid_of(operand, devices) if devices else None
     return replace(view, split=nested(split), slice=nested(sizes), grid=grid)
-
-
-def _collectives(placement: Placement) -> dict[str | None, tuple[CollectiveView, ...]]:
-    """The collectives of each layer. One that several groups of ranks run alike is shown once."""
-    groups: dict[tuple[Collective, str, int, int], dict[tuple[int, ...], None]] = {}
-    for plan in placement.plans:
-        seen: Counter[Collective] = Counter()
-        for collective, times in Counter(plan.communication).items():
-            kind = replace(collective, ranks=())
-            seen[kind] += 1
-            key = kind, cause(collective, plan.rank, placement), times, seen[kind]
-            groups.setdefault(key, {})[collective.ranks] = None
-    views = defaultdict(list)
-    for (kind, why, times, _), members in groups.items():
-        first, *others = members
-        ranks = [notation.ranks(first), *map(notation.numbers, others[: _MOST_GROUPS - 1])]
-        if len(members) > _MOST_GROUPS:
-            ranks.append(f"{len(members) - _MOST_GROUPS} more groups")
-        amount = f"sends {size(kind.bytes, exact=True)}"
-        if kind.uncounted:
-            amount = f"sends ? bytes ({WHY_UNCOUNTED[kind.uncounted]})"
-        if kind.op == "Receive":
-            amount = f"gets {nested(kind.shape)} {kind.dtype}"
-        view = CollectiveView(kind.op, kind.direction, " | ".join(ranks), amount, times, why)
-        views[placement.home(kind.layer)].append(view)
-    return {
-        path: tuple(sorted(found, key=lambda view: view.direction == "backward"))
-        for path, found in views.items()
-    }
 
 
 def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
@@ -246,37 +231,18 @@ def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
         for path, shape in plan.slices.items():
             if shape is not None:
                 holders.setdefault((path, shape), []).append(plan.rank)
-    for (path, shape), ranks in holders.items():
+    uses: dict[str, tuple[Shape, Shape | None]] = {}
+    for path, placed in placement.operators.items():
+        for index, operand in enumerate(placed.plan.inputs if placed.plan else ()):
+            if operand.parameter and operand.parameter not in uses:
+                used = _slice(operand, placement.input_split(path, index))
+                uses[operand.parameter] = operand.shape, used
+    for (path, stored), ranks in holders.items():
         tensor = placement.flat.tensors.get(path)
+        whole, used = uses.get(path, (tensor.shape if tensor else None, None))
+        gathered = ""
+        if parts := placement.optimizer_parts.get(path):
+            gathered = f"{nested(used) if used else 'its slice'} from {parts:,} ranks"
         which = notation.ranks(ranks) if len(ranks) < len(placement.plans) else ""
-        yield path, ParameterView(nested(tensor.shape) if tensor else "", nested(shape), which)
-
-
-def _totals(plans: tuple[Plan, ...]) -> list[Totals]:
-    """Ranks that have equal totals share one entry."""
-    ranks: dict[Totals, list[int]] = {}
-    for plan in plans:
-        ranks.setdefault(_totals_of(plan), []).append(plan.rank)
-    return [replace(totals, ranks=notation.ranks(which)) for totals, which in ranks.items()]
-
-
-def _totals_of(plan: Plan) -> Totals:
-    lines, cells = [], []
-    for metric in METRICS:
-        found, (label, text) = metric.measure(plan), metric.total
-        amount = _amount(metric, found.value, exact=True)
-        parts = {name: _amount(metric, value) for name, value in found.parts.items()}
-        made_of = ", ".join(f"{part} {name}" for name, part in parts.items())
-        lines.append((label, text.format(amount) + (made_of and f": {made_of}")))
-        cells += [(metric.page_column, amount), *((k.capitalize(), v) for k, v in parts.items())]
-        if metric is COMM_BYTES:  # the collectives stand beside the bytes that they send
-            kinds = ", ".join(f"{n:,} {op}" for op, n in count_by_op(plan.communication).items())
-            lines.append(("runs", kinds or "no collective"))
-            cells.append(("Collectives", kinds or "none"))
-    return Totals("", tuple(lines), tuple(cells))
-
-
-def _amount(metric: Metric, value: int | None, *, exact: bool = False) -> str:
-    if metric.unit == "bytes":
-        return size(value, exact=exact)
-    return f"{'?' if value is None else f'{value:,}'} {metric.unit}"
+        shape = "" if whole is None else nested(whole)
+        yield path, ParameterView(shape, nested(stored), gathered, which)

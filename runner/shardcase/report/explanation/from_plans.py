@@ -1,0 +1,62 @@
+"""The net of a script or a config. No YAML describes it, so it is put together from its plans."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from shardcase.program.paths import prefixes
+from shardcase.protocol.plan import LayerPlan, Plan
+from shardcase.report.explanation.flat import FlatLayer, FlatNet, UsedValue
+from shardcase.report.net import NetLayer, NetTensor
+
+
+def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
+    """Each operator is a layer. So is each Cell that is charged with a collective."""
+    operators: dict[str, LayerPlan] = {}
+    flat = FlatNet()
+    for plan in plans:
+        operators |= {path: each for path, each in plan.layers.items() if path not in operators}
+        flat.tensors |= dict.fromkeys(plan.slices, NetTensor("param"))
+    for path in _in_order_of_evaluation(operators):
+        operator = operators[path]
+        taken = [source for source in operator.sources if source in flat.layers]
+        for operand in operator.inputs:
+            if operand.parameter:
+                flat.tensors[operand.parameter] = NetTensor("param", operand.shape, operand.dtype)
+                taken.append(operand.parameter)
+        _add(flat, path, NetLayer("op", operator.op), taken)
+
+    last_inside = {cell: path for path in flat.layers for cell in prefixes(path)}
+    collectives = [each for plan in plans for each in plan.communication]
+    for path in dict.fromkeys(each.layer for each in collectives if each.layer):
+        if path in flat.layers or path in flat.first_users:
+            continue
+        if path not in flat.tensors:
+            inside = last_inside.get(path)
+            _add(flat, path, NetLayer("cell", "Cell"), [inside] if inside else [])
+        elif cell := path.rpartition(".")[0]:  # no operator takes this parameter as it is
+            earlier = [use.source for use in flat.layers[cell].uses] if cell in flat.layers else []
+            written = flat.layers[cell].written if cell in flat.layers else NetLayer("cell", "Cell")
+            _add(flat, cell, written, [*earlier, path])
+    gathered = (each.layer for each in collectives if each.role == "output")
+    flat.outputs = tuple(path for path in dict.fromkeys(gathered) if path and path in flat.layers)
+    return flat
+
+
+def _add(flat: FlatNet, path: str, layer: NetLayer, taken: Sequence[str]) -> None:
+    flat.layers[path] = FlatLayer(layer, tuple((UsedValue(each, each),) for each in taken))
+    for source in taken:
+        flat.first_users.setdefault(source, path)
+
+
+def _in_order_of_evaluation(operators: Mapping[str, LayerPlan]) -> Iterator[str]:
+    """Each operator after its sources, and otherwise in the plan's order."""
+    entered: set[str] = set()
+    for start in operators:
+        waiting = [(start, False)]
+        while waiting:
+            path, ready = waiting.pop()
+            if ready:
+                yield path
+            elif path in operators and path not in entered:
+                entered.add(path)
+                waiting.append((path, True))
+                waiting += [(source, False) for source in reversed(operators[path].sources)]
