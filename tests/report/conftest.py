@@ -16,27 +16,9 @@ def plain_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture(scope="session")
-def compiler(session):
-    """The shared session, asked for each job only once."""
-
-    class Remembering:
-        mindspore = session.mindspore
-
-        def __init__(self):
-            self.replies = {}
-
-        def ask(self, job, timeout):
-            if repr(job) not in self.replies:
-                self.replies[repr(job)] = session.ask(job, timeout)
-            return self.replies[repr(job)]
-
-    return Remembering()
-
-
 @pytest.fixture
-def explain(compiler, tmp_path, monkeypatch):
-    monkeypatch.setattr("shardcase.cli.explain.Session", lambda options: nullcontext(compiler))
+def explain(session, tmp_path, monkeypatch):
+    monkeypatch.setattr("shardcase.cli.explain.Session", lambda options: nullcontext(session))
     monkeypatch.chdir(tmp_path)
 
     def run(text, *options, status=0, id="case.yaml"):

@@ -6,13 +6,15 @@ import pytest
 
 from report.samples import entry, save_reports
 from shardcase.report.contents import Report, Run
+from shardcase.report.notation import size
 from shardcase.report.page import html_text
+from shardcase.report.reading import read_report
 
 PIPELINE = """\
-parallel: {parallel_mode: semi_auto_parallel, device_num: 6, pipeline_stages: 3}
+parallel: {parallel_mode: semi_auto_parallel, device_num: 8, pipeline_stages: 4}
 step: train
-micro_batches: 3
-inputs: {x: [12, 32]}
+micro_batches: 4
+inputs: {x: [16, 32]}
 cells:
   block:
     inputs: [x]
@@ -20,7 +22,7 @@ cells:
     layers:
       fc: {op: MatMul, args: [x, w], strategy: [[2, 1], [1, 1]]}
 layers:
-  blocks: {cell: block, args: [x], repeat: 3, stage: [0, 1, 2]}
+  blocks: {cell: block, args: [x], repeat: 4, stage: [0, 1, 2, 3]}
 """
 OPTIMIZER = """\
 parallel: {parallel_mode: semi_auto_parallel, device_num: 256, enable_parallel_optimizer: true}
@@ -31,7 +33,7 @@ layers:
   up: {op: MatMul, args: [x, w], strategy: [[128, 1], [1, 2]]}
 """
 EQUAL_WEIGHTS = """\
-parallel: {parallel_mode: semi_auto_parallel, device_num: 4, global_rank: [0, 3]}
+parallel: {parallel_mode: semi_auto_parallel, device_num: 4, global_rank: all}
 step: train
 inputs: {x: [8, 16]}
 cells:
@@ -59,7 +61,7 @@ PANE = "document.querySelector('main')"
 def report(judge, tmp_path_factory):
     texts = {"tall": TALL, "pipeline": PIPELINE, "optimizer": OPTIMIZER, "equal": EQUAL_WEIGHTS}
     results = {name: judge(text) for name, text in texts.items()}
-    assert all(result.plans for result in results.values())
+    assert [result.problems for result in results.values() if not result.plans] == []
     return save_reports(results, tmp_path_factory.mktemp("using")) / "run.html"
 
 
@@ -98,7 +100,7 @@ def test_the_keyboard_alone_scrolls_a_case_and_reaches_its_graph(page, report):
 
 def test_a_pipeline_is_shown_one_stage_at_a_time(page, report):
     page.open(report, "#pipeline")
-    assert page.texts("option") == ["stage 0, rank 0", "stage 1, rank 2", "stage 2, rank 4"]
+    assert page.texts("option") == [f"stage {n}, rank {2 * n}" for n in range(4)]
     assert page.texts(".layer .name") == ["blocks.0.fc"]
     assert page.texts(".node.stage text") == ["to stage 1"]
     tab_to(page, "select")
@@ -106,7 +108,7 @@ def test_a_pipeline_is_shown_one_stage_at_a_time(page, report):
     assert page.texts(".layer .name") == ["blocks.1.fc"]
     assert page.texts(".node.stage text") == ["from stage 0", "to stage 2"]
     # A micro-batch has 4 rows, of which the rank has 2: 2 * 32 floats.
-    assert {"↓ Send 256 bytes ×3", "↓ Receive ×3"} <= set(page.texts(".label text"))
+    assert {"↓ Send 256 bytes ×4", "↓ Receive ×4"} <= set(page.texts(".label text"))
     page.click_on(".label.backward")
     assert "ranks 0,2" in page.texts(".picked")[0]
     assert "What rank 2 sends, by role" in page.texts("h3")
@@ -114,7 +116,7 @@ def test_a_pipeline_is_shown_one_stage_at_a_time(page, report):
 
 def test_each_compiled_rank_can_be_chosen(page, report):
     page.open(report, "#equal")
-    assert page.texts("option") == ["rank 0", "rank 3"]
+    assert page.texts("option") == ["rank 0", "rank 1", "rank 2", "rank 3"]
     assert "AllReducebackward, ranks 0,2" in page.texts("article.layer")[0]
     tab_to(page, "select")
     page.press("ArrowDown")
@@ -135,7 +137,7 @@ def test_equal_collectives_are_counted_and_a_click_shows_them_all(page, report):
     assert "↑ AllReduce 512 bytes ×3" in page.texts(".label text")
     page.run(
         """[...document.querySelectorAll(".label")]
-             .find((label) => label.textContent.includes("AllReduce 512 bytes ×3")).id = "wanted";"""
+             .find((each) => each.textContent.includes("AllReduce 512 bytes ×3")).id = "wanted";"""
     )
     page.click_on("#wanted")
     assert page.texts(".picked .collective p") == [
@@ -151,6 +153,23 @@ def test_the_search_finds_operators_inside_cells(page, report, word, ids):
     page.open(report)
     page.search(word)
     assert page.texts(".row .id") == ids
+
+
+def test_the_page_draws_memory_over_the_step(page, report):
+    page.open(report, "#optimizer")
+    memory = read_report(report.with_suffix(".json")).cases[2].plans[0].memory
+    assert page.texts(".memory polygon") == list(memory.parts)
+    assert page.texts(".level") == [f"peak {size(memory.peak)}"]
+    # The rank stores [8, 2048] float32 of the weight, and as much of its momentum.
+    assert page.texts(".legend span")[1] == "parameters 64 KiB"
+    assert page.run(
+        """{ const top = (selector) => document.querySelector(selector).getBoundingClientRect().top;
+             Math.abs(top(".memory polygon.part4") - top(".level")) < 2 }"""
+    )
+    fit, time = page.texts(".estimate")
+    assert "estimated peak" in fit
+    assert "of headroom" in fit
+    assert "a step takes an estimated" in time
 
 
 ODD_IDS = ["用例/a b.yaml::宽", "a.yaml::x", "a%3Ab 宽.yaml", "100%.yaml[n=1,m=2]", "a#b.yaml"]

@@ -1,8 +1,9 @@
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,8 @@ from shardcase.cli.one_case import load_one
 from shardcase.cli.shared_options import allow_import_option, session_options
 from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
-from shardcase.protocol.jobs import CompileJob, Job
 from shardcase.protocol.plan import Plan
+from shardcase.report.contents import Entry, entry_of
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
 from shardcase.report.wording import Style, problem_text, wrapped
@@ -93,18 +94,27 @@ def command(
     case = replace(case, ranks=_ranks(ranks, case), skip=None, xfail=None)
     if case.code is None:  # a typo should not wait for the compile
         _check_layers(patterns, Placement(net_of(case.program), ()), compiled=False)
-    with _dumps_for(ir) as dumps, Session(options) as session:
-        compiler = _Compiler(session, case, dumps)
-        result = compiler.judge(Expectations())
-        expected = result.refusal and compiler.judge(Expectations(case.expect.errors)).outcome.good
+    with (
+        _dumps_for(ir) as dumps,
+        Session(options) as session,
+        session.inquiry(case, dumps and str(dumps.absolute())) as inquiry,
+    ):
 
-    plans = result.plans or compiler.shapes_before_refusal()
+        def judged(expect: Expectations) -> Result:  # the inquiry compiles only once
+            rules = Rules(session.mindspore)
+            return judge(replace(inquiry.case, expect=expect), inquiry.ask, rules, inquiry)
+
+        result = judged(Expectations())
+        expected = result.refusal and judged(Expectations(case.expect.errors)).outcome.good
+
+    entry = entry_of(replace(result, case=case))  # with the case's own `max_memory`
+    plans = result.plans or _shapes_before_refusal(inquiry.replies.values())
     placement = Placement(net_of(case.program, case.code, plans), plans)
     if result.plans:
         _check_layers(patterns, placement, compiled=True)
     lines = [*wrapped(case.id, style, "", "  ", "bold")]
     lines += wrapped(f"{setting(placement)}; MindSpore {session.mindspore}", style, "", "  ")
-    lines += _plan_lines(placement, patterns, detail, style, compiled=bool(result.plans))
+    lines += _plan_lines(placement, entry, patterns, detail, style)
     if not result.outcome.good:
         refused = "REFUSED, as the case expects" if expected else "REFUSED"
         lines += ["", style.paint(refused if result.refusal else result.outcome.upper(), "red")]
@@ -136,22 +146,19 @@ def _check_layers(patterns: Sequence[str], placement: "Placement", *, compiled: 
 
 
 def _plan_lines(
-    placement: "Placement",
-    patterns: Sequence[str],
-    detail: bool | None,
-    style: Style,
-    *,
-    compiled: bool,
+    placement: "Placement", entry: Entry, patterns: Sequence[str], detail: bool | None, style: Style
 ) -> Iterator[str]:
     from shardcase.report.explanation.lines import explanation_lines
     from shardcase.report.explanation.summary_lines import summary_lines, totals_lines
     from shardcase.report.explanation.views import explain
 
-    if compiled:
-        yield from (totals_lines if patterns else summary_lines)(placement, style)
+    if entry.plans and patterns:
+        yield from totals_lines(placement, style)
+    elif entry.plans:
+        yield from summary_lines(placement, entry, style)
     if detail is False:
         return
-    explanation = explain(placement, patterns, compiled=compiled)
+    explanation = explain(placement, patterns, compiled=bool(entry.plans))
     lines = list(explanation_lines(explanation, style))
     if detail or patterns or len(lines) <= _MOST_LINES_UNASKED:
         yield from lines
@@ -161,28 +168,10 @@ def _plan_lines(
         yield from ("", *wrapped(text, style, "", ""))
 
 
-class _Compiler:
-    """Judges a case several times with one compile, which writes its dumps into `ir`."""
-
-    def __init__(self, session: Session, case: Case, ir: Path | None) -> None:
-        self._session, self._case, self._ir = session, case, ir
-        self._own: Reply | None = None
-
-    def judge(self, expect: Expectations) -> Result:
-        return judge(replace(self._case, expect=expect), self._ask, Rules(self._session.mindspore))
-
-    def shapes_before_refusal(self) -> tuple[Plan, ...]:
-        answer = self._own and self._own.answer
-        return (Plan(answer.rank, layers=answer.layers),) if isinstance(answer, Refusal) else ()
-
-    def _ask(self, job: Job) -> Reply:
-        own = CompileJob(self._case.program, self._case.ranks)
-        if job != own:
-            return self._session.ask(job, self._case.timeout)
-        if self._own is None:
-            folder = str(self._ir.absolute()) if self._ir else None
-            self._own = self._session.ask(replace(own, ir_folder=folder), self._case.timeout)
-        return self._own
+def _shapes_before_refusal(replies: Iterable[Reply]) -> tuple[Plan, ...]:
+    """The first refusal is that of the case itself. Later ones are those of changed copies."""
+    refusals = (reply.answer for reply in replies if isinstance(reply.answer, Refusal))
+    return tuple(Plan(each.rank, layers=each.layers) for each in islice(refusals, 1))
 
 
 def _ranks(given: tuple[str, ...], case: Case) -> tuple[int, ...]:

@@ -8,9 +8,13 @@ from typing import Any
 
 from shardcase.case.case import Case
 from shardcase.problem import Problem
+from shardcase.protocol.metrics import MAX_MEMORY
 from shardcase.protocol.plan import Plan
 from shardcase.report.net import Net, net_of
+from shardcase.report.notation import size
+from shardcase.verdict.fitting import Fit, fit_of
 from shardcase.verdict.result import Outcome, Result
+from shardcase.verdict.step_time import StepTime, step_time
 
 
 class ReportError(Exception):
@@ -60,23 +64,48 @@ class Entry:
     log: tuple[str, ...] = ()
     net: Net | None = None
     plans: tuple[Plan, ...] = ()
+    fit: Fit | None = None
+    has_memory_budget: bool = False
+    """Whether the limit of `fit` is a `max_memory`, and not the memory of the hardware."""
+    step_time: StepTime | None = None
 
     @property
     def verified(self) -> bool:
         return self.numerics is not None and self.numerics.get("verified") is True
 
     @property
-    def numerics_notes(self) -> list[str]:
-        """Notes on the comparison with one device. They do not count as warnings."""
+    def fit_note(self) -> str:
+        """Whether the estimated peak fits, and with how much room. Empty if there is none."""
+        if (fit := self.fit) is None:
+            return ""
+        limit = "`max_memory`" if self.has_memory_budget else "the device"
+        limit = f"the {size(fit.limit)} of {limit}"
+        peak = f"the estimated peak of rank {fit.rank} is {'at least ' * bool(fit.why_unknown)}"
+        peak += size(fit.peak)
+        if fit.fits is None:
+            return f"{peak}; it may not fit into {limit}, because {fit.why_unknown}"
+        if not fit.fits:
+            return f"{peak}, which is {size(-fit.headroom)} more than {limit}"
+        share = fit.headroom * 100 // max(fit.limit, 1)
+        return f"{peak}; it fits into {limit}, with {size(fit.headroom)} ({share}%) of headroom"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know beside the outcome. Notes do not count as warnings."""
         numerics = self.numerics or {}
         notes = _texts(numerics.get("notes"))
         if stand_ins := _texts(numerics.get("stand_ins")):
             notes.insert(0, f"shardcase's own maths stood in for {', '.join(stand_ins)}")
+        # A missed budget is a problem already, and few need to know that a small net fits.
+        if self.fit and self.fit.fits is self.has_memory_budget:
+            notes.append(self.fit_note)
         return notes
 
 
 def entry_of(result: Result, *, with_net: bool = True) -> Entry:
+    """The net and the step time are made only `with_net`, since only report files need them."""
     case = result.case if isinstance(result.case, Case) else None
+    fit = fit_of(case, result.plans) if case else None
     return Entry(
         id=result.id,
         file=result.file,
@@ -93,6 +122,15 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         log=result.log,
         net=net_of(case.program, case.code, result.plans) if case and with_net else None,
         plans=result.plans,
+        fit=fit,
+        has_memory_budget=bool(case and fit and _has_memory_budget(case, fit.rank)),
+        step_time=step_time(result.plans, case.hardware) if case and with_net else None,
+    )
+
+
+def _has_memory_budget(case: Case, rank: int) -> bool:
+    return any(
+        MAX_MEMORY in each.budgets for each in case.expect.plans if each.rank in (None, rank)
     )
 
 

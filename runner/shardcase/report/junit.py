@@ -66,8 +66,9 @@ def _test(entry: Entry, name: str) -> junitparser.TestCase:
         )
         ending.text = _text(entry_text(entry))  # GitLab shows the text, not the message
         test.result = [ending]
-    elif entry.warnings:
-        test.system_out = _text("\n".join(problem_text(w, warning=True) for w in entry.warnings))
+    elif entry.warnings or entry.notes:
+        lines = [problem_text(warning, warning=True) for warning in entry.warnings]
+        test.system_out = _text("\n".join([*lines, *(f"  note: {note}" for note in entry.notes)]))
     if entry.log and entry.outcome is Outcome.PASSED:
         test.system_err = _text("\n".join(entry.log))
     return test

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 _Value = TypeVar("_Value", bound=Hashable)
 _MOST_UNFOLDED = 10_000
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+_TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
 
 
@@ -25,8 +27,23 @@ def size(number: int | None, *, exact: bool = False) -> str:
         return f"{number} bytes"
     power = min((number.bit_length() - 1) // 10, len(_UNITS))
     whole, tenths = divmod((number * 10 + 1024**power // 2) // 1024**power, 10)
-    rounded = f"{whole}{f'.{tenths}' if tenths else ''} {_UNITS[power - 1]}"
-    return f"{number:,} bytes ({rounded})" if exact else rounded
+    short = f"{whole}{f'.{tenths}' if tenths else ''} {_UNITS[power - 1]}"
+    return f"{number:,} bytes ({short})" if exact else short
+
+
+def rounded(number: int, unit: str) -> str:
+    """Such as `1.23 GFLOPs`."""
+    power = min((len(str(number)) - 1) // 3, len(_PREFIXES) - 1)
+    return f"{_three_digits(number / 1000**power)} {_PREFIXES[power]}{unit}"
+
+
+def duration(seconds: float) -> str:
+    unit, length = next((each for each in _TIME_UNITS if seconds >= each[1]), _TIME_UNITS[-1])
+    return f"{_three_digits(seconds / length)} {unit}" if seconds else "0 s"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def numbers(values: Sequence[int], most: int = 6) -> str:

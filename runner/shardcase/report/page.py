@@ -16,6 +16,7 @@ import jinja2
 from shardcase.problem import Problem
 from shardcase.report.contents import Entry, Report, Tally
 from shardcase.report.escape import visible, visible_lines
+from shardcase.report.explanation.estimates import estimate_lines
 from shardcase.report.explanation.grid import Grid
 from shardcase.report.page_plans import plans_of
 from shardcase.report.wording import entry_text, shorten, summary
@@ -25,7 +26,7 @@ _CHUNK = 100
 _MOST_UNCOMPRESSED = 100_000
 _MOST_WITHOUT_SCRIPT = 200
 _LONGEST_TEXT = 20_000
-_SCRIPTS = ("elements.js", "graph.js", "net.js", "plan.js", "page.js")
+_SCRIPTS = ("elements.js", "graph.js", "net.js", "memory.js", "plan.js", "page.js")
 
 
 def html_text(report: Report) -> str:
@@ -83,7 +84,8 @@ class _Shardings:
         self._texts: list[str] = []
 
     def number(self, entry: Entry) -> int:
-        key = hashlib.sha256(json.dumps((entry.net, entry.plans), default=vars).encode()).digest()
+        shown = entry.net, entry.plans, entry.fit
+        key = hashlib.sha256(json.dumps(shown, default=vars).encode()).digest()
         if key not in self._numbers:
             self._numbers[key] = len(self._texts)
             self._texts.append(_embedded(plans_of(entry), self._grids))
@@ -140,7 +142,8 @@ def _details(entry: Entry) -> dict[str, Any]:
         "seconds": round(entry.seconds, 3),
         "cached": entry.cached,
         "verified": entry.verified,
-        "notes": [_text(note) for note in entry.numerics_notes],
+        "notes": [_text(note) for note in entry.notes if note != entry.fit_note],
+        "estimates": [_text(text) for _, text in estimate_lines(entry)],
         "problems": problems + [_problem(each, "warning") for each in entry.warnings],
         "log": _text("\n".join(entry.log)),
     }

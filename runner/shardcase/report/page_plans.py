@@ -5,10 +5,12 @@ from typing import Any
 from shardcase.protocol.plan import Plan
 from shardcase.report.contents import Entry
 from shardcase.report.explanation.diagram import diagram_of
+from shardcase.report.explanation.estimates import largest_tensors
 from shardcase.report.explanation.placement import Placement
 from shardcase.report.explanation.summary import communication_tables, layers_without_strategy
 from shardcase.report.explanation.totals import totals_table
 from shardcase.report.explanation.views import explain, setting
+from shardcase.report.notation import size
 
 _MOST_RANKS = 32
 _MOST_IN_A_LIST = 300
@@ -23,7 +25,8 @@ def plans_of(entry: Entry) -> dict[str, Any]:
     return {
         "setting": setting(placement),
         "totals": totals_table(placement) if shown else None,
-        "ranks": [_rank_view(placement.of_rank(plan)) for plan in shown] or [_graph(placement)],
+        "ranks": [_rank_view(placement.of_rank(plan), entry) for plan in shown]
+        or [_graph(placement)],
         "moreRanks": len(entry.plans) - len(shown),
     }
 
@@ -37,16 +40,38 @@ def _shown_plans(placement: Placement) -> list[Plan]:
     return [plan for plan in plans if plan.rank in shown]
 
 
-def _rank_view(placement: Placement) -> dict[str, Any]:
+def _rank_view(placement: Placement, entry: Entry) -> dict[str, Any]:
     (plan,) = placement.plans
     stage = f"stage {placement.stage(plan.rank)}, " if placement.net.stages > 1 else ""
     lists = vars(explain(placement))
     return {
         "name": f"{stage}rank {plan.rank}",
-        "tables": [*communication_tables(plan), *layers_without_strategy(placement)],
+        "memory": _memory(plan, entry),
+        "tables": [
+            *largest_tensors(plan),
+            *communication_tables(plan),
+            *layers_without_strategy(placement),
+        ],
         **{name: items[:_MOST_IN_A_LIST] for name, items in lists.items()},
         "hidden": {name: len(items[_MOST_IN_A_LIST:]) for name, items in lists.items()},
         **_graph(placement),
+    }
+
+
+def _memory(plan: Plan, entry: Entry) -> dict[str, Any] | None:
+    memory, fit = plan.memory, entry.fit
+    if memory is None or not memory.curve:
+        return None
+    # Ranks may have budgets of their own, and the report keeps only that of the fullest.
+    limit = fit.limit if fit and (fit.rank == plan.rank or not entry.has_memory_budget) else None
+    unknown = memory.peak is None
+    return {
+        "title": f"Estimated memory of rank {plan.rank} over one step",
+        "parts": [(part, size(amount)) for part, amount in memory.parts.items()],
+        "curve": memory.curve,
+        "peak": f"peak {'at least ' * unknown}{size(memory.at_least)}",
+        "limit": limit and {"bytes": limit, "text": f"limit {size(limit)}"},
+        "remark": f"Some tensors are not counted: {memory.why_unknown}." if unknown else "",
     }
 
 

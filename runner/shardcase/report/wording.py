@@ -145,7 +145,7 @@ def entry_text(entry: Entry, style: Style = PLAIN, *, warnings_above: int = 0) -
     if not entry.outcome.good:
         lines += (problem_text(problem, style) for problem in entry.problems)
     lines += (problem_text(warning, style, warning=True) for warning in entry.warnings)
-    lines += (f"  {style.paint(f'note: {note}', 'dim')}" for note in entry.numerics_notes)
+    lines += (f"  {style.paint(f'note: {note}', 'dim')}" for note in entry.notes)
     for line in entry.log:
         lines += (f"  {style.paint(f'| {part}', 'dim')}" for part in _lines(line))
     return "\n".join(lines)

@@ -224,7 +224,10 @@
       details.cached && "cached",
     ];
     const { chooser, net, rest } = rankViews(sharding);
-    const totals = sharding.totals && tableView(sharding.totals);
+    const totals = sharding.totals && [
+      tableView(sharding.totals),
+      details.estimates.map((text) => make("p.estimate", sentence(text))),
+    ];
     showInPane(
       make("h2", make(`span.badge.${tone(each.outcome)}`, each.outcome), " ", each.id),
       [details.description, details.reason].map((text) => text && make("p.lead", text)),

@@ -92,7 +92,8 @@ const planView = (() => {
   const more = (count, what) =>
     count && make("p.facts", prose(`\`shardcase explain --detail\` shows ${count} more ${what}.`));
 
-  return ({ tables = [], layers = [], elsewhere = [], parameters = [], hidden = {} }) => [
+  return ({ memory, tables = [], layers = [], elsewhere = [], parameters = [], hidden = {} }) => [
+    memory && memoryView(memory),
     make("div.tables", tables.map(tableView)),
     layers.length &&
       section(

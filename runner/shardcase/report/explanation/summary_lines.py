@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
+from shardcase.report.contents import Entry
 from shardcase.report.escape import column_widths, visible, width
+from shardcase.report.explanation.estimates import (
+    estimate_lines,
+    fullest,
+    largest_tensors,
+    peak_parts,
+)
 from shardcase.report.explanation.lines import labelled
 from shardcase.report.explanation.placement import Placement
 from shardcase.report.explanation.summary import (
@@ -15,6 +22,7 @@ from shardcase.report.explanation.totals import exact_totals, totals_table
 from shardcase.report.wording import Style, wrapped
 
 _MOST_EXACT_TOTALS = 2
+_NARROWEST_NOTE = 30
 
 
 def totals_lines(placement: Placement, style: Style) -> Iterator[str]:
@@ -28,9 +36,16 @@ def totals_lines(placement: Placement, style: Style) -> Iterator[str]:
             yield from labelled(label, text, style)
 
 
-def summary_lines(placement: Placement, style: Style) -> Iterator[str]:
-    """The totals of all compiled ranks, and tables for the rank that sends the most."""
+def summary_lines(placement: Placement, entry: Entry, style: Style) -> Iterator[str]:
+    """The totals of all compiled ranks, and tables for the fullest and for the busiest one."""
     yield from totals_lines(placement, style)
+    if (plan := fullest(entry)) and plan.memory:
+        yield from ("", style.paint("Estimates", "bold"))
+        parts = "parts", f"the peak of rank {plan.rank} {peak_parts(plan.memory)}"
+        for label, text in sorted([*estimate_lines(entry), parts]):
+            yield from labelled(label, text, style)
+        for table in largest_tensors(plan):
+            yield from table_lines(table, style)
     busiest = max(placement.plans, key=lambda plan: sent_by(plan.communication))
     tables = communication_tables(busiest)
     if tables and len(placement.plans) > 1:
@@ -47,18 +62,17 @@ def table_lines(table: Table, style: Style) -> Iterator[str]:
     cells = [[visible(cell, style.encoding) for cell in row] for row in rows]
     widths = column_widths(cells)
     head, *lines = ("  ".join(map(_aligned, row, widths, table.align)) for row in cells)
-    room = style.columns - width(head) - 4
-    beside = room >= min(30, max((width(row.note) for row in table.rows), default=0))
+    longest = max((width(row.note) for row in table.rows), default=0)
+    beside = style.columns - width(head) - 4 >= min(longest, _NARROWEST_NOTE)
+    indent = " " * (4 + (width(head) if beside else min(widths[0], 12)))
     yield from wrapped(head.rstrip(), style, "  ", "      ", "dim")
     for line, row in zip(lines, table.rows, strict=True):
-        if row.note and beside:
-            first, *rest = wrapped(
-                row.note, style, " " * (width(line) + 4), " " * (width(line) + 4)
-            )
-            yield from (f"  {style.paint(line)}{first[width(line) + 2 :]}", *rest)
+        note = list(wrapped(row.note, style, indent, indent, "dim")) if row.note else []
+        if note and beside:
+            yield f"  {style.paint(line)}  {note.pop(0).removeprefix(indent)}"
         else:
             yield from wrapped(line.rstrip(), style, "  ", "      ")
-            yield from wrapped(row.note, style, "      ", "      ", "dim") if row.note else ()
+        yield from note
     if table.remark:
         yield from wrapped(table.remark, style, "  ", "  ", "dim")
 
