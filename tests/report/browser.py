@@ -61,6 +61,7 @@ class Browser:
         if self.run("location.hash") or fragment:  # else only the fragment might change
             self._load("about:blank")
         self._load(path.as_uri() + fragment)
+        self.wait_until("document.querySelector('main > *')")  # a large case is unpacked first
 
     def _load(self, url):
         self.events.clear()

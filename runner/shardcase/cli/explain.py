@@ -13,6 +13,8 @@ from shardcase.api import Options, Session
 from shardcase.case.case import Case, Expectations
 from shardcase.cli import Status
 from shardcase.cli.one_case import load_one
+from shardcase.cli.progress import showing_progress
+from shardcase.cli.script_options import script_options
 from shardcase.cli.shared_options import allow_import_option, session_options
 from shardcase.files import write_atomically
 from shardcase.protocol.answers import Refusal, Reply
@@ -60,6 +62,7 @@ _MOST_LINES_UNASKED = 120
     metavar="DIR",
     help="Keep MindSpore's own dumps in DIR/rank_N.",
 )
+@script_options
 @allow_import_option
 @session_options
 def command(
@@ -76,6 +79,8 @@ def command(
     The summary has the totals, the largest collectives and the estimated costs. For each layer
     it shows the strategy, which ranks hold which block, and why each collective is there.
     It does not check `expect`; `run` does.
+
+    CASE is a case file with one case, a case id, a script, or a MindFormers config.
 
     Exit status: 0 the case compiles, or is refused as it expects; 1 otherwise.
     """
@@ -97,6 +102,7 @@ def command(
     with (
         _dumps_for(ir) as dumps,
         Session(options) as session,
+        showing_progress(session),
         session.inquiry(case, dumps and str(dumps.absolute())) as inquiry,
     ):
 

@@ -10,6 +10,7 @@ from shardcase.case.case import Case
 from shardcase.problem import Problem
 from shardcase.protocol.metrics import MAX_MEMORY
 from shardcase.protocol.plan import Plan
+from shardcase.protocol.questions import without_answers
 from shardcase.report.net import Net, net_of
 from shardcase.report.notation import size
 from shardcase.verdict.fitting import Fit, fit_of
@@ -121,7 +122,7 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         numerics=asdict(result.numerics) if result.numerics else None,
         log=result.log,
         net=net_of(case.program, case.code, result.plans) if case and with_net else None,
-        plans=result.plans,
+        plans=tuple(map(without_answers, result.plans)),
         fit=fit,
         has_memory_budget=bool(case and fit and _has_memory_budget(case, fit.rank)),
         step_time=step_time(result.plans, case.hardware) if case and with_net else None,

@@ -301,5 +301,6 @@
   addEventListener("keydown", onKey);
   nearEnd.observe(more);
   filter();
+  byId("case").focus({ preventScroll: true });
   openFromAddress();
 })();
