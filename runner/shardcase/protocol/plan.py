@@ -126,6 +126,10 @@ class LayerPlan(Message):
     """Whether the outputs come as a tuple, which may hold only one."""
     line: str | None = None
     """In a script or config, the Python line that calls the operator."""
+    written: Strategy | None = None
+    """The strategy that the operator had before sharding. Empty if it had none; None if unknown."""
+    sources: tuple[str, ...] = ()
+    """The nearest layers whose results it takes. Calls of `lazy_inline` Cells are not followed."""
 
 
 @dataclass(frozen=True)

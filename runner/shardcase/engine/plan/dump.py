@@ -6,7 +6,7 @@ Only they show each operator's global shapes and device matrix, and they also ex
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ _NODE = re.compile(
     re.MULTILINE,
 )
 _TOTALS = re.compile(r"^# Total subgraphs: (\d+)$.*?^Total number of cnodes: (\d+)$", re.M | re.S)
+_NODE_ID = re.compile(r"%\d+")
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
 _PARAMETER = re.compile(r"ref_key=([^,>]+)")
 _TENSOR = re.compile(r"Tensor\[(\w+)\](?:\*(\d+))?")
@@ -42,6 +43,8 @@ class DumpedNode:
     _outputs: str
     parameters: tuple[str | None, ...]
     """For its leading operands, MindSpore's name of the parameter that each is, if it is one."""
+    operand_nodes: tuple["DumpedNode", ...] = field(default=(), compare=False, repr=False)
+    """The operators of the same graph whose results it takes."""
 
     @property
     def inputs(self) -> tuple[TensorType, ...]:
@@ -109,7 +112,9 @@ def _all_nodes(file: Path) -> list[re.Match[str]]:
 
 def _operators(nodes: list[re.Match[str]]) -> Iterator[DumpedNode]:
     loaded: dict[str, str | None] = {}
+    earlier: dict[str, DumpedNode] = {}
     for node in nodes:
+        earlier.pop(node["id"], None)  # each graph counts its nodes from 0
         if node["op"] is None:
             loaded[node["id"]] = None
             continue
@@ -121,7 +126,10 @@ def _operators(nodes: list[re.Match[str]]) -> Iterator[DumpedNode]:
         instance = _INSTANCE.search(node["rest"])
         name = instance[1] if instance else ""
         scope, text, inputs, outputs = node.group("scope", "rest", "inputs", "outputs")
-        yield DumpedNode(node["op"], name, scope, text, inputs, outputs, parameters)
+        taken = tuple(earlier[each] for each in _NODE_ID.findall(text) if each in earlier)
+        dumped = DumpedNode(node["op"], name, scope, text, inputs, outputs, parameters, taken)
+        earlier[node["id"]] = dumped
+        yield dumped
 
 
 def _numbers(text: str) -> Any:

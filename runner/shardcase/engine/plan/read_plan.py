@@ -147,7 +147,8 @@ def _with_own_parameters(layers: Mapping[str, LayerPlan], scopes: Scopes) -> dic
                 replace(item, parameter=item.parameter and scopes.in_copy(item.parameter, copy))
                 for item in plan.inputs
             )
-            spread[path] = replace(plan, inputs=inputs)
+            sources = tuple(scopes.in_copy(source, copy) for source in plan.sources)
+            spread[path] = replace(plan, inputs=inputs, sources=sources)
     return spread
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shardcase.engine.plan.data_flow import sources_of
 from shardcase.engine.plan.dump import DumpedNode, read_dump
 from shardcase.graph.nodes import PLUMBING, Shape, TensorType
 from shardcase.graph.scopes import Scopes, child_path
@@ -46,11 +47,14 @@ def sharded_layers(
         scope, _, operator = name.rpartition("/")
         by_scope[scope, operator.rpartition("-op")[0]].append(flat_strategy(strategy))
     strategies, layers = {}, {}
-    for path, (node, *_) in _named_nodes(folder, scopes).items():
+    named = _named_nodes(folder, scopes)
+    sources = sources_of(named)
+    for path, (node, *_) in named.items():
         if pipeline and node.scope not in left:  # it is in another stage
             continue
         sharded = after.get(_signature(node), [])
         layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
+        layers[path] = replace(layers[path], written=_written(node), sources=sources[path])
         if not sharded:
             layers[path] = _placed_by_parameter(layers[path], parameter_layouts)
         applied = [found for copy in sharded if (found := _strategy(copy)) is not None]
@@ -98,6 +102,11 @@ def _strategy(node: DumpedNode) -> Strategy | None:
     if any(applied or ()) or node.attribute("device_matrix") is None:
         return applied
     return _by_layout(node) or applied
+
+
+def _written(node: DumpedNode) -> Strategy:
+    written = node.attribute("in_strategy")
+    return tensor_splits(written) if written else _by_layout(node) or ()
 
 
 def _with_lists(node: DumpedNode) -> Strategy | None:
