@@ -12,6 +12,7 @@ from shardcase.case.findings import Unreadable, described
 from shardcase.case.mindformers.config_file import ConfigFile
 from shardcase.problem import Keys, Place, Problem
 from shardcase.program.user_code import MindFormersConfig
+from shardcase.protocol.data_loaders import loader_length
 from shardcase.protocol.dotted_paths import BadPath, set_value_at, value_at
 from shardcase.words import counted
 
@@ -93,6 +94,25 @@ class ConfigValues:
         """How many separate runs of layers each stage holds."""
         interleaved = self.get("parallel.pipeline_config.pipeline_interleave")
         return int(self.model_value("pp_interleave_num") or 1) if interleaved else 1
+
+    @property
+    def micro_batches(self) -> int:
+        """MindFormers accumulates gradients only where there is no pipeline."""
+        if self.size("pipeline_stage") > 1:
+            return int(self.size("micro_batch_num"))
+        return int(self.get("runner_config.gradient_accumulation_steps", 1))
+
+    @property
+    def samples(self) -> int:
+        """Of one step, on all devices together."""
+        each = self.get("runner_config.batch_size", 1) * self.get("micro_batch_interleave_num", 1)
+        return int(each * self.micro_batches * self.size("data_parallel"))
+
+    @property
+    def tokens_of_a_sample(self) -> int | None:
+        data = self.get("train_dataset.data_loader")
+        length = loader_length(data if isinstance(data, dict) else {})
+        return length or self.model_value("seq_length")
 
     @cached_property
     def _hugging_face(self) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from unittest import mock
 
 from mindspore.nn.utils import no_init_parameters
 
-from shardcase.engine.subjects.mindformers.data import zeros_for
-from shardcase.engine.subjects.mindformers.importing import import_mindformers
+from shardcase.engine.subjects.mindformers.release import import_mindformers
+from shardcase.engine.subjects.mindformers.zeros import zeros_for
 from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.dotted_paths import set_value_at, value_at
 

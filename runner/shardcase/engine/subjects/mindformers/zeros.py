@@ -10,6 +10,7 @@ from mindspore.dataset import GeneratorDataset
 from shardcase.engine.errors import ProgramError
 from shardcase.problem import Finding
 from shardcase.program.model import Shape
+from shardcase.protocol.data_loaders import loader_length
 
 _BATCHES = 1000
 """The length only sets the steps of the learning rate's schedule."""
@@ -70,11 +71,9 @@ def _column(name: str, config: Any) -> tuple[Shape, str]:
 
 
 def _sample_length(config: Any) -> int:
-    loader, model = config.train_dataset.data_loader, config.model.model_config
-    handlers = loader.handler if isinstance(loader.handler, list) else [loader.handler]
-    for step in (loader.config, *reversed(handlers)):  # Megatron's loader, then Hugging Face's
-        if step and step.get("seq_length"):
-            return int(step["seq_length"])
+    model = config.model.model_config
+    if length := loader_length(config.train_dataset.data_loader):
+        return length
     if not model.seq_length:
         raise _unknown("the length of a sample", "set `model.model_config.seq_length`")
     # The other loaders give what their files hold, and that must be what the model takes.

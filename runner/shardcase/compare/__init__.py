@@ -1,0 +1,1 @@
+"""`shardcase compare`: ranks cases by whether they fit, and then by estimated step time."""
