@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -33,8 +34,13 @@ def communicates(node: Node, model: Model) -> bool:
 
 def group_of(node: Node, model: Model, groups: Groups) -> tuple[int, ...]:
     """The ranks in the communication group of a collective."""
-    ranks = node.attrs.get("group_rank_ids")
-    return tuple(ranks or groups(rank_settings(node, model).get("group")))
+    name = rank_settings(node, model).get("group")
+    # A device goes by the name. For a group that the user's code has made, the compiler's
+    # `group_rank_ids` are those of the whole world.
+    if isinstance(name, str) and not name.endswith("_world_group"):
+        with suppress(ValueError):
+            return tuple(groups(name))
+    return tuple(node.attrs.get("group_rank_ids") or groups(name))
 
 
 def names_other_ranks(name: str, value: object) -> bool:
