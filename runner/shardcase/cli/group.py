@@ -14,6 +14,7 @@ _MODULES = {
     "check": "check",
     "list": "list_",
     "explain": "explain",
+    "compare": "compare",
     "sweep": "sweep",
     "export": "export",
     "import": "import_",
