@@ -58,6 +58,7 @@ class Kernel:
     results: tuple[Allocation, ...]
     part: MemoryPart | None
     """The part of the memory that its results belong to. None if the operands decide."""
+    workspace: Allocation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +170,8 @@ class DeviceRun(DryRun):
         now = self.length
         made = [Buffer(result, part, now, now, of_parameters) for result in kernel.results]
         self.buffers += made
+        if kernel.workspace:
+            self.buffers.append(Buffer(kernel.workspace, "other", now, now))
         return made
 
     def _wait_for(self, collectives: Iterable[Node]) -> None:
@@ -197,8 +200,12 @@ class DeviceRun(DryRun):
             return Kernel(node, "reshape", results, part)
         if kernels.is_view(node):
             return Kernel(node, "view", results, part)
-        in_place = kernels.writes_in_place(node, self.model)
-        return Kernel(node, "in_place" if in_place else "new", results, part)
+        if kernels.writes_in_place(node, self.model):
+            return Kernel(node, "in_place", results, part)
+        if size := kernels.workspace_bytes(node, self.model):
+            workspace = Allocation(TensorType((size,), "uint8"), size, "Workspace", node)
+            return Kernel(node, "new", results, part, workspace)
+        return Kernel(node, "new", results, part)
 
 
 def in_optimizer(node: Node) -> bool:

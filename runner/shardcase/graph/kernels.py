@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from shardcase.graph.communication import MARKERS
-from shardcase.graph.nodes import ITEM_BYTES, PLUMBING, Model, Monad, Node, TensorType
+from shardcase.graph.nodes import ITEM_BYTES, PLUMBING, Model, Monad, Node, TensorType, tensor_types
 from shardcase.protocol.plan import WHY_UNCOUNTED
 
 _WITHOUT_KERNEL = PLUMBING | MARKERS | {"Partial", "Switch", "SwitchLayer", "StopGradient"}
@@ -57,6 +57,22 @@ def result_bytes(node: Node, index: int, tensor: TensorType) -> int | None:
     if size and node.op == "Dropout" and index == 1:  # the back end keeps the mask as bits
         return -(-math.prod(tensor.shape) // 8)
     return size
+
+
+def workspace_bytes(node: Node, model: Model) -> int:
+    """What a kernel needs beside its operands and results, while it runs.
+
+    The graph does not show it, and published peaks show it for one operator. On an Ascend 910, a
+    BatchMatMul in float32 takes 16-bit copies of its operands, and a second result. We have no
+    figure for the later chips, so we count it there too: a peak that is too low costs more.
+    """
+    if node.op != "BatchMatMul" or not isinstance(node.type, TensorType):
+        return 0
+    operands = [item for name in node.inputs[:2] for item in tensor_types(model.type_of(name))]
+    if any(tensor.dtype != "float32" for tensor in operands):
+        return 0
+    copies = sum(tensor_bytes(tensor) or 0 for tensor in operands) // 2
+    return copies + (tensor_bytes(node.type) or 0)
 
 
 def allocated(size: int) -> int:
