@@ -16,6 +16,7 @@ from shardcase.graph.nodes import Model, Node, TensorType, Type, tensor_types
 from shardcase.protocol.costs import MemoryPart
 
 LOOP = "the step has a loop, whose rounds are only known when it runs"
+_COPIES = kernels.RESHAPES | {"AllGather", "Cast", "Concat", "Split", "TensorMove", "Transpose"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,8 @@ class Buffer:
     first: int = 0
     last: int = 0
     """The places, among the step's kernels, of the first and the last one that need it."""
-    of_parameters: bool = False
-    """Whether it is a parameter, or is computed from parameters alone."""
+    is_weight: bool = False
+    """Whether it is a parameter or a constant, or a copy of one in another type or layout."""
     stays: bool = False
     """Whether it is there before and after the step."""
 
@@ -117,7 +118,7 @@ class DeviceRun(DryRun):
         if not isinstance(tensor, TensorType):
             return None
         allocation = Allocation(tensor, kernels.tensor_bytes(tensor), "Constant", None)
-        self.buffers.append(Buffer(allocation, "other", of_parameters=True, stays=True))
+        self.buffers.append(Buffer(allocation, "other", is_weight=True, stays=True))
         return self.buffers[-1]
 
     def call(self, node: Node, callee: Any, operands: list[Any]) -> Run:
@@ -160,15 +161,13 @@ class DeviceRun(DryRun):
         return _shaped(node.type, iter(results))
 
     def _allocate(self, kernel: Kernel, read: list[Buffer]) -> list[Buffer]:
-        of_parameters, part = kernel.node.op != "Receive", kernel.part
-        for buffer in read:
-            of_parameters &= buffer.of_parameters
-            if part is None and buffer.part == "gradients":
-                part = "gradients"
-        if part in (None, "activations"):
-            part = "other" if of_parameters else "activations"
-        now = self.length
-        made = [Buffer(result, part, now, now, of_parameters) for result in kernel.results]
+        part, now = kernel.part, self.length
+        if part is None:  # what scales, clips or sends a gradient gives a gradient
+            part = "gradients" if any(item.part == "gradients" for item in read) else "activations"
+        is_weight = kernel.node.op in _COPIES and all(item.is_weight for item in read)
+        if is_weight and part == "activations":
+            part = "other"
+        made = [Buffer(result, part, now, now, is_weight) for result in kernel.results]
         self.buffers += made
         if kernel.workspace:
             self.buffers.append(Buffer(kernel.workspace, "other", now, now))
@@ -192,7 +191,7 @@ class DeviceRun(DryRun):
             part = "activations"
         elif node.backward:
             part = "gradients"
-        elif in_optimizer(node):
+        elif in_optimizer(node) or node.op == "GetNext":
             part = "other"
         if node.op == "Send":
             return Kernel(node, "none", (), part)

@@ -30,7 +30,7 @@ def held_buffers(model: Model, scopes: Scopes, inputs: Sequence[str]) -> dict[st
         path = scopes.parameters.get(weight.name)
         path = path or scopes.parameters.get(weight.name.partition(".")[2], weight.name)
         allocation = Allocation(tensor, tensor_bytes(tensor), "Parameter", path)
-        held[key] = Buffer(allocation, parts[key], of_parameters=True, stays=True)
+        held[key] = Buffer(allocation, parts[key], is_weight=True, stays=True)
     return held
 
 
