@@ -49,6 +49,8 @@ class Estimates:
                 link.sent[choice[link.producer], choice[link.consumer]] = link.measured(cost)
         self._start = self._cost_without_links(base)
         self._own = [{s: self._added_by(trial) for s, trial in own.items()} for own in options]
+        self._peak = base.cost.peak or 0
+        self._own_peaks = [{s: self._peak_added_by(t) for s, t in own.items()} for own in options]
         self._links_ending_at: list[list[_Link]] = [[] for _ in options]
         for link in self._links:
             self._links_ending_at[max(link.producer, link.consumer)].append(link)
@@ -58,6 +60,14 @@ class Estimates:
         for index in range(len(choice)):
             point = self._extended(point, choice, index)
         return point
+
+    def peak_of(self, choice: Choice) -> int:
+        """A rough guess of the peak memory: as if what each layer's strategy changes added up."""
+        return self._peak + sum(own[s] for own, s in zip(self._own_peaks, choice, strict=True))
+
+    def leanest(self) -> Choice:
+        """For each layer, the strategy that lowered the peak the most."""
+        return tuple(min(own, key=own.__getitem__) for own in self._own_peaks)
 
     def promising(self) -> list[Choice]:
         """The choices with the lowest estimates.
@@ -113,6 +123,9 @@ class Estimates:
     def _added_by(self, trial: Trial) -> Point:
         sent, held = self._cost_without_links(trial)
         return sent - self._start[0], held - self._start[1]
+
+    def _peak_added_by(self, trial: Trial) -> int:
+        return trial.cost.peak - self._peak if trial.cost and trial.cost.peak else 0
 
     def _cost_without_links(self, trial: Trial) -> Point:
         assert trial.cost is not None

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from shardcase.protocol.metrics import METRICS
+from shardcase.protocol.metrics import MAX_MEMORY, METRICS
 from shardcase.report.escape import column_widths, visible, width
-from shardcase.report.notation import nested
+from shardcase.report.notation import nested, size
 from shardcase.report.wording import Style, shorten, wrapped
 from shardcase.search.ranking import SweepResult
 from shardcase.search.trials import Ending, Trial
@@ -236,6 +236,10 @@ def _advice(result: SweepResult) -> Iterator[str]:
         yield f"Nothing kept the case's budgets. The lowest values were: {', '.join(lowest)}."
     if winner is None:
         return
+    limit, peak = result.limits.get(MAX_MEMORY), winner.cost and winner.cost.peak
+    if limit and peak is not None:
+        room = limit - peak
+        yield f"The first leaves {size(room)} of `{MAX_MEMORY}` free, which is {room / limit:.0%}."
     if result.coverage == "searched":
         yield "A larger --budget, or fewer layers (--layer), may find a better one."
     if all(n == 1 for strategy in winner.applied for splits in strategy or () for n in splits):
@@ -246,6 +250,7 @@ def _advice(result: SweepResult) -> Iterator[str]:
     if any(trial.cost and math.inf in trial.cost.point for trial in result.ranking):
         yield "? can't be counted, as under a dynamic shape, and ranks last."
     yield "Bytes are counted, not timed: latency, overlap and compute are left out."
+    yield "The peak of memory is an estimate, without fragments."
 
 
 def _cost(trial: Trial) -> list[str]:

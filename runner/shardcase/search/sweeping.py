@@ -12,10 +12,10 @@ from shardcase.program.model import Strategy
 from shardcase.protocol import encode
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.jobs import CompileJob
-from shardcase.protocol.metrics import BUDGETS
+from shardcase.protocol.metrics import BUDGETS, PEAK_MEMORY
 from shardcase.run import Session
 from shardcase.search.candidates import Cut
-from shardcase.search.combine import Estimates, Point
+from shardcase.search.combine import Estimates
 from shardcase.search.ranking import Coverage, SweepResult, SweptLayer, limits, pareto_front, ranked
 from shardcase.search.slots import SweepError, with_strategies
 from shardcase.search.start import CannotStart, check_case, find_start, in_mode, verdict_on
@@ -218,22 +218,34 @@ class Sweep:
         done = self._trials.done
         front = [*{trial.cost.point: trial for trial in self._front()[::-1] if trial.cost}.values()]
         near = (estimates.neighbours(trial.choice) for trial in front[-_MOST_EXPLORED:])
-        choices = dict.fromkeys(itertools.chain(estimates.promising(), *near))
+        limit_of = {BUDGETS[key].name: n for key, n in limits(self._start.case).items()}
+        lean = self._lean_choices(estimates) if PEAK_MEMORY.name in limit_of else ()
+        choices = dict.fromkeys(itertools.chain(estimates.promising(), *near, lean))
         points = {choice: estimates.of(choice) for choice in choices if choice not in done}
         reached = [trial.cost.mean for trial in front if trial.cost]
-        limit_of = {BUDGETS[key].name: n for key, n in limits(self._start.case).items()}
-        caps = [limit_of.get(metric.name, math.inf) for metric in RANKED_BY]
+        caps = [limit_of.get(metric.name, math.inf) for metric in (*RANKED_BY, PEAK_MEMORY)]
 
-        def excess(point: Point) -> float:
-            return sum(max(0, n - cap) / max(n, 1) for n, cap in zip(point, caps, strict=True))
+        def excess(*values: float) -> float:
+            return sum(max(0, n - cap) / max(n, 1) for n, cap in zip(values, caps, strict=True))
 
         priority: dict[Choice, tuple[float, bool, int]] = {}
         at_level: dict[tuple[bool, float], int] = defaultdict(int)
         for choice, point in sorted(points.items(), key=lambda item: item[1]):
             beaten = any(sent <= point[0] and held <= point[1] for sent, held in reached)
             at_level[beaten, point[1]] += 1
-            priority[choice] = excess(point), beaten, 0 if beaten else at_level[beaten, point[1]]
+            over = excess(*point, estimates.peak_of(choice))
+            priority[choice] = over, beaten, 0 if beaten else at_level[beaten, point[1]]
         return sorted(priority, key=priority.__getitem__)
+
+    def _lean_choices(self, estimates: Estimates) -> list[Choice]:
+        """Choices with a low peak, which the search by bytes sent and held may never come to."""
+        peaks = {
+            trial.choice: trial.cost.peak
+            for trial in self._trials.done.values()
+            if trial.compiles and trial.cost and trial.cost.peak
+        }
+        lowest = sorted(peaks, key=peaks.__getitem__)[:_MOST_EXPLORED]
+        return [estimates.leanest(), *itertools.chain(*map(estimates.neighbours, lowest))]
 
 
 def _is_about(blamed: str | None, paths: Sequence[str]) -> bool:

@@ -12,7 +12,14 @@ from shardcase.program.strategies import same_splits
 from shardcase.protocol.answers import Answer, Compiled, Crash, Invalid, Refusal, Timeout
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
-from shardcase.protocol.metrics import BUDGETS, COMM_BYTES, METRICS, PARAM_BYTES, missed_budgets
+from shardcase.protocol.metrics import (
+    BUDGETS,
+    COMM_BYTES,
+    METRICS,
+    PARAM_BYTES,
+    PEAK_MEMORY,
+    missed_budgets,
+)
 from shardcase.protocol.plan import LayerPlan, Plan, count_by_op
 from shardcase.protocol.reasons import reasons
 from shardcase.run import Session
@@ -55,6 +62,10 @@ class Cost:
         """The bytes sent and the parameter bytes, to rank by. An unknown value is infinite."""
         sent, held = (self.highest[metric.name] for metric in RANKED_BY)
         return math.inf if sent is None else sent, math.inf if held is None else held
+
+    @property
+    def peak(self) -> int | None:
+        return self.highest[PEAK_MEMORY.name]
 
 
 @dataclass(frozen=True)
@@ -182,5 +193,9 @@ def _first_missed_budget(case: Case, plans: Sequence[Plan]) -> str:
             for key, found in missed_budgets(block.budgets, plan):
                 if found.exceeds(block.budgets[key]):
                     return f"over `{key}`"
-                return f"the {BUDGETS[key].unit} can't be counted, so `{key}` can't be checked"
+                return f"the {_what(key)} can't be counted, so `{key}` can't be checked"
     return ""
+
+
+def _what(key: str) -> str:
+    return PEAK_MEMORY.noun if BUDGETS[key] is PEAK_MEMORY else BUDGETS[key].unit
