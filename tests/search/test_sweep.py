@@ -183,3 +183,14 @@ def test_the_findings_do_not_depend_on_the_number_of_workers(session):
     with Session(Options(jobs=3, cache=None)) as other:
         found = [sweep_as_json(sweep(each, MLP, budget=24)) for each in (session, other)]
     assert found[0] == found[1]
+
+
+def test_a_sweep_keeps_max_memory_and_shows_the_headroom(session):
+    net = "inputs: {x: [512, 512]}\nlayers: {y: {op: ReLU, args: [x]}}\n"
+    findings = sweep(session, TWO + net + "expect: {max_memory: 100M}")
+    peaks = sorted({trial.cost.peak for trial in findings.ranking})
+    assert len(peaks) > 1
+    tight = sweep(session, TWO + net + f"expect: {{max_memory: {peaks[0]}}}")
+    assert {trial.cost.peak for trial in tight.ranking} == {peaks[0]}
+    assert {trial.reason for trial in tight.ended(Ending.OVER_BUDGET)} == {"over `max_memory`"}
+    assert "leaves 0 bytes of `max_memory` free" in sweep_as_text(tight, Style(), 3)

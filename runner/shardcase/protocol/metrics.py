@@ -175,7 +175,7 @@ PEAK_MEMORY = Metric(
         from_text=size_in_bytes,
         record=False,  # a better estimate would then fail cases whose plans have not changed
     ),
-    noun="peak memory",
+    noun="estimated peak memory",
     statement="the estimated peak of memory is",
     total=("needs", "{} at the peak (estimated)"),
     sweep_column="peak",

@@ -198,4 +198,4 @@ def _first_missed_budget(case: Case, plans: Sequence[Plan]) -> str:
 
 
 def _what(key: str) -> str:
-    return PEAK_MEMORY.noun if BUDGETS[key] is PEAK_MEMORY else BUDGETS[key].unit
+    return "peak memory" if BUDGETS[key] is PEAK_MEMORY else BUDGETS[key].unit
