@@ -1,8 +1,10 @@
 """What the models of the format share."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic_core import PydanticCustomError
 
 MAP, OTHER = "<map>", "<other>"
 _Map = TypeVar("_Map")
@@ -33,3 +35,18 @@ def key(description: str, *examples: Any, default: Any = None, alias: str | None
 
 def lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
+
+
+OR_TEXT = Field(json_schema_extra={"type": ["integer", "string"]})
+
+
+def size_from_text(read: Callable[[str], int]) -> BeforeValidator:
+    """Lets a number also be written as a size, such as `58G`. Use it together with OR_TEXT."""
+
+    def to_number(value: object) -> object:
+        try:
+            return read(value) if isinstance(value, str) else value
+        except ValueError:
+            raise PydanticCustomError("size_type", "not a size") from None
+
+    return BeforeValidator(to_number)

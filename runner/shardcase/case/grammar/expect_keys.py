@@ -1,11 +1,10 @@
 """The keys under `expect`."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import Field, create_model
 
-from shardcase.case.grammar.base import Index, MapOr, StrictModel, key
+from shardcase.case.grammar.base import OR_TEXT, Index, MapOr, StrictModel, key, size_from_text
 from shardcase.case.grammar.net_keys import DTypeName, Mesh, Splits
 from shardcase.protocol.metrics import BUDGETS, BudgetKey
 from shardcase.protocol.patterns import GraphName, LogLevel
@@ -110,15 +109,8 @@ class _PlanKeys(StrictModel):
 def _budget_field(budget: BudgetKey) -> tuple[Any, Any]:
     """The type and the field of one budget, as `create_model` takes them."""
     limit: Any = Index
-    if from_text := budget.from_text:
-
-        def to_number(value: object) -> object:
-            with suppress(ValueError):  # text that stays text is reported, with the example
-                return from_text(value) if isinstance(value, str) else value
-            return value
-
-        or_text = Field(json_schema_extra={"type": ["integer", "string"]})
-        limit = Annotated[Index, BeforeValidator(to_number), or_text]
+    if budget.from_text:
+        limit = Annotated[Index, size_from_text(budget.from_text), OR_TEXT]
     return limit | None, key(budget.description, budget.example)
 
 

@@ -28,6 +28,7 @@ M = TypeVar("M", bound=StrictModel)
 
 _WANTED = {
     "int_type": "a whole number",
+    "size_type": "a number of bytes, or a size in K, M, G or T",
     "float_type": "a number",
     "finite_number": "a finite number",
     "bool_type": "true or false",
