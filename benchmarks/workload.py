@@ -5,7 +5,7 @@ from itertools import cycle, islice, product
 from pathlib import Path
 
 BATCH, WIDTH = 16, 32
-STEPS = ("forward", "grad", "train")
+STEPS = ("forward", "train")
 
 _HEAD = """\
 parallel: {{parallel_mode: semi_auto_parallel, device_num: 8}}
@@ -16,24 +16,20 @@ expect:
   slices: {{w1: [{width}, {columns}]}}
 """
 _NETS = {
-    "mlp": """\
+    "linear": """\
+params:
+  w1: [{width}, {hidden}]
+layers:
+  up: {{op: MatMul, args: [x, w1], strategy: [[{dp}, 1], [1, {mp}]]}}
+  act: {{op: GeLU, args: [up], strategy: [[{dp}, {mp}]]}}
+""",
+    "pair": """\
 params:
   w1: [{width}, {hidden}]
   w2: [{hidden}, {width}]
 layers:
   up: {{op: MatMul, args: [x, w1], strategy: [[{dp}, 1], [1, {mp}]]}}
-  act: {{op: GeLU, args: [up], strategy: [[{dp}, {mp}]]}}
-  down: {{op: MatMul, args: [act, w2], strategy: [[{dp}, {mp}], [{mp}, 1]]}}
-""",
-    "gated": """\
-params:
-  w1: [{width}, {hidden}]
-  w2: [{width}, {hidden}]
-layers:
-  gate: {{op: MatMul, args: [x, w1], strategy: [[{dp}, 1], [1, {mp}]]}}
-  act: {{op: Sigmoid, args: [gate], strategy: [[{dp}, {mp}]]}}
-  up: {{op: MatMul, args: [x, w2], strategy: [[{dp}, 1], [1, {mp}]]}}
-  out: {{op: Mul, args: [act, up], strategy: [[{dp}, {mp}], [{dp}, {mp}]]}}
+  down: {{op: MatMul, args: [up, w2], strategy: [[{dp}, {mp}], [{mp}, 1]]}}
 """,
     "resplit": """\
 params:
@@ -65,7 +61,7 @@ class Spec:
         return path
 
 
-def specs(count: int = 200, steps: tuple[str, ...] = STEPS) -> list[Spec]:
+def specs(count: int = 100, steps: tuple[str, ...] = STEPS) -> list[Spec]:
     """No two are the same, and the steps have equal shares."""
     kinds = islice(cycle(product((2, 4, 8, 1), _NETS, steps)), count)
     return [

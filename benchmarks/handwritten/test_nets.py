@@ -14,31 +14,27 @@ def weight(name, *shape):
     return ms.Parameter(initializer("ones", shape), name=name)
 
 
-class Mlp(nn.Cell):
+class Linear(nn.Cell):
+    def __init__(self, hidden, dp, mp):
+        super().__init__()
+        self.w1 = weight("w1", WIDTH, hidden)
+        self.up = ops.MatMul().shard(((dp, 1), (1, mp)))
+        self.act = ops.GeLU().shard(((dp, mp),))
+
+    def construct(self, x):
+        return self.act(self.up(x, self.w1))
+
+
+class Pair(nn.Cell):
     def __init__(self, hidden, dp, mp):
         super().__init__()
         self.w1 = weight("w1", WIDTH, hidden)
         self.w2 = weight("w2", hidden, WIDTH)
         self.up = ops.MatMul().shard(((dp, 1), (1, mp)))
-        self.act = ops.GeLU().shard(((dp, mp),))
         self.down = ops.MatMul().shard(((dp, mp), (mp, 1)))
 
     def construct(self, x):
-        return self.down(self.act(self.up(x, self.w1)), self.w2)
-
-
-class Gated(nn.Cell):
-    def __init__(self, hidden, dp, mp):
-        super().__init__()
-        self.w1 = weight("w1", WIDTH, hidden)
-        self.w2 = weight("w2", WIDTH, hidden)
-        self.gate = ops.MatMul().shard(((dp, 1), (1, mp)))
-        self.act = ops.Sigmoid().shard(((dp, mp),))
-        self.up = ops.MatMul().shard(((dp, 1), (1, mp)))
-        self.out = ops.Mul().shard(((dp, mp), (dp, mp)))
-
-    def construct(self, x):
-        return self.out(self.act(self.gate(x, self.w1)), self.up(x, self.w2))
+        return self.down(self.up(x, self.w1), self.w2)
 
 
 class Resplit(nn.Cell):
@@ -53,17 +49,7 @@ class Resplit(nn.Cell):
         return self.second(self.first(x, self.w1), self.w2)
 
 
-class Gradients(nn.Cell):
-    def __init__(self, network):
-        super().__init__(auto_prefix=False)
-        self.network = network
-        self.grad = ops.GradOperation(get_all=True)
-
-    def construct(self, x):
-        return self.grad(self.network)(x)
-
-
-NETS = {"mlp": Mlp, "gated": Gated, "resplit": Resplit}
+NETS = {"linear": Linear, "pair": Pair, "resplit": Resplit}
 PARALLEL = {
     "parallel_mode": "semi_auto_parallel",
     "device_num": 8,
@@ -75,9 +61,7 @@ PARALLEL = {
 def test_net(spec, record):
     devices.become(0, PARALLEL)
     net = NETS[spec.net](spec.hidden, spec.dp, spec.mp)
-    if spec.step == "grad":
-        net = Gradients(net)
-    elif spec.step == "train":
+    if spec.step == "train":
         net = nn.TrainOneStepCell(net, nn.Momentum(net.trainable_params(), 0.1, 0.9))
     net.set_train(spec.step != "forward")
 

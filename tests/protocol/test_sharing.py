@@ -171,10 +171,12 @@ def test_a_refusal_comes_from_a_fresh_process(session, alone):
 
 
 def test_a_case_that_is_not_good_is_run_again_alone(session, alone, monkeypatch):
-    replies, ask = [], session._pool.ask
+    replies, ask = [], session._answerer._pool.ask
     session.ask(alone["batch"][0])
     session.ask(alone["batch"][0])
-    monkeypatch.setattr(session._pool, "ask", lambda *a: replies.append(ask(*a)) or replies[-1])
+    monkeypatch.setattr(
+        session._answerer._pool, "ask", lambda *a: replies.append(ask(*a)) or replies[-1]
+    )
     [case] = load_text(BASE + "expect: {slices: {w1: [1, 1]}}")
     assert session.judge(case).outcome == "failed"
     assert [reply.alone for reply in replies] == [False, True]

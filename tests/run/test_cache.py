@@ -80,7 +80,7 @@ def judge_with(session, tmp_path):
 
     def judge_with(text, **options):
         cached = Session(Options(**{"cache": tmp_path, **options}))
-        cached._pool = session._pool
+        cached._answerer._pool = session._answerer._pool
         [case] = load_text(text)
         return cached.judge(case)
 

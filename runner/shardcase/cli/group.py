@@ -8,39 +8,46 @@ import click
 from shardcase import __version__
 from shardcase.cli import Status
 
-# In the order of --help. Each module has a click command called `command`.
-_MODULES = {
-    "run": "run",
-    "check": "check",
-    "list": "list_",
-    "explain": "explain",
-    "compare": "compare",
-    "sweep": "sweep",
-    "export": "export",
-    "import": "import_",
-    "diff": "diff",
-    "matrix": "matrix",
-    "merge": "merge",
-    "init": "init",
-    "schema": "schema",
-    "doctor": "doctor",
+# The commands as --help lists them. Importing them for their summaries would take far longer.
+_SUMMARIES = {
+    "run": "Compile cases on virtual devices, and check what they expect.",
+    "check": "Find the mistakes in case files, without MindSpore.",
+    "list": "Print the id of each case that `run` would run, one a line.",
+    "explain": "Show how the compiler shards one case: a summary, and then layer by layer.",
+    "compare": "Rank cases: those that fit into the device's memory first, by estimated step time.",
+    "sweep": "Compile other strategies for a case, and rank the legal ones.",
+    "export": "Write one case as a short Python script, for a bug report.",
+    "import": "Turn Python tests into case files. This runs them.",
+    "diff": "Show the outcomes and plans that differ in two JSON reports.",
+    "matrix": "Print a GitHub Actions matrix of partitions times versions.",
+    "merge": "Join the JSON reports of a run's partitions.",
+    "init": "Write a first case file into FOLDER (default: cases).",
+    "schema": "Print the JSON schema of case files, for editors.",
+    "doctor": "Show the versions, and prove that the virtual devices work.",
 }
+# Every other command is in the module of its own name. There it is called `command`.
+_MODULES = {"import": "import_", "list": "list_"}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_SUMMARIES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _SUMMARIES:
             return None
-        command: click.Command = import_module(f"{__package__}.{_MODULES[cmd_name]}").command
+        module = import_module(f"{__package__}.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = module.command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in _SUMMARIES and not args[0].startswith("-") and not ctx.resilient_parsing:
             ctx.fail(f"there is no command `{args[0]}`. {_advice(args[0])}".rstrip())
         _, command, rest = super().resolve_command(ctx, args)
         if command and "--" in rest:
@@ -72,7 +79,7 @@ def _advice(word: str) -> str:
 
     if "/" in word or ".y" in word or word.endswith(".py"):
         return f"To run it: shardcase run {word}"
-    return did_you_mean(word, _MODULES).capitalize()
+    return did_you_mean(word, _SUMMARIES).capitalize()
 
 
 def _status_of(error: Exception) -> Status | None:
@@ -89,9 +96,10 @@ def _status_of(error: Exception) -> Status | None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="shardcase")
 def commands() -> None:
-    """Run YAML test cases on MindSpore's real parallel compiler, with no accelerator.
+    """Check how MindSpore's real parallel compiler shards a model, with no accelerator.
 
-    Start with `shardcase init`, then `shardcase run cases`.
+    The model is a YAML case, your training script, or a MindFormers config. Start with
+    `shardcase init`, then `shardcase run cases`.
 
     Exit status: 0 all good; 1 a case is not; 2 wrong usage, no case found, or an output that
     can't be written; 3 MindSpore can't be used here; 130 interrupted.

@@ -13,7 +13,7 @@ import click
 
 from shardcase import api
 from shardcase.api import Case, CaseNotFound, InvalidCase, Options, Partition, Result, Session
-from shardcase.case.loading import files_of, is_code, load
+from shardcase.case.loading import Recall, files_of, is_code, load
 from shardcase.case.named_code import NamedCode, is_script
 from shardcase.case.selection import select
 from shardcase.cli import Status
@@ -32,6 +32,7 @@ from shardcase.report.escape import safe
 from shardcase.report.reporter import Reporter
 from shardcase.report.terminal import echo
 from shardcase.report.wording import problem_text
+from shardcase.run.remembered import Remembered
 
 if TYPE_CHECKING:
     from shardcase.case.rewrite.update import Update
@@ -68,7 +69,9 @@ def command(paths: tuple[str, ...], options: Options, watch: bool, **flags: Any)
         invocation.watch(options)
     # The session comes first, so that MindSpore and the cases load side by side.
     with Session(options) as session:
-        status = invocation.run(session, invocation.load(*paths))
+        memory = None if invocation.update else session.remembered()
+        cases = invocation.load(*paths, recall=memory.recall if memory else None)
+        status = invocation.run(session, cases, memory=memory)
     raise SystemExit(status)
 
 
@@ -105,8 +108,8 @@ class _Invocation:
 
         check_outputs(report_outputs(self.json, self.junit, self.html), inputs())
 
-    def load(self, *paths: str) -> Iterator[Case | InvalidCase]:
-        cases = load(paths, allow_import=self.allow_import, named=self.named)
+    def load(self, *paths: str, recall: Recall | None = None) -> Iterator[Case | InvalidCase]:
+        cases = load(paths, allow_import=self.allow_import, named=self.named, recall=recall)
         return select(cases, self.keyword, self.tags)
 
     def watch(self, options: Options) -> NoReturn:
@@ -132,6 +135,7 @@ class _Invocation:
         session: Session,
         cases: Iterable[Case | InvalidCase],
         on_result: Callable[[Result], None] | None = None,
+        memory: Remembered | None = None,
     ) -> Status:
         """A run that is interrupted, or loses its workers, reports what finished and then exits."""
         started = time.monotonic()
@@ -145,7 +149,7 @@ class _Invocation:
                 _stopping_on_signals(session.stop),
                 reporter.running(selection.total),
                 showing_progress(session, reporter.status_line()),
-                closing(self._results(session, selection, updates)) as results,
+                closing(self._results(session, selection, updates, memory)) as results,
             ):
                 for result in results:
                     reporter.add(result)
@@ -181,10 +185,14 @@ class _Invocation:
         return Status.GOOD if reporter.good else Status.NOT_GOOD
 
     def _results(
-        self, session: Session, cases: Iterable[Case | InvalidCase], updates: list["Update"]
+        self,
+        session: Session,
+        cases: Iterable[Case | InvalidCase],
+        updates: list["Update"],
+        memory: Remembered | None,
     ) -> Generator[Result, None, None]:
         if not self.update:
-            return session.run(cases)
+            return session.run(cases, memory)
         from shardcase.run.updating import run_and_update
 
         def show(update: "Update") -> None:

@@ -21,7 +21,8 @@ from shardcase.engine.process.installation import Installation
 from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.protocol import decode, encode
 from shardcase.protocol.answers import Crash, Reply
-from shardcase.run.pool import Pool, Stopped
+from shardcase.run.errand import Stopped
+from shardcase.run.pool import Pool
 from shardcase.run.worker_handle import Request
 from shardcase.run.worker_python import find_installation, hash_of_our_code
 

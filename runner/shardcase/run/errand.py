@@ -5,6 +5,10 @@ from collections.abc import Callable
 from shardcase.protocol.notes import Note, Phase, Reads
 
 
+class Stopped(KeyboardInterrupt):
+    """The session was stopped before this job ended, which callers treat as they do Ctrl-C."""
+
+
 class Withdrawn(Exception):
     """The job was ended early, because nobody needs its answer any more."""
 

@@ -30,6 +30,8 @@ class Inquiry:
         self.replies: dict[str, Reply] = {}
         """The replies that were asked for, by the text of their job."""
         self.files_read: dict[str, None] = {}
+        self.is_cacheable = True
+        """Whether the answer to each job follows from the job alone."""
         self._send, self._ir_folder = send, ir_folder
         self._lock = threading.Lock()
         self._threads: ThreadPoolExecutor | None = None
@@ -73,6 +75,8 @@ class Inquiry:
                 self.case.program, self.case.ranks
             )
             job = replace(job, ir_folder=self._ir_folder) if is_own else job
+        if not job.cacheable:
+            self.is_cacheable = False
         return self._send(job, errand, self)
 
     def _errand(self, job: Job) -> Errand:

@@ -4,14 +4,10 @@ import contextlib
 import threading
 
 from shardcase.protocol.answers import Crash, Reply
-from shardcase.run.errand import Errand, Withdrawn
+from shardcase.run.errand import Errand, Stopped, Withdrawn
 from shardcase.run.parent_handle import Parent, ParentLostError
 from shardcase.run.slots import GaveWay, Slot, Slots
 from shardcase.run.worker_handle import Request, Worker
-
-
-class Stopped(KeyboardInterrupt):
-    """The session was stopped before this job ended, which callers treat as they do Ctrl-C."""
 
 
 class Pool:

@@ -187,7 +187,7 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
     for error in case.expect.errors:
         message = f"MindSpore accepted the case; expected a refusal that matches `{error.pattern}`"
         found.append((Outcome.FAILED, Problem(message, case.source.place(error.keys))))
-    warned = list(map(case.source.problem, answer.warnings))
+    warned = [case.source.problem(warning) for warning in answer.warnings]
     if isinstance(answer, Called):
         found += [(Outcome.FAILED, _call_problem(case, miss)) for miss in answer.misses]
         return _worst_result(case, found, warned)
