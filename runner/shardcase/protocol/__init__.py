@@ -3,15 +3,23 @@
 Standard library only, since a worker may run in an environment that has nothing but MindSpore.
 """
 
-# Importing a module makes its messages known to the codec.
-from shardcase.codec import decode, encode
-from shardcase.protocol import (  # noqa: F401
-    answers,
-    code_jobs,
-    crash_owner,
-    jobs,
-    lookup_job,
-    tracing,
-)
+from typing import Any
+
+from shardcase import codec
+from shardcase.codec import encode
 
 __all__ = ["decode", "encode"]
+
+
+def decode(text: str | bytes) -> Any:
+    # Importing a module makes its messages known to the codec. Many commands never decode one.
+    from shardcase.protocol import (  # noqa: F401
+        answers,
+        code_jobs,
+        crash_owner,
+        jobs,
+        lookup_job,
+        tracing,
+    )
+
+    return codec.decode(text)
