@@ -1,0 +1,100 @@
+"""Hardly any CPU kernel takes bfloat16. Like a device, we compute in float32 and round the result.
+
+The casts are ordinary operators, so the gradient is computed in float32 too.
+"""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, wraps
+from typing import Any
+
+import mindspore as ms
+
+from shardcase.engine.eager.arrays import HALF_TYPES, given_type, records_gradients, type_id
+from shardcase.engine.eager.kernels.writes import IN_PLACE, PARTS, VIEWS
+from shardcase.engine.eager.routing import OperatorCall, run_natively
+
+# These compute nothing: they give a cast, a copy or a fact about the tensor.
+_NO_ARITHMETIC = re.compile(
+    r"contiguous|Cast|TypeAs|to|ToDtype|ToOther|copy_|InplaceCopy|Identity|Depend|\w*StopGradient"
+    r"|\w*Hook\w*|InsertGradientOf|\w*Shape|DType|Rank|Size|new_\w+|New\w+|dim|is_\w+|set_\w*"
+    r"|\w*storage\w*|stride|data_sync|requires_grad_|assign_value_cpp|\w+_dlpack|\w+_info"
+    r"|__\w+state__|offload\w*|pin_memory|wait_pipeline",
+    re.IGNORECASE,
+)
+# A device refuses operands of two types here, and so does MindSpore's check on the CPU.
+_ONE_TYPE = re.compile(r"\w*(matmul|Dense)\w*", re.IGNORECASE)
+_FLOATS = (*HALF_TYPES, ms.float32, ms.float64)
+
+
+def run_in_float32(call: OperatorCall) -> Any:
+    types = {tensor.dtype for tensor in call.tensors() if tensor.dtype in _FLOATS}
+    if ms.bfloat16 not in types or _keeps_its_type(call, types):
+        return NotImplemented
+    wanted, call = _without_bfloat16_operand(call)
+    wide = replace(
+        call,
+        operands=_cast(tuple(call.operands), (ms.bfloat16,), ms.float32),
+        keywords={k: _cast(v, (ms.bfloat16,), ms.float32) for k, v in call.keywords.items()},
+    )
+    result = run_natively(wide)
+    if IN_PLACE.fullmatch(call.name):
+        target, written = call.operands[0], wide.operands[0]
+        return target if written is target else target.copy_(written.astype(ms.bfloat16))
+    narrow = wanted == ms.bfloat16 or (wanted is None and len(types) == 1)
+    return _cast(result, (ms.float32,), ms.bfloat16) if narrow else result
+
+
+def computed_in_float32(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """For a rule whose results have the type of its first operand, unless a `dtype` is given."""
+    signature = inspect.signature(rule)
+
+    @wraps(rule)
+    def in_float32(*operands: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*operands, **keywords)
+        dtype = given_type(bound.arguments.pop("dtype", None), bound.args[0].dtype)
+        first, *others = _cast(bound.args, HALF_TYPES, ms.float32)
+        if dtype not in HALF_TYPES:
+            return rule(first.astype(dtype), *others, **bound.kwargs)
+        return _cast(rule(first.astype(ms.float32), *others, **bound.kwargs), (ms.float32,), dtype)
+
+    return in_float32
+
+
+def _keeps_its_type(call: OperatorCall, types: set[Any]) -> bool:
+    if PARTS.fullmatch(call.name):  # views too, but their gradients need arithmetic
+        return not records_gradients()
+    if len(types) > 1 and _ONE_TYPE.fullmatch(call.name):
+        return True
+    # An optimizer's operator would write to our float32 copies.
+    attrs = getattr(call.primitive, "attrs", {})
+    writes = attrs.get("side_effect_mem") and not IN_PLACE.fullmatch(call.name)
+    return bool(writes or VIEWS.fullmatch(call.name) or _NO_ARITHMETIC.fullmatch(call.name))
+
+
+def _without_bfloat16_operand(call: OperatorCall) -> tuple[Any, OperatorCall]:
+    """The type that the caller asks for, if any, and the call with float32 for bfloat16."""
+    operands, keywords = list(call.operands), dict(call.keywords)
+    place = _place_of_dtype(type(call.primitive)) if call.primitive else None
+    if place is None:
+        place = next((i for i, it in enumerate(operands) if isinstance(it, ms.dtype.Type)), None)
+    wanted = given_type(keywords.get("dtype") if place is None else operands[place])
+    if wanted == ms.bfloat16 and place is None:
+        keywords["dtype"] = ms.float32
+    elif wanted == ms.bfloat16 and place is not None:
+        operands[place] = type_id(ms.float32) if isinstance(operands[place], int) else ms.float32
+    return wanted, replace(call, operands=operands, keywords=keywords)
+
+
+@cache
+def _place_of_dtype(kind: Any) -> int | None:
+    names = list(inspect.signature(kind.__call__).parameters)[1:]
+    return names.index("dtype") if "dtype" in names else None
+
+
+def _cast(value: Any, types: tuple[Any, ...], dtype: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_cast(item, types, dtype) for item in value)
+    return value.astype(dtype) if isinstance(value, ms.Tensor) and value.dtype in types else value

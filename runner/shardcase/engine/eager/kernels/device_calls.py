@@ -1,0 +1,60 @@
+"""Answers the calls that name a device. Every tensor stays in the memory of the CPU."""
+
+from dataclasses import replace
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+
+from shardcase.engine.eager import routing
+from shardcase.engine.eager.arrays import given_type, tensor_of
+from shardcase.engine.virtual.patches.eager_targets import MOVE_TENSOR
+
+_DEVICES = ("Ascend", "GPU", "CPU", "npu", "cpu")
+
+
+def install() -> None:
+    routing.around_kernels.append(_move)
+    MOVE_TENSOR.replace(lambda tensor, to, blocking=True: tensor)
+    for name, rule in _UNINITIALISED.items():
+        routing.rules[name] = routing.Rule(rule)
+
+
+def _move(call: routing.OperatorCall) -> Any:
+    if call.name not in ("to", "ToDevice"):
+        return NotImplemented
+    tensor, *given = call.operands
+    names = ("device", "dtype", "non_blocking", "copy")
+    settings = dict(zip(names, given, strict=False)) | dict(call.keywords)
+    device = settings.get("device")
+    if not isinstance(device, str) or device.partition(":")[0] not in _DEVICES:
+        return NotImplemented
+    dtype = given_type(settings.get("dtype"), tensor.dtype)
+    moved = tensor if dtype == tensor.dtype else tensor.astype(dtype)
+    if moved is tensor and settings.get("copy"):
+        return routing.route(replace(call, name="Clone", operands=(tensor,), keywords={}))
+    return moved
+
+
+def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
+    if size and isinstance(size[0], tuple | list):  # the operator takes the type by position
+        size, dtype = size[0], size[1] if len(size) > 1 else dtype
+    return tensor_of(np.zeros(size, np.float32), given_type(dtype, ms.float32))
+
+
+def _new_empty(x: Any, size: Any, dtype: Any = None, device: Any = None) -> Any:
+    return _empty(size, dtype=given_type(dtype, x.dtype))
+
+
+def _empty_like(input: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
+    return _new_empty(input, input.shape, dtype)
+
+
+_UNINITIALISED: dict[str, Any] = {
+    "Empty": _empty,
+    "empty": _empty,
+    "EmptyLike": _empty_like,
+    "empty_like": _empty_like,
+    "NewEmpty": _new_empty,
+    "new_empty": _new_empty,
+}

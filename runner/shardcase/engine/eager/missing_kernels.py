@@ -1,0 +1,37 @@
+"""Recognises MindSpore's many ways of saying that the CPU can't run an operator."""
+
+import re
+
+_SIGNS = re.compile(
+    "|".join(
+        (
+            r"[Tt]he kernel (\w+) unregistered",
+            r"Unsupported op \[(\w+)\] on CPU",
+            r"Create kernelmod for op (\w+) failed",
+            r"Not found op \w+pyboost\d+(\w+)E on device CPU",
+            r"Select CPU operator\[(\w+)\] fail",
+            r"(\w+) does not support this kernel data type",
+            r"KernelMod Init Failed: (\w+)",
+            r"'(\w+)' is not supported on this device",
+            r"(\w+) only supports Ascend",
+            r"Not implement exception|type_id:\d+ is invalid",
+        )
+    )
+)
+_OF_ONE_TYPE = re.compile(r"Unsupported data type|kernel data type|type_id:")
+
+noted: list[str] = []
+"""The operators that failed in this process, even if the user's code has caught the error."""
+
+
+def missing_kernel(text: str, called: str = "an operator") -> str | None:
+    """The operator that an error or a log says has no CPU kernel."""
+    if not (found := _SIGNS.search(text)):
+        return None
+    name = next(filter(None, found.groups()), called)
+    return f"{name} with these types" if _OF_ONE_TYPE.search(text) else name
+
+
+def note_if_missing(error: Exception, called: str) -> None:
+    if name := missing_kernel(str(error), called):
+        noted.append(name)
