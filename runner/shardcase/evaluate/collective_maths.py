@@ -54,6 +54,8 @@ _REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def _reduced(attrs: Attrs, offers: Sequence[Array]) -> Array:
+    if attrs["op"] == "avg":
+        return np.asarray(reduce(np.add, offers) / len(offers), offers[0].dtype)
     return np.asarray(reduce(_REDUCTIONS[attrs["op"]], offers))
 
 
@@ -93,6 +95,41 @@ MEETINGS: dict[str, Callable[[Attrs, Sequence[Any]], Sequence[Any]]] = {
 }
 AGREED_ATTRS = ("op", "split_dim", "concat_dim", "root_rank")
 """The attributes that must be equal on all ranks of a meeting."""
+
+
+@dataclass(frozen=True)
+class Uneven:
+    """A flat tensor, and how many of its elements go to each member."""
+
+    values: Array
+    counts: Sequence[int]
+
+    def parts(self) -> list[Array]:
+        return np.split(self.values, np.cumsum(self.counts))[:-1]
+
+
+def _only_on_root(attrs: Attrs, results: Sequence[Array]) -> Sequence[Array | None]:
+    return [result if at == attrs["root_rank"] else None for at, result in enumerate(results)]
+
+
+def _all_to_all_v(_attrs: Attrs, offers: Sequence[Uneven]) -> Sequence[Array]:
+    parts = [offer.parts() for offer in offers]
+    return [np.concatenate(mine) for mine in zip(*parts, strict=True)]
+
+
+ALL_MEETINGS: dict[str, Callable[[Attrs, Sequence[Any]], Sequence[Any]]] = {
+    **MEETINGS,
+    "AllGatherV": lambda attrs, offers: _all_gather(attrs, [np.ravel(it) for it in offers]),
+    "AlltoAllV": _all_to_all_v,
+    "Barrier": lambda _attrs, offers: [None] * len(offers),
+    "CollectiveGather": lambda attrs, offers: _only_on_root(attrs, _all_gather(attrs, offers)),
+    "CollectiveScatter": lambda attrs, offers: _split(offers[attrs["root_rank"]], len(offers), 0),
+    "Reduce": lambda attrs, offers: _only_on_root(attrs, _all_reduce(attrs, offers)),
+    "ReduceScatterV": lambda attrs, offers: Uneven(
+        _reduced(attrs, offers).ravel(), attrs["sizes"]
+    ).parts(),
+}
+"""With those that only eager ranks run. A rank that gets nothing has the result None."""
 
 
 PAIR = "shardcase_pair"
