@@ -39,6 +39,15 @@ def tallied(lines: Iterable[str], most: int = 8) -> tuple[str, ...]:
     return (*shown[:most], *([f"and {len(shown) - most} more"] if len(shown) > most else []))
 
 
+def ranks_in_words(ranks: Sequence[int]) -> str:
+    """Such as "rank 1", "ranks 0, 2" or "ranks 0-3"."""
+    if len(ranks) == 1:
+        return f"rank {ranks[0]}"
+    if len(ranks) > 2 and list(ranks) == list(range(ranks[0], ranks[-1] + 1)):
+        return f"ranks {ranks[0]}-{ranks[-1]}"
+    return f"ranks {', '.join(map(str, ranks))}"
+
+
 def quoted(names: Collection[object], most: int = 12) -> str:
     """Such as "`a`, `b`, `c`"."""
     shown = [f"`{name}`" for name, _ in zip(names, range(most), strict=False)]

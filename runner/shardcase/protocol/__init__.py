@@ -17,6 +17,7 @@ def decode(text: str | bytes) -> Any:
         answers,
         code_jobs,
         crash_owner,
+        eager_answers,
         jobs,
         lookup_job,
         tracing,

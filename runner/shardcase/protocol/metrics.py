@@ -122,7 +122,7 @@ COMM_BYTES = Metric(
 )
 PARAM_BYTES = Metric(
     name="param_bytes",
-    measure=lambda plan: Measurement(plan.param_bytes),
+    measure=lambda plan: _ABSENT if plan.eager else Measurement(plan.param_bytes),
     budget=BudgetKey(
         name="max_param_bytes", description="The most bytes of parameters that the rank holds."
     ),

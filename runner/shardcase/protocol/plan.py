@@ -155,6 +155,10 @@ class Plan(Message):
     """Of matrix products, convolutions and attention. If None, `work` says why."""
     work: Work | None = None
     """What the step time is estimated from. It is None whenever `memory` is."""
+    eager: bool = False
+    """Whether a rank in PyNative mode has recorded it. It then has nothing but collectives."""
+    replaced: tuple[str, ...] = ()
+    """The operators that have no CPU kernel, and that our own maths replaced on eager ranks."""
 
     @property
     def communication(self) -> tuple[Collective, ...]:

@@ -16,6 +16,7 @@ from shardcase.protocol.crash_owner import STACK_FILE
 from shardcase.run import scratch
 from shardcase.run.death import explain_death
 from shardcase.run.errand import Errand, Withdrawn
+from shardcase.run.family_memory import Family
 from shardcase.run.log import Log, complaints
 from shardcase.run.parent_handle import Parent, ParentLostError
 from shardcase.run.slots import GaveWay, Slot
@@ -57,6 +58,7 @@ class Worker:
             self._connection.close()
             self._log.close()
             raise
+        self._family = Family(self._pid)
         self._status_file = Path(f"/proc/{self._pid}/status")
         self._alive()
         self._peak_at_start = self._peak
@@ -153,7 +155,7 @@ class Worker:
         except OSError:
             return not self._parent.lost
         if memory := re.search(rb"Vm(?:HWM|RSS):\s*(\d+) kB", status):
-            self._peak = max(self._peak, int(memory[1]) << 10)
+            self._peak = max(self._peak, (int(memory[1]) << 10) + self._family.own_bytes())
         return b"State:\tZ" not in status
 
     def _broken_limit(self, request: Request, deadline: float) -> Answer | None:

@@ -146,7 +146,9 @@ def _result(case: Case, answer: Answer, answer_to: Callable[[Job], Answer]) -> R
             return _raised(case, answer)
         case Compiled() | Called():
             return _accepted(case, answer, answer_to)
-    raise TypeError(f"{type(answer).__name__} is no answer to a case")
+    from shardcase.verdict.eager_problems import eager_result
+
+    return eager_result(case, answer)
 
 
 def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -> Result:

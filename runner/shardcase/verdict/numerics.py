@@ -1,10 +1,9 @@
 """Puts what the comparison with one device found into the user's words and places."""
 
-from collections.abc import Sequence
-
 from shardcase.case.case import Case
 from shardcase.problem import Place, Problem
 from shardcase.protocol.comparison import BatchEffect, Mismatch, Numerics, Stall, Wait
+from shardcase.words import ranks_in_words
 
 _MOST_MISMATCHES = 5
 _NOUNS = {
@@ -104,34 +103,26 @@ def _values(mismatch: Mismatch) -> str:
     where = f"at {list(mismatch.index)} " if mismatch.index else ""
     if not mismatch.ranks:
         return f"{where}no rank has a value, {other}"
-    return f"{where}{_ranks(mismatch.ranks)} {verb} {mismatch.actual}, {other}"
+    return f"{where}{ranks_in_words(mismatch.ranks)} {verb} {mismatch.actual}, {other}"
 
 
 def _stall(case: Case, stall: Stall) -> Problem:
     details = [_wait(wait) for wait in stall.waits]
     if stall.finished:
-        details.append(f"{_ranks(stall.finished)}: at the end of the step")
+        details.append(f"{ranks_in_words(stall.finished)}: at the end of the step")
     layer = next((wait.layer for wait in stall.waits if wait.layer), None)
     return Problem(_STALLS[stall.cause], _place(case, layer), details=tuple(details))
 
 
 def _wait(wait: Wait) -> str:
-    text = f"{_ranks(wait.ranks)}: at {wait.op}"
+    text = f"{ranks_in_words(wait.ranks)}: at {wait.op}"
     if wait.layer:
         text += f" of `{wait.layer}`"
     if wait.offers:
         text += f" with {wait.offers}"
     if wait.waits_for:
-        text += f", waiting for {_ranks(wait.waits_for)}"
+        text += f", waiting for {ranks_in_words(wait.waits_for)}"
     return text
-
-
-def _ranks(ranks: Sequence[int]) -> str:
-    if len(ranks) == 1:
-        return f"rank {ranks[0]}"
-    if len(ranks) > 2 and list(ranks) == list(range(ranks[0], ranks[-1] + 1)):
-        return f"ranks {ranks[0]}-{ranks[-1]}"
-    return f"ranks {', '.join(map(str, ranks))}"
 
 
 def _place(case: Case, layer: str | None) -> Place:

@@ -31,7 +31,7 @@ MODULES = {
     "CallJob": "shardcase.engine.subjects.layers.pynative_calls",
     "CompileJob": "shardcase.engine.process.compile_job",
     "ConfigJob": "shardcase.engine.subjects.mindformers",
-    "EagerJob": "shardcase.engine.eager",
+    "EagerJob": "shardcase.engine.eager.eager_job",
     "EvaluateCodeJob": "shardcase.engine.numerics.code_job",
     "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.python_tests.trace.fingerprint",

@@ -99,6 +99,23 @@ def reload_log_settings() -> None:
     _symbol(_CORE, "common_log_init")()
 
 
+def start_sleeping_kernel_threads() -> None:
+    """Starts the CPU's thread pool, at its smallest size. The process must not fork afterwards.
+
+    Left to itself, the pool grows with the cores, and spins for seconds after each kernel.
+    """
+    initialize = _symbol(_CORE, "_ZN9mindspore8ActorMgr10InitializeEbmmmRKSt6vectorIiSaIiEE")
+    manager = _symbol(_CORE, "_ZN9mindspore8ActorMgr8actorMgrE")
+    actor_threads, all_threads, queue_size, no_cores = 1, 2, 8192, (c_void_p * 3)()
+    initialize(manager, True, *map(c_size_t, (actor_threads, all_threads, queue_size)), no_cores)
+    kernels = _CORE.parent / "plugin" / "libmindspore_ops_cpu.so"
+    if ms.__version__.startswith("2.7"):
+        kernels = _CORE.with_name("libmindspore_ms_backend.so")
+    pool = _symbol(kernels, "_ZN9mindspore6kernel26GetActorMgrInnerThreadPoolEv")
+    pool.restype = c_void_p
+    _symbol(_CORE, "_ZN9mindspore10ThreadPool20SetSpinCountMinValueEv")(c_void_p(pool()))
+
+
 def _symbol(library: Path | str, name: str) -> Any:
     try:
         return ctypes.CDLL(str(library))[name]
