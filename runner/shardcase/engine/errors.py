@@ -1,5 +1,6 @@
 """Separates three kinds of error: MindSpore's refusals, mistakes in the case, and our own bugs."""
 
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +8,23 @@ from functools import cache
 from pathlib import Path
 
 from shardcase.problem import Finding
-from shardcase.protocol.answers import Answer, Owner, Refusal
+from shardcase.protocol.answers import Answer, Crash, Owner, Refusal
 from shardcase.protocol.crash_owner import CodeFolders
 
-# Its functions take the place of MindSpore's own, and only pass their calls on.
-_WRAPPERS = str(Path(__file__).parent / "virtual/patches/speed.py")
-# These functions call the compiler, whose exceptions have no Python frame of their own.
-_COMPILER_CALLS = ("compile_on_devices", "compile_step_natively")
+# Their functions take the place of MindSpore's own, and only pass their calls on.
+_WRAPPERS = tuple(
+    str(Path(__file__).parent / file) for file in ("virtual/patches/speed.py", "virtual/host.py")
+)
+# These functions call native code of MindSpore's, whose exceptions have no frame of their own.
+_NATIVE_CALLERS = ("compile_on_devices", "compile_step_natively")
+_NO_KERNEL = re.compile(
+    r"Not found op (\w+) on device|[Tt]he kernel (\w+) unregistered"
+    r"|Unsupported op \[(\w+)\] on CPU|Select CPU operator\[(\w+)\] fail"
+    r"|For '(\w+)'.* (?:does not support this kernel (?:data )?type|[Uu]nsupported.* on CPU)"
+)
+_NO_DEVICE = re.compile(r"Create device context failed|Device Ascend not exist")
+_LACKING = (NameError, AttributeError, ImportError, OSError)  # without the device's plugin
+_DEVICE_PACKAGES = re.compile(r"mindspore/(hal|runtime|device_context|profiler)/")
 
 
 class Refused(Exception):
@@ -50,9 +61,29 @@ def refusals(rank: int = 0, layer: str | None = None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if limit := limit_of_the_devices(error):
+            raise Answered(limit) from error
         if out_of_memory(error) or owner_of(error) == "shardcase":
             raise
         raise Refused(Refusal(f"{type(error).__name__}: {error}", (), rank, layer)) from error
+
+
+def limit_of_the_devices(error: BaseException) -> Crash | None:
+    """What real devices would have done, but the virtual ones can't. None for any other error."""
+    said = f"{type(error).__name__}: {error}".strip().split("\n")[0]
+    frames = traceback.extract_tb(error.__traceback__)
+    in_device_code = bool(frames) and _DEVICE_PACKAGES.match(code_folders().shorten(frames[-1][0]))
+    if found := _NO_KERNEL.search(str(error)):
+        operator = next(filter(None, found.groups()))
+        reason = f"has no CPU kernel for {operator} with these operands, and it ran outside a graph"
+        fix = "compute this value with numpy or with other operators, or move it into `construct`"
+    elif _NO_DEVICE.search(str(error)) or (in_device_code and isinstance(error, _LACKING)):
+        reason, fix = "was asked for a real device", "leave that call out when there is no device"
+    else:
+        return None
+    own = [frame for frame in frames if code_folders().owner(frame.filename) == "imported"]
+    where = f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    return Crash(f"{reason} ({said})", owner="devices", where=where, fix=fix)
 
 
 @cache
@@ -64,10 +95,10 @@ def owner_of(error: BaseException) -> Owner | None:
     """Whose code raised it. What numpy or Python's own modules raise counts as their caller's."""
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     *callers, last = (
-        code_folders().mindspore if code.co_name in _COMPILER_CALLS else code.co_filename
+        code_folders().mindspore if code.co_name in _NATIVE_CALLERS else code.co_filename
         for code in codes
     )
-    files = [last, *(file for file in reversed(callers) if file != _WRAPPERS)]
+    files = [last, *(file for file in reversed(callers) if file not in _WRAPPERS)]
     return next(filter(None, map(code_folders().owner, files)), None)
 
 

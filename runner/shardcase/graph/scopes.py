@@ -2,16 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from shardcase.graph.nodes import Node
 from shardcase.program.paths import longest_prefix, prefixes
 from shardcase.protocol.plan import ANY_PART
 
 ROOT = ""
 """The path of the outermost Cell, in a subject that is one tree of Cells."""
+
+ADDED_NODE_ID = "forward_comm_node_unique_id"
+"""The attribute by which a collective that the compiler has added is known in every graph."""
 
 _PASS_PREFIXES = re.compile(r"^(?:Gradients/|recompute_)+")
 _BARE = re.compile(r"Default/(?:Grad_\w+/)?[^/]+")
@@ -52,6 +56,13 @@ class Scopes:
         """The nodes of a `no_inline` function carry the scope of its first caller."""
         self.lazy_in_trees: dict[str, str] = {}
         """The `lazy_inline` Cells inside trees. Those with the same value share one graph."""
+        self.folder: str | None = None
+        """For the user's own code: the folder to which its lines are relative."""
+        self.layer_at: Callable[[Iterable[tuple[str, int]]], str | None] = lambda _frames: None
+        """Finds the layer that a traceback points at."""
+        self.causes: dict[str, tuple[str | None, str | None]] = {}
+        """By its ADDED_NODE_ID: the layer and the line of the operator that needs a collective."""
+        self._lines: dict[str | tuple[str, str], str | None] = {}
         self._paths: dict[str, str] = {}
         self._root_is_step = False
 
@@ -60,6 +71,30 @@ class Scopes:
             self._root_is_step = True
         elif scope:
             self._paths[_PASS_PREFIXES.sub("", scope)] = path
+
+    def add_line(self, owner: str | tuple[str, str], line: str) -> None:
+        """`owner` is a path, or a scope and an instance name. With two lines, it has none."""
+        if self._lines.setdefault(owner, line) != line:
+            self._lines[owner] = None
+
+    def cause(self, node: Node) -> tuple[str | None, str | None]:
+        """For a collective that the compiler has added to the user's code: its layer and line."""
+        added = node.primal_attrs.get(ADDED_NODE_ID) if self.causes else None
+        return self.causes.get(added or "", (None, None))
+
+    def line(self, node: Node, layer: str | None) -> str | None:
+        """The Python line that caused a node of the final graph, or else that of its layer."""
+        if not self._lines:
+            return None
+        own = self._lines.get((node.scope.rpartition("/")[0], node.instance_name))
+        of_layer = self._lines.get(self._in_first_copy(layer)) if layer else None
+        return self.cause(node)[1] or (own if node.instance_name else None) or of_layer
+
+    def _in_first_copy(self, path: str) -> str:
+        """A dump has the names of only one copy of a `lazy_inline` cell."""
+        copy = longest_prefix(path, self.lazy)
+        others = (self.in_copy(path, other) for other in self.lazy) if copy else ()
+        return next((other for other in (path, *others) if other in self._lines), path)
 
     @cached_property
     def lazy(self) -> Mapping[str, str]:

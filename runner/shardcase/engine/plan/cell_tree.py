@@ -15,6 +15,7 @@ def scopes_of(subject: Subject) -> Scopes:
         aliases=subject.aliases,
         lazy_layers=subject.lazy_layers,
     )
+    scopes.folder, scopes.layer_at = subject.folder, subject.layer_at
     first_paths: dict[int, str] = {}
     for path, layer in subject.layers.items():
         if not layer.with_children:

@@ -22,6 +22,7 @@ _NODE = re.compile(
     r"(?: +[#:].*\n)*? +# Scope: \((?P<scope>.*)\)$",
     re.MULTILINE,
 )
+_TRACEBACK = re.compile(r"(?:\n +# In file .*)+")
 _TOTALS = re.compile(r"^# Total subgraphs: (\d+)$.*?^Total number of cnodes: (\d+)$", re.M | re.S)
 _NODE_ID = re.compile(r"%\d+")
 _INSTANCE = re.compile(r"\{instance name: (.*?)\}")
@@ -43,8 +44,25 @@ class DumpedNode:
     _outputs: str
     parameters: tuple[str | None, ...]
     """For its leading operands, MindSpore's name of the parameter that each is, if it is one."""
+    _match: re.Match[str] = field(compare=False, repr=False)
     operand_nodes: tuple["DumpedNode", ...] = field(default=(), compare=False, repr=False)
     """The operators of the same graph whose results it takes."""
+
+    @property
+    def id(self) -> str:
+        """Its name, which is unique only in its graph."""
+        return self._match["id"]
+
+    @property
+    def operands(self) -> str:
+        """The operands as the dump writes them, such as `%1, %3, Bool(0)`."""
+        return re.split(r"\)(?: \{| \w+_attrs: |$)", self.text, maxsplit=1)[0]
+
+    @property
+    def traceback(self) -> str:
+        """The Python calls that made it. A node that the compiler has added has none."""
+        found = _TRACEBACK.match(self._match.string, self._match.end())
+        return found[0] if found else ""
 
     @property
     def inputs(self) -> tuple[TensorType, ...]:
@@ -127,7 +145,7 @@ def _operators(nodes: list[re.Match[str]]) -> Iterator[DumpedNode]:
         name = instance[1] if instance else ""
         scope, text, inputs, outputs = node.group("scope", "rest", "inputs", "outputs")
         taken = tuple(earlier[each] for each in _NODE_ID.findall(text) if each in earlier)
-        dumped = DumpedNode(node["op"], name, scope, text, inputs, outputs, parameters, taken)
+        dumped = DumpedNode(node["op"], name, scope, text, inputs, outputs, parameters, node, taken)
         earlier[node["id"]] = dumped
         yield dumped
 

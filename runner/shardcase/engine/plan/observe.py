@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import mindspore as ms
+from mindspore._c_expression import MSContext, ms_ctx_param
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
 from shardcase.engine.errors import Refused, refusals
@@ -65,9 +66,14 @@ def recording(ir_folder: str | None = None) -> Iterator[Path]:
         "MS_DEV_DUMP_IR_PARALLEL_DETAIL": "1",
     }
     os.environ.update(settings)
+    # MindSpore reads the first variable only once, and a kernel may have made it do so already.
+    context, level = MSContext.get_instance(), ms_ctx_param.save_graphs
+    level_before = context.get_param(level)
+    context.set_param(level, int(settings["MS_DEV_SAVE_GRAPHS"]))
     try:
         yield folder
     finally:
+        context.set_param(level, level_before)
         for name in settings:
             del os.environ[name]
         if ir_folder:  # copyfile drops the read-only mode, so that a second run can overwrite

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from shardcase.engine.plan.data_flow import sources_of
 from shardcase.engine.plan.dump import DumpedNode, read_dump
+from shardcase.engine.plan.node_lines import line_of, note_lines, path_of
 from shardcase.graph.nodes import PLUMBING, Shape, TensorType
 from shardcase.graph.scopes import Scopes, child_path
 from shardcase.program.strategies import flat_strategy, tensor_splits
@@ -21,9 +22,13 @@ _Signature = tuple[str, str, str]
 
 def unsharded_layers(folder: Path, scopes: Scopes) -> dict[str, LayerPlan]:
     return {
-        path: _layer_plan(nodes[0], None, scopes)
+        path: unsharded_layer(nodes[0], scopes)
         for path, nodes in _named_nodes(folder, scopes).items()
     }
+
+
+def unsharded_layer(node: DumpedNode, scopes: Scopes) -> LayerPlan:
+    return _layer_plan(node, None, scopes)
 
 
 def sharded_layers(
@@ -39,7 +44,9 @@ def sharded_layers(
     A name that stands for several nodes has a strategy only if they all have the same.
     """
     after: dict[_Signature, list[DumpedNode]] = defaultdict(list)
-    for node in read_dump(folder, "step_parallel_end_*.ir"):
+    sharded_nodes = list(read_dump(folder, "step_parallel_end_*.ir"))
+    note_lines(sharded_nodes, scopes)
+    for node in sharded_nodes:
         after[_signature(node)].append(node)
     left = {scope for scope, _, _ in after}
     by_scope: dict[tuple[str, str], list[Strategy | None]] = defaultdict(list)
@@ -54,7 +61,7 @@ def sharded_layers(
             continue
         sharded = after.get(_signature(node), [])
         layers[path] = _layer_plan(node, sharded[0] if sharded else None, scopes)
-        layers[path] = replace(layers[path], written=_written(node), sources=sources[path])
+        layers[path] = replace(layers[path], written=written_strategy(node), sources=sources[path])
         if not sharded:
             layers[path] = _placed_by_parameter(layers[path], parameter_layouts)
         applied = [found for copy in sharded if (found := _strategy(copy)) is not None]
@@ -71,8 +78,7 @@ def _named_nodes(folder: Path, scopes: Scopes) -> dict[str, list[DumpedNode]]:
     """The nodes by path: that of the layer if it is one operator, or else that of the primitive."""
     by_path: dict[str, list[DumpedNode]] = defaultdict(list)
     for node in read_dump(folder, "step_*parallel_begin_*.ir"):
-        path = scopes.path(node.scope, node.instance_name)
-        if node.op not in PLUMBING and path is not None:
+        if node.op not in PLUMBING and (path := path_of(node, scopes)) is not None:
             by_path[path].append(node)
     named: dict[str, list[DumpedNode]] = defaultdict(list)
     for path, nodes in by_path.items():
@@ -88,7 +94,26 @@ def _named_nodes(folder: Path, scopes: Scopes) -> dict[str, list[DumpedNode]]:
             for node in nodes:
                 if node.outputs:
                     named[child_path(path, node.instance_name or node.op)].append(node)
+    if scopes.folder is not None:
+        _note_lines_of_paths(by_path, named, scopes)
     return named
+
+
+def _note_lines_of_paths(
+    cells: Mapping[str, list[DumpedNode]],
+    primitives: Mapping[str, list[DumpedNode]],
+    scopes: Scopes,
+) -> None:
+    """A parameter's line is that of the first operator that reads it."""
+    first_uses: dict[str, str] = {}
+    for path, nodes in (*cells.items(), *primitives.items()):
+        for node in nodes:
+            if node.outputs and (line := line_of(node, scopes)):
+                scopes.add_line(path, line)
+                for name in filter(None, node.parameters):
+                    first_uses.setdefault(scopes.parameters.get(name, name), line)
+    for path, line in first_uses.items():
+        scopes.add_line(path, line)
 
 
 def _signature(node: DumpedNode) -> _Signature:
@@ -104,7 +129,7 @@ def _strategy(node: DumpedNode) -> Strategy | None:
     return _by_layout(node) or applied
 
 
-def _written(node: DumpedNode) -> Strategy:
+def written_strategy(node: DumpedNode) -> Strategy:
     written = node.attribute("in_strategy")
     return tensor_splits(written) if written else _by_layout(node) or ()
 
@@ -136,7 +161,9 @@ def _layer_plan(before: DumpedNode, after: DumpedNode | None, scopes: Scopes) ->
     if len(before.parameters) == len(inputs):  # else a tuple stands for several operands
         paths = (name and scopes.parameters.get(name) for name in before.parameters)
         inputs = tuple(replace(o, parameter=path) for o, path in zip(inputs, paths, strict=True))
-    return LayerPlan(before.op, inputs, outputs, matrix, before.gives_tuple)
+    return LayerPlan(
+        before.op, inputs, outputs, matrix, before.gives_tuple, line_of(before, scopes)
+    )
 
 
 def _placed_by_parameter(plan: LayerPlan, layouts: Mapping[str, Any]) -> LayerPlan:

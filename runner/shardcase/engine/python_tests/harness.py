@@ -4,7 +4,6 @@ Only calls that would reach hardware are answered here. A run still has no resul
 """
 
 import gc
-import logging
 import os
 from collections.abc import Callable
 from functools import partial, wraps
@@ -17,7 +16,7 @@ from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from shardcase.engine.python_tests import device_count
 from shardcase.engine.python_tests.compile_errors import keeping_the_log
 from shardcase.engine.python_tests.find_strategies import note_dropped_shard
-from shardcase.engine.virtual import devices, launch
+from shardcase.engine.virtual import devices, host, launch
 from shardcase.engine.virtual.devices import cluster
 from shardcase.engine.virtual.patches import targets
 
@@ -29,12 +28,9 @@ def attach(soc: str, count: int | None) -> bool:
     """Set up a process that has no virtual devices yet. False if it has real ones."""
     if devices.plugin_loaded():
         return False
-    logging.disable(logging.WARNING)  # about deprecated calls that are ours, not the user's
-    try:
+    with launch.without_warnings():
         devices.attach(_DEVICE_TARGETS)
         devices.use_virtual_devices(soc)
-    finally:
-        logging.disable(logging.NOTSET)
     if count:
         device_count.launch_with(count)
     install()
@@ -44,6 +40,7 @@ def attach(soc: str, count: int | None) -> bool:
 def install() -> None:
     """Call once in a process, after `devices.attach`."""
     _follow_the_context()
+    host.start()
     for target in targets.NATIVE_COMPILES:
         target.wrap(_watched)
     _dump_by_rank()

@@ -43,6 +43,8 @@ class Subject:
     """The layers that call a `lazy_inline` Cell. Those with the same value share one graph."""
     layer_at: Callable[[Frames], str | None] = lambda _frames: None
     """Finds the layer that a traceback of MindSpore's points at."""
+    folder: str | None = None
+    """For the user's own code: its plan has Python lines, which are relative to this folder."""
 
     @classmethod
     def of_cells(

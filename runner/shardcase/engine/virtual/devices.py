@@ -82,10 +82,15 @@ def add_target(target: str) -> None:
 
 
 def use_virtual_devices(soc: str = DEFAULT_SOC) -> None:
-    os.environ[_STOP_AFTER_FRONT_END] = "1"
+    stop_after_front_end()
     ms.set_context(mode=ms.GRAPH_MODE, device_target="Ascend")
     _libraries().set_soc(soc)  # without a chip, the old Ascend 910's rules for groups apply
     MSContext.get_instance().set_backend_policy("ge")  # as the real plugin does
+
+
+def stop_after_front_end() -> None:
+    """A compile then ends with the final graph, and a call of that graph gives None."""
+    os.environ[_STOP_AFTER_FRONT_END] = "1"
 
 
 def become(rank: int, parallel: Mapping[str, Any], soc: str = DEFAULT_SOC) -> None:

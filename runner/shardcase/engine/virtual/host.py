@@ -5,18 +5,24 @@ during a compile, while Python code is always told the target that it has asked 
 A process that has run a kernel must not run one in a fork, and must not serve another case.
 """
 
+import os
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from types import SimpleNamespace
 from typing import Any
 
+from mindspore import nn
 from mindspore._c_expression import MSContext, ms_ctx_param
 
+from shardcase.engine.errors import limit_of_the_devices
 from shardcase.engine.virtual.patches import script_targets, targets
 
 _TARGET = ms_ctx_param.device_target
+_USE_GRAPHS = "MS_JIT"
 
 
 @dataclass
@@ -29,35 +35,11 @@ class _State:
 _state = _State()
 
 
-@contextmanager
-def operators_on_cpu() -> Iterator[None]:
-    """Inside it, operators run on the CPU, and compiles still go to the virtual devices."""
-    if _state.told:
-        yield
-        return
-    start()
-    try:
-        yield
-    finally:
-        told, _state.told = _state.told, None
-        _aim_at(told or "CPU")
-
-
 def start() -> None:
-    """Like `operators_on_cpu`, for the rest of the process."""
+    """For the rest of the process, operators run on the CPU, and compiles on the virtual devices."""
     _install()
     _state.told = _state.told or MSContext.get_instance().get_param(_TARGET)
     _aim_at("CPU")
-
-
-@contextmanager
-def told(target: str) -> Iterator[None]:
-    """Shows Python code another target for a while. With `CPU`, graphs compile for the CPU too."""
-    before, _state.told = _state.told, target
-    try:
-        yield
-    finally:
-        _state.told = before
 
 
 @contextmanager
@@ -102,6 +84,77 @@ def _install() -> None:
     _answer_set_device()
     for target in targets.NATIVE_COMPILES:
         target.wrap(_on_devices)
+    script_targets.RUN_GRAPH.wrap(_eager_in_constructors(lambda cell: cell))
+    script_targets.RUN_JIT.wrap(_eager_in_constructors(lambda executor: executor.fn))
+    script_targets.NEW_PRIMITIVE.wrap(_constants_on_cpu)
+    script_targets.EVALUATE_PYTHON.wrap(_again_on_cpu)
+
+
+@contextmanager
+def without_graphs() -> Iterator[None]:
+    """Cells and `jit` functions run operator by operator, and so on the CPU."""
+    before = os.environ.get(_USE_GRAPHS, "1")
+    os.environ[_USE_GRAPHS] = "0"
+    try:
+        yield
+    finally:
+        os.environ[_USE_GRAPHS] = before
+
+
+def _eager_in_constructors(code_of: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A constructor needs the results of the Cells that it calls, and a compile gives none."""
+
+    def wrap(run: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(run)
+        def run_graph(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if _state.told and not _state.on_devices and _in_constructor():
+                with without_graphs():
+                    return code_of(args[0])(*args[1:], **kwargs)
+            return run(*args, **kwargs)
+
+        return run_graph
+
+    return wrap
+
+
+def _in_constructor() -> bool:
+    return any(
+        isinstance(frame.f_locals.get(frame.f_code.co_varnames[0]), nn.Cell)
+        for frame, _ in traceback.walk_stack(sys._getframe())
+        if frame.f_code.co_name == "__init__" and frame.f_code.co_argcount
+    )
+
+
+def _constants_on_cpu(make_primitive: Callable[..., None]) -> Callable[..., None]:
+    """The compiler calls a `constexpr` function while it compiles, and that may run operators."""
+
+    @wraps(make_primitive)
+    def make(primitive: Any, *args: Any, **kwargs: Any) -> None:
+        make_primitive(primitive, *args, **kwargs)
+        if _state.told and type(primitive).__name__ == "ProxyOp":
+            primitive.__infer__ = _again_on_cpu(primitive.__infer__)
+
+    return make
+
+
+def _again_on_cpu(compute: Callable[..., Any]) -> Callable[..., Any]:
+    """Few constants need a kernel, so the target is changed only for those."""
+
+    @wraps(compute)
+    def compute_constant(*args: Any) -> Any:
+        try:
+            return compute(*args)
+        except Exception as error:
+            if not (_state.told and _state.on_devices and limit_of_the_devices(error)):
+                raise
+        _aim_at("CPU")
+        try:
+            return compute(*args)
+        finally:
+            _aim_at(_state.told)
+
+    return compute_constant
 
 
 def _on_devices(compile_: Callable[..., Any]) -> Callable[..., Any]:

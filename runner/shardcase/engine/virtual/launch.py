@@ -1,6 +1,9 @@
 """Makes this process look like one that `msrun` has started, with no cluster behind it."""
 
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -14,8 +17,9 @@ from shardcase.engine.virtual.patches import script_targets, targets
 
 def launch_as(rank: int, device_num: int, soc: str = devices.DEFAULT_SOC) -> None:
     """The context is left as a new process has it: PyNative mode, and no parallel setting."""
-    _install()
-    devices.become(rank, {"device_num": device_num}, soc)
+    with without_warnings():
+        _install()
+        devices.become(rank, {"device_num": device_num}, soc)
     ms.reset_auto_parallel_context()
     ms.set_context(mode=ms.PYNATIVE_MODE)
     host.start()
@@ -33,6 +37,16 @@ def skip_hardware_calls() -> None:
     targets.DATA_INFO.replace(
         lambda queue: (queue.children[0].output_types(), queue.children[0].output_shapes())
     )
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """They are about deprecated calls that are ours, and not the user's."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _msrun_variables(rank: int, device_num: int) -> dict[str, str]:
@@ -53,6 +67,7 @@ def _install() -> None:
     devices.add_target("GPU")
     skip_hardware_calls()
     script_targets.JOIN_CLUSTER.replace(_nothing)
+    script_targets.BIND_CORES.replace(_nothing)  # it would ask real cards for their cores
     manager = _collective_manager()
     for target in script_targets.COLLECTIVE_MANAGERS:
         target.replace(SimpleNamespace(get_instance=lambda: manager))

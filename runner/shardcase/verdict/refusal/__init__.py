@@ -4,8 +4,7 @@ A cause is named only if MindSpore states it, or if the case compiles once that 
 """
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
 from itertools import chain
 
 from shardcase.case.case import Case
@@ -16,18 +15,20 @@ from shardcase.protocol.answers import Answer, Refusal
 from shardcase.protocol.jobs import Job
 from shardcase.protocol.reasons import reasons
 from shardcase.verdict.refusal.diagnosis import Diagnosis
+from shardcase.verdict.refusal.in_code import explain_in_code
 from shardcase.verdict.refusal.operand_rules import operand_diagnosis
 from shardcase.verdict.refusal.pipeline_rules import pipeline_diagnoses
 from shardcase.verdict.refusal.setting_rules import setting_diagnoses
 from shardcase.verdict.refusal.site import Site, find_site
-from shardcase.verdict.refusal.strategy_rules import refused_strategy, strategy_diagnoses
-from shardcase.verdict.refusal.suggestion import suggestion
+from shardcase.verdict.refusal.strategy_causes import (
+    first_confirmed,
+    is_about_a_strategy,
+    strategy_diagnosis,
+)
 from shardcase.verdict.refusal.suspects import suspects
 from shardcase.verdict.refusal.trial_compiles import TrialCompiles
 from shardcase.verdict.refusal.tuples import nested_outputs, tuple_diagnoses
-from shardcase.words import written
 
-_ABOUT_THE_STRATEGY = re.compile(r"Failure: ?operator|goes for nothing|/ops_info/")
 _UNKNOWN = "MindSpore refuses the case, and shardcase can't tell which part is the cause"
 
 
@@ -35,6 +36,8 @@ def explain_refusal(
     case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer] | None = None
 ) -> Problem:
     """With `answer_to`, it also compiles changed cases, and suggests the changes that help."""
+    if case.code and not case.program.main.layers:
+        return explain_in_code(case, refusal, answer_to)
     said = reasons(refusal)
     reason = " ".join(said)
     site = find_site(case, refusal, reason)
@@ -54,16 +57,16 @@ def _diagnose(
 ) -> Diagnosis:
     text = f"{reason}\n{refusal.exception}"
     stated = (*pipeline_diagnoses(case, site, text), *setting_diagnoses(case, text))
-    if diagnosis := _first_confirmed(stated, site, trials):
+    if diagnosis := first_confirmed(stated, site, trials):
         return diagnosis
     if site and _is_about_strategy(refusal, site):
-        return _strategy_diagnosis(site, reason, trials)
-    if diagnosis := _first_confirmed(tuple_diagnoses(case, site, reason), site, trials):
+        return strategy_diagnosis(site, reason, trials)
+    if diagnosis := first_confirmed(tuple_diagnoses(case, site, reason), site, trials):
         return diagnosis
     if site and _is_about_operands(case, refusal, trials):
         return operand_diagnosis(site, reason)
     guesses = chain(nested_outputs(case, refusal), suspects(case, site, reason))
-    if diagnosis := _first_confirmed(guesses, site, trials):
+    if diagnosis := first_confirmed(guesses, site, trials):
         return diagnosis
     if site and re.search(rf"(?<![A-Za-z]){re.escape(site.op)}(?![a-z])", reason):
         return Diagnosis(f"{_UNKNOWN}; MindSpore stopped at {site.subject}", site.path)
@@ -72,7 +75,7 @@ def _diagnose(
 
 def _is_about_strategy(refusal: Refusal, site: Site) -> bool:
     """Whether the layer's own operator refused its strategy, and not one that MindSpore added."""
-    if site.layer.kind == "cell" or not _ABOUT_THE_STRATEGY.search(refusal.exception):
+    if site.layer.kind == "cell" or not is_about_a_strategy(refusal):
         return False
     own = refusal.layers.get(site.path)
     return site.layer.kind != "op" or own is None or site.op in (own.op, site.layer.target)
@@ -86,36 +89,3 @@ def _is_about_operands(case: Case, refusal: Refusal, trials: TrialCompiles) -> b
     if len(layers_by_path(case.program)) > 1 or not case.program.auto_parallel:
         return True
     return not trials.compiles(on_one_device(case.program))  # no other layer's plan shows it
-
-
-def _strategy_diagnosis(site: Site, reason: str, trials: TrialCompiles) -> Diagnosis:
-    found = _first_confirmed(strategy_diagnoses(site, reason, trials), site, trials)
-    if found is None:
-        found = refused_strategy(site)
-        found = replace(found, fix=suggestion(site, found.candidates, trials) or found.fix)
-    return replace(found, message=found.message + _origin(site))
-
-
-def _origin(site: Site) -> str:
-    """Where a strategy that is not in the case file comes from."""
-    if site.strategy is None or site.is_written:
-        return ""
-    strategy = written(site.strategy)
-    if site.is_left_to_mindspore:
-        return f" (MindSpore chose the strategy {strategy} itself)"
-    has_own_code = site.layer.kind in ("nn", "import", "fn")
-    if has_own_code and (site.inner or not site.layer.inner_strategies):
-        return f" (the strategy {strategy} is set by the layer's own code, or is a default)"
-    return f" (the strategy is {strategy})"
-
-
-def _first_confirmed(
-    diagnoses: Iterable[Diagnosis], site: Site | None, trials: TrialCompiles
-) -> Diagnosis | None:
-    """The first diagnosis that is no guess, or that has a fix with which the case compiles."""
-    for diagnosis in diagnoses:
-        fix = suggestion(site, diagnosis.candidates, trials) if site else ""
-        fix = fix or next((e.fix for e in diagnosis.edits if trials.compiles(e.program)), "")
-        if fix or not diagnosis.guess:
-            return replace(diagnosis, fix=fix or diagnosis.fix)
-    return None

@@ -25,6 +25,15 @@ _STRATEGY = re.compile(r"[Tt]he strategy is (\([-\d(), ]*\))")
 
 
 @dataclass(frozen=True)
+class InCode:
+    """What the user's own code says of an operator, which a case of that one layer does not."""
+
+    names: tuple[str, ...]
+    """The name of each operand, or an empty string."""
+    stages: int
+
+
+@dataclass(frozen=True)
 class Site:
     program: Program
     path: str
@@ -36,6 +45,7 @@ class Site:
     strategy: Strategy | None
     """The written strategy, or else the one that MindSpore's reason quotes."""
     is_written: bool
+    code: InCode | None = None
 
     @property
     def subject(self) -> str:
@@ -55,8 +65,12 @@ class Site:
     def devices(self) -> int:
         return self.program.device_num // self.program.stages
 
+    @property
+    def in_pipeline(self) -> bool:
+        return (self.code or self.program).stages > 1
+
     def name(self, operand: int) -> str:
-        names = _operand_names(self.layer, len(self.operands))
+        names = self.code.names if self.code else _operand_names(self.layer, len(self.operands))
         name = names[operand] if operand < len(names) else self.operands[operand].parameter
         return f"`{name}`" if name else f"operand {operand}"
 
@@ -109,7 +123,7 @@ def find_site(case: Case, refusal: Refusal, reason: str) -> Site | None:
     layer = layers_by_path(case.program).get(refusal.layer or "")
     if refusal.layer is None or layer is None:
         return None
-    path, quoted = refusal.layer, _quoted_strategy(reason)
+    path, quoted = refusal.layer, quoted_strategy(reason)
     named = _OPERATOR.search(refusal.exception)
     op = named[1] if named else layer.target
     inner, plan = None, refusal.layers.get(path)
@@ -158,7 +172,7 @@ def _inner_primitive(
     return next(iter(found.items())) if len(found) == 1 else (None, None)
 
 
-def _quoted_strategy(reason: str) -> Strategy | None:
+def quoted_strategy(reason: str) -> Strategy | None:
     found = _STRATEGY.search(reason)
     try:
         strategy = ast.literal_eval(re.sub(r"(?<=[\d)])\)", ",)", found[1])) if found else None

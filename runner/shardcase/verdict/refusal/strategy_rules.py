@@ -25,9 +25,7 @@ _CANNOT_SPLIT = re.compile(
 
 def strategy_diagnoses(site: Site, reason: str, trials: TrialCompiles) -> Iterator[Diagnosis]:
     """Possible causes, the most likely first."""
-    for pattern, rule in _RULES.items():
-        if match := re.search(pattern, reason):
-            yield from rule(site, match)
+    yield from stated_diagnoses(site, reason)
     if _CANNOT_SPLIT.search(reason):
         yield from _unsplittable(site, reason, trials)
     yield from _disagreements(site, guess=True)
@@ -40,6 +38,13 @@ def strategy_diagnoses(site: Site, reason: str, trials: TrialCompiles) -> Iterat
         )
         keys = site.strategy_keys()
         yield Diagnosis(message, site.path, keys, candidates=[_unsplit(site)], guess=True)
+
+
+def stated_diagnoses(site: Site, reason: str) -> Iterator[Diagnosis]:
+    """The causes that MindSpore's reason names, and that the layer has."""
+    for pattern, rule in _RULES.items():
+        if match := re.search(pattern, reason):
+            yield from rule(site, match)
 
 
 def refused_strategy(site: Site) -> Diagnosis:
@@ -110,7 +115,7 @@ def _wrong_length(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
 
 def _too_many_devices(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
     needed, devices = int(match[1]), int(match[2])
-    have = "a stage has" if site.program.stages > 1 else "there are"
+    have = "a stage has" if site.in_pipeline else "there are"
     cause = f"but {have} only {devices}" if needed > devices else f"which don't divide {devices}"
     excess = needed // math.gcd(needed, devices)
     largest_first = sorted(site.entries(), key=lambda item: -item[1])
@@ -224,7 +229,7 @@ def _hinted_dimension(site: Site, reason: str) -> int | None:
 
 def _takes_none(site: Site, _: re.Match[str]) -> Iterator[Diagnosis]:
     message = f"{site.subject} takes no strategy: {site.op} follows the layers around it"
-    fix = "remove `strategy`" if site.is_written else f"don't shard {site.op}"
+    fix = "remove `strategy`" if site.is_written and not site.code else f"don't shard {site.op}"
     yield Diagnosis(message, site.path, site.strategy_keys(), fix)
 
 
@@ -250,11 +255,11 @@ def _left_whole(site: Site, *entries: Entry) -> Strategy:
 
 
 def _mesh_size(site: Site, match: re.Match[str]) -> Iterator[Diagnosis]:
-    have = "a stage has" if site.program.stages > 1 else "`device_num` is"
-    message = (
-        f"the mesh {written(site.layer.mesh)} of {site.subject} has {match[1]} devices, "
-        f"but {have} {match[2]}"
-    )
+    if site.code and math.prod(site.layer.mesh.values()) != int(match[1]):
+        return  # another operator of the same line has that layout
+    have = "a stage has" if site.in_pipeline else "`device_num` is"
+    mesh = "layout" if site.code else f"mesh {written(site.layer.mesh)}"
+    message = f"the {mesh} of {site.subject} has {match[1]} devices, but {have} {match[2]}"
     fix = f"make the axes multiply to {match[2]}"
     yield Diagnosis(message, site.path, site.strategy_keys(), fix)
 

@@ -34,6 +34,8 @@ def _in_words(site: Site, working: Sequence[Strategy]) -> str:
         return f"try `layout: {written(next(layer.layout for layer in layers if layer))}`"
     if site.is_written and one_entry:
         return f"try {listed(sorted(n for change in changes for n in change.values()), 'or')}"
+    if site.code:
+        return f"try `.shard({working[0]})`"
     if site.is_written:
         return f"try {listed([written(strategy) for strategy in working[:2]], 'or')}"
     return f"try `strategy: {written({site.inner: working[0]} if site.inner else working[0])}`"

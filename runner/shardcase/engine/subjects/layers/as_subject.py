@@ -13,7 +13,7 @@ from shardcase.engine.subjects.layers.names import check_names
 from shardcase.engine.subjects.layers.rank_setup import apply_settings, arguments, context_keywords
 from shardcase.engine.subjects.layers.wrappers import check_sens_input, wrapped
 from shardcase.engine.subjects.subject import Frames, NamedCell, Subject
-from shardcase.engine.virtual import devices
+from shardcase.engine.virtual import devices, host
 from shardcase.graph.scopes import LayerCode
 from shardcase.program.dataset import tensor_inputs
 from shardcase.program.model import Layer, Operation, Program, Value
@@ -29,6 +29,8 @@ class BuiltNet(Subject):
 
 def build_for_rank(program: Program, rank: int) -> BuiltNet:
     """Makes this process that rank, and builds the net. Raises Refused or ProgramError."""
+    if program.imports_code:  # such a program has a worker to itself
+        host.start()
     check_names(program)  # first, so that a mistake in the case never counts as a refusal
     with refusals(rank):
         devices.become(rank, context_keywords(program), program.soc)

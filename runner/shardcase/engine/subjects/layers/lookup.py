@@ -9,7 +9,7 @@ from mindspore.parallel import algo_parameter_config
 from shardcase.engine.subjects.layers import catalog, primitives
 from shardcase.engine.subjects.layers.names import check_names
 from shardcase.engine.subjects.layers.rank_setup import context_keywords
-from shardcase.engine.virtual import devices
+from shardcase.engine.virtual import devices, host
 from shardcase.program.model import Layer, Program
 from shardcase.program.paths import written_layers
 from shardcase.protocol import encode
@@ -41,6 +41,7 @@ def _module_and_name(target: str) -> tuple[str, str]:
 def _last_stages(program: Program, written: list[Layer]) -> Iterator[tuple[str, int]]:
     for layer in (layer for layer in written if layer.kind == "import"):
         with contextlib.suppress(Exception):  # the script will raise it too
+            host.start()
             devices.become(0, context_keywords(program), program.soc)
             stage = primitives.last_stage_in(primitives.foreign_cell(layer, "", program))
             if stage is not None:

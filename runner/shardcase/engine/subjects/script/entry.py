@@ -4,11 +4,15 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from shardcase.engine.errors import ProgramError
+from shardcase.engine.subjects.script.folder_view import FolderView
 from shardcase.problem import Finding
 from shardcase.program.user_code import Script
 from shardcase.words import did_you_mean
@@ -16,23 +20,41 @@ from shardcase.words import did_you_mean
 
 def run_script(script: Script, *arguments: Any) -> Any:
     """Runs the file, and then calls its `function`, if it has one, with these arguments."""
-    file = Path(script.file)
+    view = view_of(script.folder, script.file)
+    file = view.path(Path(script.file))
     os.environ.update(script.env)
     sys.argv = [str(file), *script.args]
     sys.path.insert(0, str(file.parent))
-    with _working_in(script.folder):
-        module = _load(file, file.stem if script.function else "__main__")
-        return _function(module, script.function)(*arguments) if script.function else None
+    with _working_in(view.path(Path(script.folder))):
+        if script.function is None:
+            _load(file, "__main__")
+            return None
+        return _function(_imported(file), script.function)(*arguments)
+
+
+@cache
+def view_of(folder: str, file: str) -> FolderView:
+    """Processes that are forked after this call share the view."""
+    return FolderView(Path(folder), Path(file).parent)
 
 
 @contextmanager
-def _working_in(folder: str) -> Iterator[None]:
+def _working_in(folder: Path) -> Iterator[None]:
     before = Path.cwd()
     os.chdir(folder)
     try:
         yield
     finally:
         os.chdir(before)
+
+
+def _imported(file: Path) -> ModuleType:
+    """A file inside a package is imported as a part of it, so that its relative imports work."""
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))
+    if not packages:
+        return _load(file, file.stem)
+    sys.path.insert(1, str(packages[-1].parent))
+    return import_module(".".join([*(folder.name for folder in reversed(packages)), file.stem]))
 
 
 def _load(file: Path, name: str) -> ModuleType:
@@ -51,5 +73,5 @@ def _function(module: ModuleType, name: str) -> Any:
         for key, value in vars(module).items()
         if callable(value) and getattr(value, "__module__", None) == module.__name__
     ]
-    message = f"{module.__name__}.py has no function `{name}`"
+    message = f"{Path(module.__file__ or '').name} has no function `{name}`"
     raise ProgramError(Finding(message, keys=("script", "function"), fix=did_you_mean(name, own)))

@@ -1,20 +1,69 @@
-"""What an exception that leaves the user's code means: their own, or a limit of ours."""
+"""What an exception that leaves the user's code means: a refusal, a limit of ours, or their own."""
 
 import traceback
+from pathlib import Path
 
-from shardcase.engine.errors import code_folders
+from shardcase.engine.errors import (
+    Answered,
+    ProgramError,
+    Refused,
+    code_folders,
+    limit_of_the_devices,
+    out_of_memory,
+)
+from shardcase.engine.plan.lines import is_users, original
+from shardcase.protocol.answers import Refusal
 from shardcase.protocol.code_jobs import Raised
+
+_MEANING = "_shardcase_meaning"
+# MindSpore checks strategies, layouts and parallel settings here, before any compile.
+_PARALLEL_CHECKS = ("mindspore/parallel/_auto_parallel_context.py", "mindspore/parallel/shard.py")
+
+
+def note_meaning(error: BaseException, meaning: Exception) -> None:
+    """For an error that the code may catch: what it means if the code does not."""
+    setattr(error, _MEANING, meaning)
+
+
+def meaning_of(error: BaseException, rank: int) -> BaseException:
+    """The exception that ends the job with the right answer."""
+    if isinstance(error, ProgramError | Answered) or out_of_memory(error):
+        return error
+    if isinstance(known := getattr(error, _MEANING, None), Exception):
+        return known
+    if limit := limit_of_the_devices(error):
+        return Answered(limit)
+    own = raised(error, rank)
+    if _is_refused_setting(error):
+        return Refused(Refusal(f"{own.exception}\nat {own.line}", rank=rank))
+    return Answered(own)
 
 
 def raised(error: BaseException, rank: int) -> Raised:
     """The exception with its traceback, as Python prints it, but without shardcase's frames."""
-    owner = code_folders().owner
     report = traceback.TracebackException.from_exception(error)
     frames = list(report.stack)
-    first = next((i for i, it in enumerate(frames) if owner(it.filename) == "imported"), 0)
-    report.stack[:] = [frame for frame in frames[first:] if owner(frame.filename) != "shardcase"]
-    own = [f"{it.filename}:{it.lineno}" for it in frames if owner(it.filename) == "imported"]
+    own = [f"{frame.filename}:{frame.lineno}" for frame in frames if is_users(frame.filename)]
     if isinstance(error, SyntaxError) and error.filename:
         own.append(f"{error.filename}:{error.lineno}")
+    _drop_our_frames(report)
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return Raised(text, tuple("".join(report.format()).splitlines()), own[-1] if own else "", rank)
+    printed = original("".join(report.format())).splitlines()
+    return Raised(original(text), tuple(printed), original(own[-1]) if own else "", rank)
+
+
+def _drop_our_frames(report: traceback.TracebackException | None) -> None:
+    while report:
+        owner = code_folders().owner
+        report.stack[:] = [frame for frame in report.stack if owner(frame.filename) != "shardcase"]
+        report = report.__cause__ or report.__context__
+
+
+def _is_refused_setting(error: BaseException) -> bool:
+    """Whether MindSpore raised it for a strategy or a parallel setting, as it does for a case."""
+    frames = traceback.extract_tb(error.__traceback__)
+    last_own = max((i for i, frame in enumerate(frames) if is_users(frame.filename)), default=-1)
+    return last_own >= 0 and any(
+        frame.name == "shard" or Path(frame.filename).as_posix().endswith(_PARALLEL_CHECKS)
+        for frame in frames[last_own + 1 :]
+    )

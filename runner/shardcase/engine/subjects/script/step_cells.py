@@ -11,16 +11,17 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from types import FunctionType
+from functools import cache
+from types import CodeType, FunctionType
 from typing import Any
 
 from mindspore import Parameter, Tensor, nn
 
-from shardcase.engine.errors import code_folders
-from shardcase.engine.subjects.subject import NamedCell, Subject
+from shardcase.engine.plan.lines import is_users
+from shardcase.engine.subjects.subject import Frames, NamedCell, Subject
 from shardcase.engine.virtual.native import scope_reader
 from shardcase.engine.virtual.patches import callers
-from shardcase.graph.scopes import ROOT, LayerCode
+from shardcase.graph.scopes import ROOT, LayerCode, child_path
 
 
 class StepCells:
@@ -34,13 +35,15 @@ class StepCells:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        if _scope_name(self._step):
+            self._give_scopes(self._step)
         callers.on_parse.append(self._note)
         try:
             yield
         finally:
             callers.on_parse.remove(self._note)
 
-    def subject(self) -> Subject:
+    def subject(self, folder: str) -> Subject:
         """Call it after the compile, also after one that was refused."""
         variables = dict(self._variables())
         names = {id(value): name for name, value in reversed(variables.items())}
@@ -73,7 +76,15 @@ class StepCells:
             if not held and (cell is self._step or cell.get_scope()):
                 add(cell, names.get(id(cell), type(cell).__name__))
         parameters = _parameters(layers.values(), variables.values())
-        return Subject(self._step, self._arguments, self._input_names(), layers, parameters)
+        return Subject(
+            self._step,
+            self._arguments,
+            self._input_names(),
+            layers,
+            parameters,
+            layer_at=_LayersByLine(self._functions, layers, taken),
+            folder=folder,
+        )
 
     def _note(self, target: Any) -> None:
         owner = getattr(target, "__self__", target)
@@ -108,7 +119,7 @@ class StepCells:
                         yield name, value
         frame: Any = sys._getframe()
         while frame := frame.f_back:
-            if code_folders().owner(frame.f_code.co_filename) == "imported":
+            if is_users(frame.f_code.co_filename):
                 for name, value in list(frame.f_locals.items()):
                     if isinstance(value, nn.Cell) and name != "self":
                         yield name, value
@@ -125,6 +136,49 @@ class StepCells:
             names[index] if index < len(names) else f"input_{index}"
             for index, argument in enumerate(self._arguments)
             if isinstance(argument, Tensor)
+        ]
+
+
+class _LayersByLine:
+    """Names the layer of an operator without a scope, by the user's function that calls it.
+
+    That is the Cell whose method it is, if the class has only one, or else the function's name.
+    """
+
+    def __init__(
+        self, functions: Iterable[FunctionType], layers: Mapping[str, NamedCell], taken: set[str]
+    ) -> None:
+        self._taken = taken
+        self._functions = {
+            (code.co_filename, line): code
+            for code in (inspect.unwrap(function).__code__ for function in functions)
+            if is_users(code.co_filename)
+            for _, _, line in code.co_lines()
+        }
+        self._paths: dict[type, list[str]] = defaultdict(list)
+        for path, layer in layers.items():
+            tree = layer.tree.cells_and_names() if layer.with_children else [("", layer.tree)]
+            for inner, cell in tree:
+                self._paths[type(cell)].append(child_path(path, inner) if inner else path)
+
+    def __call__(self, frames: Frames) -> str | None:
+        codes = [self._functions[frame] for frame in frames if frame in self._functions]
+        for code in reversed(codes):
+            if paths := self._cells_with(code):
+                return paths[0] if len(paths) == 1 else None
+        name = codes[-1].co_name if codes else None
+        return f"{name}_" if name in self._taken else name
+
+    @cache  # noqa: B019 - there is one object in a process
+    def _cells_with(self, code: CodeType) -> list[str]:
+        methods = (
+            (getattr(kind, code.co_name, None), paths) for kind, paths in self._paths.items()
+        )
+        return [
+            path
+            for method, paths in methods
+            if callable(method) and getattr(inspect.unwrap(method), "__code__", None) is code
+            for path in paths
         ]
 
 

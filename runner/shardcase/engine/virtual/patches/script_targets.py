@@ -7,6 +7,10 @@ GET_SETTING = Target("context:_Context.get_param", 2)
 SET_SETTING = Target("context:_Context.set_param", 3)
 SET_DEVICE_CONTEXT = Target("device_manager:MSContext", kind=type)
 SET_DEVICE_SETTINGS = Target("device_manager:DeviceManagerConf", kind=type)
+RUN_GRAPH = Target("nn.cell:Cell.compile_and_run", 1)
+RUN_JIT = Target("common.api:_JitExecutor.__call__", 1)
+NEW_PRIMITIVE = Target("ops.primitive:PrimitiveWithInfer.__init__", 2)
+EVALUATE_PYTHON = Target("_extends.parse:eval_script", 2)
 
 # For a process that msrun seems to have started.
 COLLECTIVE_MANAGERS = (
@@ -14,5 +18,5 @@ COLLECTIVE_MANAGERS = (
     Target("device_manager:CollectiveManager", may_be_absent=True),
     Target("context:CollectiveManager", may_be_absent=True),
 )
+BIND_CORES = Target("runtime:set_cpu_affinity", 1)
 JOIN_CLUSTER = Target("communication.management:init_cluster", 0)
-RUN_JIT = Target("common.api:_JitExecutor.__call__", 1)

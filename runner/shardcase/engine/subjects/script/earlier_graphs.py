@@ -1,0 +1,89 @@
+"""What a script gets from a graph that comes before its step. The virtual devices can't run it.
+
+A graph that needs no weights and no other device runs on the CPU, operator by operator, because
+its result may be a constant of the step. Any other graph gives zeros of the right shapes.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import mindspore as ms
+from mindspore.parallel._utils import _is_in_auto_parallel_mode
+
+from shardcase.engine.plan.read_plan import final_graph
+from shardcase.engine.virtual import host
+from shardcase.engine.virtual.patches import script_targets, targets
+from shardcase.graph.communication import communicates
+from shardcase.graph.nodes import Type
+
+_GRADIENT_REDUCERS = "mindspore.nn.wrap.grad_reducer"
+_last_compile: dict[str, Any] = {}
+
+
+@cache
+def give_results() -> None:
+    """Call it before the script starts."""
+    targets.COMPILE_CELL.wrap(_noting(lambda result: result[0]))
+    targets.COMPILE_JIT.wrap(_noting(lambda phase: phase))
+    script_targets.RUN_GRAPH.wrap(_with_result(lambda cell: cell))
+    script_targets.RUN_JIT.wrap(_with_result(lambda executor: executor.fn))
+
+
+def _noting(phase_in: Callable[[Any], str]) -> Callable[[Any], Any]:
+    def wrap(compile_: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(compile_)
+        def compile_and_note(*args: Any, **kwargs: Any) -> Any:
+            sharded = _is_in_auto_parallel_mode()
+            result = compile_(*args, **kwargs)
+            _last_compile.update(phase=phase_in(result), sharded=sharded)
+            return result
+
+        return compile_and_note
+
+    return wrap
+
+
+def _with_result(code_of: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def wrap(run: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(run)
+        def run_graph(*args: Any, **kwargs: Any) -> Any:
+            _last_compile.clear()
+            if not _is_part_of_an_eager_step(code := code_of(args[0])):
+                result = run(*args, **kwargs)
+                if result is not None or not _last_compile:
+                    return result
+                output, can_run = _described(_last_compile["phase"])
+                if _last_compile["sharded"] or not can_run:
+                    return _zeros(output)
+            with host.without_graphs():
+                return code(*args[1:], **kwargs)
+
+        return run_graph
+
+    return wrap
+
+
+def _is_part_of_an_eager_step(code: Any) -> bool:
+    """In PyNative mode, MindSpore's optimizers and gradient reducers compile small graphs."""
+    eager = ms.get_context("mode") == ms.PYNATIVE_MODE and not _is_in_auto_parallel_mode()
+    return eager and str(code.__module__).startswith(("mindspore.nn.optim", _GRADIENT_REDUCERS))
+
+
+@cache
+def _described(phase: str) -> tuple[Type, bool]:
+    """The type of a graph's result, and whether the CPU can compute it alone."""
+    model = final_graph(phase)
+    needs_more = any(
+        node.op == "GetNext" or communicates(node, model) for node in model.nodes.values()
+    )
+    return model.type_of(model.main.output), not (needs_more or model.used_parameters)
+
+
+def _zeros(kind: Type) -> Any:
+    if kind is None:
+        return None
+    if isinstance(kind, tuple):
+        return tuple(map(_zeros, kind))
+    shape = tuple(1 if size < 0 else size for size in kind.shape)
+    return ms.ops.zeros(shape, getattr(ms, "bool_" if kind.dtype == "bool" else kind.dtype))
