@@ -13,7 +13,14 @@ from shardcase.graph.communication import (
     rank_settings,
 )
 from shardcase.graph.nodes import Model, Node
-from shardcase.graph.scopes import LayerCode, Scopes, common_layer, is_bare, is_inside
+from shardcase.graph.scopes import (
+    ADDED_NODE_ID,
+    LayerCode,
+    Scopes,
+    common_layer,
+    is_bare,
+    is_inside,
+)
 from shardcase.graph.walk import Execution, Walk
 from shardcase.protocol.plan import ANY_PART, COLLECTIVES, Collective
 
@@ -24,6 +31,7 @@ class _Cause:
     layer: str | None
     source: str | None
     possible_layers: tuple[str, ...]
+    line: str | None
 
 
 def collectives(walk: Walk, scopes: Scopes, rank: int, groups: Groups) -> Iterator[Collective]:
@@ -33,7 +41,7 @@ def collectives(walk: Walk, scopes: Scopes, rank: int, groups: Groups) -> Iterat
     for execution in walk.collectives:
         node = execution.node
         cause = _sure_cause(execution, scopes, walk.copies)
-        pair = execution.copy, node.primal_attrs.get("forward_comm_node_unique_id")
+        pair = execution.copy, node.primal_attrs.get(ADDED_NODE_ID)
         if pair[1] and node.backward:  # its own operands are gradients, which name no cause
             cause = forward.get(pair, cause)
         elif pair[1]:
@@ -59,6 +67,7 @@ def collectives(walk: Walk, scopes: Scopes, rank: int, groups: Groups) -> Iterat
             source=cause.source,
             uncounted=uncounted,
             possible_layers=cause.possible_layers,
+            line=cause.line,
         )
 
 
@@ -73,14 +82,15 @@ def _sure_cause(execution: Execution, scopes: Scopes, copies: Collection[str]) -
     if execution.after_bare_node or scopes.possible_layers(source, copies):
         source = None
     possible = scopes.possible_layers(layer, copies)
-    if bare_role := _role_for_bare_node(execution, role):
+    if not scopes.cause(execution.node)[0] and (bare_role := _role_for_bare_node(execution, role)):
         ends = (None, None) if execution.node.backward else (execution.source, execution.user)
         if owners := scopes.may_have_bare_nodes(*ends):
             role, possible = bare_role, owners
     if possible:
         layer = common_layer(possible)
     exact = len(possible) == 1 and not possible[0].endswith(ANY_PART)
-    return _Cause(role, layer or None, source or None, () if exact else possible)
+    line = scopes.line(execution.node, layer)
+    return _Cause(role, layer or None, source or None, () if exact else possible, line)
 
 
 def _role_for_bare_node(execution: Execution, role: str) -> str | None:
@@ -100,6 +110,8 @@ def _role_for_bare_node(execution: Execution, role: str) -> str | None:
 def _cause(execution: Execution, scopes: Scopes) -> tuple[str, str | None, str | None]:
     """The collective's role, the layer or parameter that caused it, and whose value it moves."""
     node, layer = execution.node, execution.layer
+    if layer is None:  # an operator that a function calls has no scope, but its line names it
+        layer = scopes.cause(node)[0]
     name = node.instance_name
     moved = None if node.backward else execution.source
     owner = scopes.parameters.get(node.primal_attrs.get("mirror_user_id", ""))

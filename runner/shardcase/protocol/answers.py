@@ -5,11 +5,15 @@ from typing import Literal, TypeAlias
 
 from shardcase.codec import Message
 from shardcase.problem import Finding
+from shardcase.program.model import Layer
 from shardcase.protocol.comparison import Numerics
 from shardcase.protocol.plan import LayerPlan, Plan
 
-Owner: TypeAlias = Literal["mindspore", "imported", "shardcase", "machine", "unknown"]
-"""Whose fault a crash is. `imported` is the user's own Python code."""
+Owner: TypeAlias = Literal["mindspore", "imported", "shardcase", "devices", "machine", "unknown"]
+"""Whose fault a crash is. `imported` is the user's own Python code.
+
+`devices` is a limit of the virtual devices: the case may well run on real ones.
+"""
 
 
 class Answer(Message):
@@ -50,6 +54,10 @@ class Refusal(Answer):
     """The path of the layer that MindSpore was working on, if its error shows that."""
     layers: dict[str, LayerPlan] = field(default_factory=dict)
     """The operands that MindSpore had worked out by then."""
+    written: dict[str, Layer] = field(default_factory=dict)
+    """In the user's code: the operators that the refused line calls, as a case would write them."""
+    stages: int = 1
+    """In the user's code: the number of pipeline stages that it had set."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ _HEADLINES: dict[Owner, str] = {
     "mindspore": "MindSpore crashed",
     "imported": "imported code crashed",
     "shardcase": "internal error in shardcase",
+    "devices": "shardcase's virtual devices can't run the case",
     "machine": "the machine could not run the case",
     "unknown": "the case crashed, and it is not known whose fault that is",
 }
@@ -33,6 +34,7 @@ _FIXES: dict[Owner, str] = {
     "mindspore": "`shardcase export` turns the case into a script for MindSpore's maintainers",
     "imported": "run that code by itself, outside shardcase, to find the fault",
     "shardcase": "please report it, with this case",
+    "devices": "real devices may run it; see docs/limits.md",
     "machine": "run the case again; if this happens again, try fewer --jobs or smaller shapes",
     "unknown": "see what it prints with `shardcase run -v`, and please report it, with this case",
 }

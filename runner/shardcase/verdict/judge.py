@@ -157,10 +157,8 @@ def _refused(case: Case, refusal: Refusal, answer_to: Callable[[Job], Answer]) -
     from shardcase.verdict.refusal import explain_refusal
 
     if not case.expect.errors:
-        if case.code:  # we can't change the user's code to try a fix
-            problem = explain_refusal(case, refusal)
-        else:
-            problem = explain_refusal(case, refusal, answer_to)
+        problem = explain_refusal(case, refusal, answer_to)
+        if not case.code:  # to recognise a known bug, we change the case
             problem = with_known_bugs(problem, Evidence(case, refusal, answer_to))
         return Result(case, Outcome.FAILED, (problem,), refusal=problem)
     problem = explain_refusal(case, refusal)
