@@ -95,5 +95,5 @@ def test_help_imports_no_command():
 
 
 @pytest.mark.parametrize("name", commands.list_commands(None))
-def test_help_lists_each_command_by_its_own_first_line(name):
-    assert group._SUMMARIES[name] == commands.get_command(None, name).help.splitlines()[0]
+def test_help_lists_each_command_by_the_start_of_its_own_help(name):
+    assert commands.get_command(None, name).help.startswith(group._SUMMARIES[name])

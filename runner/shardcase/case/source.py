@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from shardcase.case.expand.casefile import SHARED_KEYS, CaseFile
@@ -38,6 +38,8 @@ class CaseSource:
     """Top-level keys that matter only to other cases of the file."""
     code_files: Collection[str] = ()
     """The script, or the config and the files that it names."""
+    places_elsewhere: dict[Keys, Place] = field(default_factory=dict)
+    """The places of values that come from a config, and not from the case."""
 
     def text(self) -> str:
         """The YAML of the whole file."""
@@ -56,6 +58,8 @@ class CaseSource:
 
         If nothing was written there, this is the place of the nearest enclosing value.
         """
+        if keys in self.places_elsewhere:
+            return self.places_elsewhere[keys]
         found = self.locate(keys)
         # A block starts on the line below its key, and the key says more.
         at_key = (key and found.depth == len(keys)) or found.node.is_block

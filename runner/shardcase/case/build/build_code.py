@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 
 from shardcase.case.build.build_parallel import default_ranks
 from shardcase.case.build.build_program import ProgramBuilder
-from shardcase.case.case import Expectations
+from shardcase.case.case import Expectations, PlanExpectation
 from shardcase.case.file_names import closest_file, display_path
-from shardcase.case.findings import Abandoned
+from shardcase.case.findings import Abandoned, Unreadable
 from shardcase.case.grammar.code_keys import MindFormersModel, ScriptModel, Word
 from shardcase.case.grammar.parallel_keys import ParallelModel
 from shardcase.case.source import CaseSource
 from shardcase.files import is_file
-from shardcase.problem import Keys
+from shardcase.problem import Keys, Problem
 from shardcase.program.model import Cell, Program
 from shardcase.program.user_code import Script, UserCode
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.hardware import size_in_bytes
+from shardcase.protocol.metrics import MAX_MEMORY
 
 if TYPE_CHECKING:
     from shardcase.case.mindformers import ConfigSetup
@@ -42,6 +44,7 @@ class CodeBuilder(ProgramBuilder):
     source: CaseSource
     code: UserCode
     ranks: list[int]
+    _max_memory = 0
 
     def build(self, allow_import: bool) -> Program:
         model, findings = self.model, self.findings
@@ -85,6 +88,11 @@ class CodeBuilder(ProgramBuilder):
             return expect
         if isinstance(self.code, Script) and self.model.layers and not self._mentions_numerics:
             return replace(expect, numerics=Tolerance())  # the layers are there to be compared with
+        if self._max_memory and not any(
+            MAX_MEMORY in block.budgets and block.rank is None for block in expect.plans
+        ):
+            block = PlanExpectation(("mindformers",), budgets={MAX_MEMORY: self._max_memory})
+            return replace(expect, plans=(*expect.plans, block))
         return expect
 
     def _check_other_keys(self, name: str, is_specified: bool) -> None:
@@ -159,6 +167,12 @@ class CodeBuilder(ProgramBuilder):
         file = display_path(self.variant.file.text.folder / name.replace("\0", ""))
         setup = read_config(file, self._folder, model.set, self.source.place, devices)
         self.source.code_files = setup.files
+        self.source.places_elsewhere["mindformers", MAX_MEMORY] = setup.max_memory_place
+        try:
+            self._max_memory = size_in_bytes(setup.max_memory)
+        except ValueError as error:
+            problem = Problem(str(error), setup.max_memory_place, "write it like `58GB`")
+            raise Unreadable(problem) from None
         return setup
 
     @property
