@@ -50,6 +50,12 @@ def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Upda
     )
 
 
+def _as_written(case: Case) -> Case:
+    """The case without the expectations that it takes from a config."""
+    blocks = tuple(block for block in case.expect.plans if block.keys[0] == "expect")
+    return replace(case, expect=replace(case.expect, plans=blocks))
+
+
 @dataclass
 class _WrittenValue:
     """A value in the text, and the cases that expect it. A matrix or `cases` may share one."""
@@ -254,7 +260,8 @@ class _FileUpdate:
         return repr(replace(new, warnings=())) == repr(replace(old, warnings=()))
 
     def _load(self, content: str) -> list[Case | InvalidCase]:
-        return load_text(self._text.encode(content), self._text.file, allow_import=True)
+        cases = load_text(self._text.encode(content), self._text.file, allow_import=True)
+        return [_as_written(case) if isinstance(case, Case) else case for case in cases]
 
     def _skip_value(self, case: Case, reading: Reading, reason: str) -> None:
         name = f"`{reading.keys[-1]}` of {case.id}"
