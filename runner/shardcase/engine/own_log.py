@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from shardcase.engine.virtual import native
 from shardcase.protocol.patterns import LogSearch
 from shardcase.protocol.questions import Matches
 from shardcase.words import tallied
@@ -18,6 +17,8 @@ _MOST_COMPARED = 5000
 
 def log_more() -> None:
     """From here on, the compiler's passes and its sharding also log their INFO lines."""
+    from shardcase.engine.virtual import native  # the parent imports this module before MindSpore
+
     os.environ["MS_SUBMODULE_LOG_v"] = "{PIPELINE:1,OPTIMIZER:1,PARALLEL:1}"  # noqa: SIM112
     native.reload_log_settings()
 
