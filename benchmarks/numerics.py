@@ -1,18 +1,19 @@
-"""What checking the numbers costs, against compiling the same ranks and nothing else.
+"""What checking the numbers costs, against compiling the same ranks one by one.
 
-Each job runs in a fresh worker, and the two kinds take turns. A time is the median of its runs.
+The compiles run in one fresh worker. The check is the whole case on two workers, as `shardcase run
+-j 2` runs it. The two take turns, and a time is the median of its runs, by the clock.
 """
 
 import argparse
 import statistics
 import sys
+import time
 from pathlib import Path
 
 from shardcase.case import load, load_text
 from shardcase.case.case import Case
 from shardcase.protocol.answers import Compiled
-from shardcase.protocol.comparison import Tolerance
-from shardcase.protocol.jobs import CompileJob, EvaluateJob
+from shardcase.protocol.jobs import CompileJob
 from shardcase.run import Options, Session
 
 BLOCK = f"{Path(__file__).parents[1]}/cases/models/llama-block.yaml::tensor"
@@ -24,6 +25,7 @@ params: {{w1: [64, 256], w2: [256, 64]}}
 layers:
   up: {{op: MatMul, args: [x, w1], strategy: [[1, 1], [1, $n]]}}
   down: {{op: MatMul, args: [up, w2], strategy: [[1, $n], [$n, 1]]}}
+expect: {{numerics: true}}
 """
 
 
@@ -34,15 +36,17 @@ def two_layers(devices: int) -> Case:
 def measure(session: Session, case: Case, runs: int) -> tuple[float, float]:
     """Seconds to compile every rank, and to check the numbers, compiles included."""
     compiles = CompileJob(case.program, tuple(range(case.program.device_num)))
-    check = EvaluateJob(case.program, case.ranks, Tolerance())
     times = []
     for _ in range(runs):
-        compiled, checked = session.ask(compiles, alone=True), session.ask(check, alone=True)
-        if not (isinstance(compiled.answer, Compiled) and isinstance(checked.answer, Compiled)):
-            sys.exit(f"{case.id} did not compile: {compiled.answer}")
-        if not checked.answer.numerics.verified:
-            sys.exit(f"{case.id} was not verified: {checked.answer.numerics}")
-        times.append((compiled.seconds, checked.seconds))
+        start = time.perf_counter()
+        compiled = session.ask(compiles, alone=True).answer
+        middle = time.perf_counter()
+        result = session.judge(case)
+        times.append((middle - start, time.perf_counter() - middle))
+        if not isinstance(compiled, Compiled):
+            sys.exit(f"{case.id} did not compile: {compiled}")
+        if not (result.numerics and result.numerics.verified):
+            sys.exit(f"{case.id} was not verified: {result.problems}")
     compiling, checking = map(statistics.median, zip(*times, strict=True))
     return compiling, checking
 
@@ -52,19 +56,19 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one run each, and up to 16 ranks")
     quick = parser.parse_args().quick
     (block,) = load([BLOCK])
-    with Session(Options(jobs=1, cache=None)) as session:
+    with Session(Options(jobs=2, cache=None)) as session:
         measure(session, two_layers(2), 1)  # starts the workers' parent
         print(f"{'8 devices':32} {'compiles':>9} {'numerics':>9} {'ratio':>6}")
         for name, case, runs, target in (
-            ("two layers, forward", two_layers(8), 7, 2.5),
-            ("transformer block, training", block, 3, 1.5),
+            ("two layers, forward", two_layers(8), 5, 2.5),
+            ("transformer block, training", block, 3, 0.7),
         ):
             compiling, checking = measure(session, case, 1 if quick else runs)
             ratio = f"{checking / compiling:6.2f}  (at most {target})"
             print(f"{name:32} {compiling:7.2f} s {checking:7.2f} s {ratio}")
         print(f"\n{'two layers, forward':32} {'compiles':>9} {'numerics':>9} {'per rank':>9}")
-        for devices in (8, 16) if quick else (8, 16, 32, 64):
-            compiling, checking = measure(session, two_layers(devices), 1 if quick else 3)
+        for devices in (16,) if quick else (16, 32, 64):
+            compiling, checking = measure(session, two_layers(devices), 1)
             each = f"{1000 * checking / devices:6.1f} ms"
             print(f"{f'{devices} devices':32} {compiling:7.2f} s {checking:7.2f} s {each}")
 

@@ -1,6 +1,7 @@
 """Compares the pieces that the ranks hold with one device's whole tensor."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -72,6 +73,21 @@ class Target:
             if size > 1
             and (distance(self.values, self.values.take([0], axis)) <= self.allowed).all()
         ]
+
+
+def added_shares(shares: Iterable[Piece]) -> list[Piece]:
+    """The ranks that get the same slice of an input each hold a share of its gradient."""
+    alike: dict[object, list[Piece]] = defaultdict(list)
+    for share in shares:
+        alike[share.slice, share.values.shape].append(share)
+    return [
+        Piece(
+            tuple(rank for share in group for rank in share.ranks),
+            np.asarray(np.sum([share.values for share in group], axis=0)),
+            group[0].slice,
+        )
+        for group in alike.values()
+    ]
 
 
 def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:

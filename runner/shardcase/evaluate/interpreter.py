@@ -26,6 +26,8 @@ from shardcase.graph.communication import Groups, group_of
 from shardcase.graph.nodes import Model, Monad, Node
 from shardcase.graph.scopes import Scopes
 
+Kernels: TypeAlias = Callable[[Node, Sequence[Any]], Any]
+"""Computes an ordinary operator. It may write to the Variables among its operands."""
 Observer: TypeAlias = Callable[[str, "Rank", Any], None]
 """Gets a layer's path, the rank, and a forward value that the rank's `node` has just computed."""
 
@@ -39,8 +41,7 @@ class Rank(GraphRunner):
     variables: Mapping[str, Variable]
     """By MindSpore's name for the parameter."""
     groups: Groups
-    kernels: Callable[[Node, Sequence[Any]], Any]
-    """Computes an ordinary operator. It may write to the Variables among its operands."""
+    kernels: Kernels
     rounding: Rounding = as_typed
     observe: Observer | None = None
     node: Node = field(init=False)

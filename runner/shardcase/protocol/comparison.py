@@ -105,6 +105,8 @@ class Numerics(Message):
     notes: tuple[str, ...] = ()
     """What else a reader should know of the comparison, such as a scaling that it allowed for."""
     batch_effect: BatchEffect | None = None
+    doubted: tuple[Mismatch, ...] = ()
+    """Differences that are no proof of a fault, because of the obstacle."""
 
     @property
     def wrong(self) -> bool:

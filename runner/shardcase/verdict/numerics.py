@@ -6,6 +6,7 @@ from shardcase.protocol.comparison import BatchEffect, Mismatch, Numerics, Stall
 from shardcase.words import ranks_in_words
 
 _MOST_MISMATCHES = 5
+_MOST_DOUBTED = 2
 _NOUNS = {
     "output": "output `{}`",
     "loss": "the loss `{}`",
@@ -30,7 +31,10 @@ def numerics_problem(case: Case, numerics: Numerics) -> Problem | None:
     if numerics.verified:
         return None
     message = f"the numbers were not checked: {numerics.obstacle}"
-    return Problem(message, _place(case, numerics.layer), numerics.fix)
+    if numerics.doubted:
+        message = f"the numbers differ from one device's, but may be right: {numerics.obstacle}"
+    details = tuple(map(_describe, numerics.doubted[:_MOST_DOUBTED]))
+    return Problem(message, _place(case, numerics.layer), numerics.fix, details=details)
 
 
 def _batch_warning(case: Case, effect: BatchEffect) -> Problem:
@@ -126,5 +130,5 @@ def _wait(wait: Wait) -> str:
 
 
 def _place(case: Case, layer: str | None) -> Place:
-    keys = case.source.layer_keys(layer) if layer else ("expect", "numerics")
+    keys = case.source.layer_keys(layer) if layer and not case.code else ("expect", "numerics")
     return case.source.place(keys, key=True)

@@ -19,7 +19,7 @@ from shardcase.protocol.plan import COLLECTIVES
 
 
 def collectives(rank):
-    return [node for node in rank.compiled.model.nodes.values() if node.op in COLLECTIVES]
+    return [node for node in rank.model.nodes.values() if node.op in COLLECTIVES]
 
 
 def with_rule(rank, victim, rule):
@@ -27,8 +27,8 @@ def with_rule(rank, victim, rule):
     name = f"mutation {len(bookkeeping.DESCRIBING)}"
     bookkeeping.DESCRIBING[name] = rule
     mutant = replace(victim, primitive=Primitive(name, victim.instance_name, {}))
-    model = rank.compiled.model.with_nodes(lambda node: mutant if node is victim else node)
-    return replace(rank, compiled=replace(rank.compiled, model=model))
+    model = rank.model.with_nodes(lambda node: mutant if node is victim else node)
+    return replace(rank, model=model)
 
 
 def alone(node, values, *_others):
@@ -49,7 +49,7 @@ def swapped_parameters(ranks):
         def parameter_slice(self, name, whole):
             return ranks[1 - self.number].parameter_slice(name, whole)
 
-    return [Confused(rank.number, rank.compiled, rank.cluster, rank.net) for rank in ranks]
+    return [Confused(**vars(rank)) for rank in ranks]
 
 
 def swapped_in_gather(ranks):
@@ -59,15 +59,15 @@ def swapped_in_gather(ranks):
         victim = [node for node in collectives(rank) if node.op == "AllGather"][-1]
         attrs = {**victim.attrs, "group_rank_ids": (1, 0)}
         mutant = replace(victim, primitive=replace(victim.primitive, attrs=attrs))
-        model = rank.compiled.model.with_nodes(lambda node: mutant if node is victim else node)
-        return replace(rank, compiled=replace(rank.compiled, model=model))
+        model = rank.model.with_nodes(lambda node: mutant if node is victim else node)
+        return replace(rank, model=model)
 
     return [mutated(rank) for rank in ranks]
 
 
 def with_operator(ranks, operator, rule):
     def victim(rank):
-        return next(node for node in rank.compiled.model.nodes.values() if node.op == operator)
+        return next(node for node in rank.model.nodes.values() if node.op == operator)
 
     return [with_rule(rank, victim(rank), rule) for rank in ranks]
 
@@ -103,10 +103,10 @@ def main():
         name, program = case.id.rpartition("::")[2], case.program
         ranks = [member(program, rank) for rank in range(program.device_num)]
         for mutation, mutants in mutations(name, ranks):
-            found[name, mutation] = evaluate(program, mutants, Tolerance())
+            found[name, mutation] = evaluate(program, mutants, Tolerance()).numerics
         if name == "forward":  # our evaluator is at fault, on the ranks and on one device
             bookkeeping.DESCRIBING["Tanh"] = lambda _node, values: np.sin(values)
-            found[name, "bad evaluator"] = evaluate(program, ranks, Tolerance())
+            found[name, "bad evaluator"] = evaluate(program, ranks, Tolerance()).numerics
             del bookkeeping.DESCRIBING["Tanh"]
     Path(sys.argv[1]).write_text(encode(found))
 

@@ -46,7 +46,7 @@ def main():
     for name, fault in FAULTS.items():
         try:
             with fault:
-                found[name] = evaluate(program, ranks, Tolerance()).obstacle
+                found[name] = evaluate(program, ranks, Tolerance()).numerics.obstacle
         except Exception as error:
             found[name] = type(error).__name__
     Path(sys.argv[1]).write_text(encode(found))

@@ -1,41 +1,39 @@
-"""Decides whether the ranks agree with one device, and whose fault it is if they don't."""
+"""Decides whether the ranks of a net of layers agree with one device, and who is at fault."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from shardcase.engine.numerics.batches import batch_effect
-from shardcase.engine.numerics.divergence import first_divergence, last_user
+from shardcase.engine.numerics.comparer import (
+    EPSILON,
+    Comparer,
+    Findings,
+    comparisons_in,
+    mismatches_in,
+)
+from shardcase.engine.numerics.divergence import last_user
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
-from shardcase.engine.numerics.reference import OneDevice, Tensors, finite, rounding_noise
+from shardcase.engine.numerics.reference import OneDevice, StartingWeight, Tensors, finite
 from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values, own_batches
-from shardcase.evaluate.compare import Key, Piece, Target, compare
+from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.lockstep import Stalled
-from shardcase.evaluate.rounding import as_float32, as_typed
+from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.slices import Slice, distance
-from shardcase.evaluate.values import Array, Rounding, Unverified
-from shardcase.graph.nodes import tensor_types
+from shardcase.evaluate.values import Unverified
 from shardcase.program.model import Program, Tensor
 from shardcase.program.paths import all_cells
-from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
-from shardcase.words import quoted
-
-_EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
+from shardcase.protocol.comparison import Mismatch, Numerics, Tolerance
 
 
-class Check:
+class Check(Comparer):
     def __init__(
         self, program: Program, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
     ) -> None:
+        super().__init__(members, tolerance)
         self.weak_evidence = False
         """Whether all agreed, but some tensor is zero or the same along a dimension."""
-        self._compared: Sequence[Target] = ()
-        self._program, self._members = program, members
-        self._tolerance, self._kernels = tolerance, kernels
-        self._precision = _narrowest_type(members)
-        self._notes: list[str] = []
+        self._program, self._members, self._kernels = program, members, kernels
         self._one_device: OneDevice
         self._ranks: Ranks
         self.step: Step
@@ -46,18 +44,16 @@ class Check:
         try:
             self._refuse_written_collectives()
             expected, independent = self._reference()
-            pieces = self._pieces(as_typed, expected)
-            self._compared = self._targets(expected, self._precision)
-            findings = [compare(target, pieces[target.key]) for target in self._compared]
-            if any(isinstance(finding, Mismatch) for finding in findings):
-                return self._check_mismatches(expected, independent, pieces, findings)
+            findings = self._compare(expected, self._rule_out_evaluator if independent else None)
+            if mismatches_in(findings):
+                return self._wrong(findings)
         except Stalled as stalled:
             return Numerics(False, stall=stalled.stall)
         return self._agreed(findings)
 
     def _refuse_written_collectives(self) -> None:
         """One device can't run a written collective. The ranks still run, to find a deadlock."""
-        plans = (member.compiled.plan for member in self._members)
+        plans = (member.plan for member in self._members)
         found = next((c for plan in plans for c in plan.collectives if c.role == "written"), None)
         if found:
             self._prepare(dynamic_sizes(self._program)[0])
@@ -117,75 +113,21 @@ class Check:
             (program.auto_parallel and program.device_num > 1)
             or program.micro_batches
             or program.loss_scale
-            or any(member.compiled.plan.collectives for member in self._members)
+            or any(member.plan.collectives for member in self._members)
         )
 
-    def _pieces(self, rounding: Rounding, expected: Tensors) -> Mapping[Key, Sequence[Piece]]:
-        try:
-            return self._ranks.pieces(rounding, expected)
-        except Stalled as stalled:
-            if stalled.stall.cause == "misfit":
-                self._one_device.evaluated(rounding)  # raises Unverified if the fault is ours
-            raise
+    def _is_compared(self, weight: StartingWeight) -> bool:
+        """With a batch of its own, each rank keeps the statistics of that batch."""
+        return weight.trained or self.step.own_batches == 1
 
-    def _targets(
-        self, tensors: Tensors, precision: str, noise: Tensors | None = None
-    ) -> list[Target]:
-        weights = {("change", w.path): w for w in self._one_device.weights.values()}
-        targets = []
-        for key, values in tensors.items():
-            allowance: Array | float = noise[key] if noise else 0.0
-            if weight := weights.get(key):
-                if not weight.trained and self.step.own_batches > 1:
-                    continue  # each rank keeps the statistics of its own batch
-                if weight.dtype in _EPSILON:  # a change is rounded along with the value
-                    epsilon = _EPSILON[weight.dtype]
-                    if precision == "float32":
-                        epsilon = min(epsilon, _EPSILON[precision])
-                    allowance = allowance + epsilon * np.abs(weight.values.astype(np.float64))
-            targets.append(Target(key, values, self._tolerance, precision, allowance))
-        return targets
-
-    def _check_mismatches(
-        self,
-        expected: Tensors,
-        independent: bool,
-        pieces: Mapping[Key, Sequence[Piece]],
-        findings: Sequence[Comparison | Mismatch],
-    ) -> Numerics:
-        """Rules out rounding and our own evaluator before it blames the compiler."""
-        mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
-        ours = self._one_device.evaluated(as_typed) if independent else expected
-        half = self._precision != "float32"
-        exact = self._one_device.evaluated(as_float32) if half else ours
-        noise = rounding_noise(self._one_device, exact)
-        if independent:
-            self._rule_out_evaluator(expected, ours, exact, noise, mismatches)
-        rounding: Rounding = as_typed
-        overflows = half and any(mismatch.largest_error == "inf" for mismatch in mismatches)
-        if self._tolerance == Tolerance() and not overflows:
-            if half:
-                rounding, expected, pieces = as_float32, exact, self._pieces(as_float32, exact)
-            self._compared = self._targets(expected, "float32", noise)
-            findings = [compare(target, pieces[target.key]) for target in self._compared]
-            doubted = [mismatch.name for mismatch in mismatches]
-            mismatches = [finding for finding in findings if isinstance(finding, Mismatch)]
-            if half:
-                self._notes.append(
-                    f"compared again in float32, without rounding to {self._precision}"
-                )
-            if not mismatches:
-                self._notes.append(f"rounding alone explains the difference in {quoted(doubted)}")
-                return self._agreed(findings)
-        precision = self._precision if rounding is as_typed else "float32"
-        divergence = first_divergence(
-            self._one_device, self._ranks, rounding, self._tolerance, precision
-        )
+    def _wrong(self, findings: Findings) -> Numerics:
+        mismatches = mismatches_in(findings)
+        divergence = self._divergence(self.step.own_batches)
         backward = self._program.step != "forward" and mismatches[0].quantity != "loss"
         return Numerics(
             False,
-            _comparisons(findings),
-            tuple(mismatches),
+            comparisons_in(findings),
+            mismatches,
             divergence,
             layer=last_user(self._ranks, mismatches) if backward and not divergence else None,
             notes=tuple(self._notes),
@@ -215,7 +157,7 @@ class Check:
                         "the parallel compiler's"
                     )
 
-    def _agreed(self, findings: Sequence[Comparison | Mismatch]) -> Numerics:
+    def _agreed(self, findings: Findings) -> Numerics:
         evidence = self._evidence()
         paths = self._members[0].net.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]
@@ -225,20 +167,7 @@ class Check:
             raise Unverified(*_NO_EVIDENCE[self._program.step])
         if all_alike:
             raise Unverified(*_ALL_ALIKE[self._program.step])
-        if self._ranks.pairing.order_is_open:
-            self._notes.append(
-                "the graphs leave the order of some Sends or Receives to the back end; a device "
-                "gets these numbers only if they run in the order of their tags"
-            )
-        if alike := [t.key[1] for t in own if t.above_noise and t.uniform_dimensions]:
-            self._notes.append(
-                f"the same along a dimension, so slices could change places there: {quoted(alike)}"
-            )
-        if blank := [target.key[1] for target in own if not target.above_noise]:
-            self._notes.append(f"zero or lost in rounding on one device, too: {quoted(blank)}")
-        if odd := [t.key[1] for t in self._compared if not np.isfinite(t.values).all()]:
-            self._notes.append(f"NaN or infinity on one device, too, in {quoted(odd)}")
-        return Numerics(True, _comparisons(findings), notes=tuple(self._notes))
+        return self._verified(findings, own)
 
     def _shows_wrong_slices(self, target: Target) -> bool:
         """Whether mixed-up slices would show. A single number is judged by the data behind it."""
@@ -257,7 +186,7 @@ class Check:
 
     def _proves_little(self, target: Target) -> bool:
         """A gradient that should be zero, as after a softmax, often comes out as tiny noise."""
-        tiny = target.magnitudes.max(initial=0) < 16 * _EPSILON["float32"]
+        tiny = target.magnitudes.max(initial=0) < 16 * EPSILON["float32"]
         return tiny or not target.above_noise or bool(target.uniform_dimensions)
 
     def _evidence(self) -> list[Target]:
@@ -292,12 +221,6 @@ class Check:
         return bool(losses) and all(loss.size == self.step.own_batches for loss in losses)
 
 
-def _comparisons(findings: Sequence[Comparison | Mismatch]) -> tuple[Comparison, ...]:
-    """The tensors that agreed, without the parameters that the step should not change."""
-    agreed = (finding for finding in findings if isinstance(finding, Comparison))
-    return tuple(item for item in agreed if item.quantity != "change" or item.largest_value)
-
-
 _DATA = "give the inputs and parameters an `init` for which it is not"
 _NO_EVIDENCE = {
     "forward": ("every output is zero, NaN or empty on one device, which proves nothing", _DATA),
@@ -317,9 +240,3 @@ _ALL_ALIKE = {
     "grad": (f"each gradient has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
     "train": (f"each change has one value everywhere, or comes from such data, {_UNSEEN}", _LOSS),
 }
-
-
-def _narrowest_type(members: Sequence[Member]) -> str:
-    nodes = (node for member in members for node in member.compiled.model.nodes.values())
-    found = {type_.dtype for node in nodes for type_ in tensor_types(node.type)}
-    return next((name for name in ("bfloat16", "float16") if name in found), "float32")

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shardcase.engine.numerics.ranks import Member, Ranks
-from shardcase.engine.numerics.reference import OneDevice
+from shardcase.engine.numerics.final_rank import FinalRank
+from shardcase.engine.numerics.rank_group import RankGroup
+from shardcase.engine.numerics.ranks import Ranks
+from shardcase.engine.numerics.reference import Reference
 from shardcase.evaluate.compare import Piece, Target, compare_pieces, gap
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.slices import closest, tiles
@@ -20,8 +22,14 @@ Computed = list[tuple[Node, Array]]
 
 
 def first_divergence(
-    one_device: OneDevice, ranks: Ranks, rounding: Rounding, tolerance: Tolerance, precision: str
+    one_device: Reference,
+    ranks: RankGroup[Any],
+    own: int,
+    rounding: Rounding,
+    tolerance: Tolerance,
+    precision: str,
 ) -> Mismatch | None:
+    """`own` is the number of ranks that each run the whole net on a batch of their own, or 1."""
     whole: dict[str, Computed] = {}
     parts: dict[str, dict[int, Computed]] = defaultdict(lambda: defaultdict(list))
 
@@ -38,7 +46,6 @@ def first_divergence(
     for layer, computed in whole.items():
         last = computed[-1][0]
         turns = [values for node, values in computed if node is last]
-        own = one_device.step.own_batches
         for index, turn in enumerate(turns):
             holders = [index * own // len(turns)] if own > 1 else list(parts[layer])
             held = [(ranks.members[number], parts[layer][number]) for number in holders]
@@ -47,7 +54,7 @@ def first_divergence(
     return None
 
 
-def _mismatch(target: Target, held: Sequence[tuple[Member, Computed]]) -> Mismatch | None:
+def _mismatch(target: Target, held: Sequence[tuple[FinalRank, Computed]]) -> Mismatch | None:
     right: list[Piece] = []
     for member, computed in held:
         pieces = list(_pieces(member, computed, target))
@@ -66,7 +73,7 @@ def _main_tensor(value: Any) -> Array | None:
     return max(tensors, key=np.size, default=None)
 
 
-def _pieces(member: Member, computed: Computed, target: Target) -> Iterator[Piece]:
+def _pieces(member: FinalRank, computed: Computed, target: Target) -> Iterator[Piece]:
     """The layer's last value that could be a slice; there is one for each micro-batch."""
     whole = target.values
     fitting = [

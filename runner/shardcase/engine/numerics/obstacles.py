@@ -3,13 +3,14 @@
 import math
 import re
 
-from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.step import dynamic_sizes, own_batches
 from shardcase.evaluate.values import Unverified
 from shardcase.graph.calls import executions
 from shardcase.graph.nodes import PLUMBING, Model, Node, Type, tensor_types
+from shardcase.graph.scopes import Scopes
 from shardcase.program.model import Program
 from shardcase.program.wrapping import micro_batches
+from shardcase.protocol.comparison import Numerics
 
 MOST_RANKS = 256
 MOST_NODES = 60_000
@@ -30,12 +31,17 @@ _RING = ("RING_ATTENTION_INDEX", "FLASH_INDEX")
 _NOT_RANDOM = ("DropoutDoMask", "DropoutGrad", "DropoutGradExt")
 
 
-def check_program(program: Program) -> None:
-    if program.device_num > MOST_RANKS:
-        raise Unverified(
-            f"it is too large: {program.device_num} ranks, and the limit is {MOST_RANKS}",
-            "check a copy of the case with fewer devices",
-        )
+def check_net(program: Program, model: Model, scopes: Scopes) -> None:
+    """Takes a net of layers, and the graph of one of its ranks."""
+    _check_program(program)
+    check_graph(model, scopes, program.device_num, dynamic_sizes(program)[0])
+
+
+def as_numerics(obstacle: Unverified) -> Numerics:
+    return Numerics(False, obstacle=obstacle.reason, fix=obstacle.fix, layer=obstacle.layer)
+
+
+def _check_program(program: Program) -> None:
     if program.dataset_sink:
         raise Unverified("the inputs come from a device's queue", "remove `dataset_sink`")
     if own_batches(program) > 1 and program.parallel.get("enable_parallel_optimizer"):
@@ -50,8 +56,14 @@ def check_program(program: Program) -> None:
         raise Unverified(reason, "use `step: train`")
 
 
-def check_graph(program: Program, member: Member) -> None:
-    model, layer_of = member.compiled.model, member.compiled.scopes.path
+def check_graph(model: Model, scopes: Scopes, ranks: int, dynamic: int = 1) -> None:
+    """Takes the graph of one of the ranks, and the size that its dynamic dimensions get."""
+    if ranks > MOST_RANKS:
+        raise Unverified(
+            f"it is too large: {ranks} ranks, and the limit is {MOST_RANKS}",
+            "check a copy of the case with fewer devices",
+        )
+    layer_of = scopes.path
     nodes = max(list(executions(model)), list(model.nodes.values()), key=len)
     for node in model.nodes.values():
         if node.op == "VirtualLoss" or node.op == "VirtualLossGrad":
@@ -64,7 +76,6 @@ def check_graph(program: Program, member: Member) -> None:
             fix = "`training: false` turns dropout off" if "Dropout" in node.op else ""
             reason = f"{node.op} is random, and each rank draws other numbers than one device"
             raise Unverified(reason, fix, layer_of(node.scope))
-    dynamic = dynamic_sizes(program)[0]
 
     def elements(type_: Type) -> int:
         tensors = tensor_types(type_)
@@ -73,7 +84,6 @@ def check_graph(program: Program, member: Member) -> None:
     given = [elements(model.type_of(name)) for name in model.parameters]
     given += [elements(item.type) for item in model.main.inputs]
     results = [elements(node.type) for node in nodes if node.op not in _NO_NEW_DATA]
-    ranks = program.device_num
     for amount, limit, what in (
         (len(nodes) * ranks, MOST_NODES, "the ranks' graphs have {} nodes"),
         (sum(given) * ranks, MOST_HELD, "the ranks' inputs and parameters have {} elements"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Protocol
 
 import mindspore as ms
 import numpy as np
@@ -55,6 +55,16 @@ class StartingWeight:
     compared: bool
 
 
+class Reference(Protocol):
+    """A step on one device, whose graph our evaluator can run."""
+
+    @property
+    def weights(self) -> Mapping[str, StartingWeight]:
+        """By MindSpore's names."""
+
+    def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> Tensors: ...
+
+
 class OneDevice:
     def __init__(
         self, step: Step, kernels: CpuKernels, weights: Mapping[str, StartingWeight] | None = None
@@ -81,12 +91,7 @@ class OneDevice:
     def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> dict[Key, Array]:
         device = _Evaluated(self._graphs, self.weights, self._kernels, rounding, observe)
         with on_cpu():
-            try:
-                return self._run(device)
-            except Stalled as stalled:
-                wait = stalled.stall.waits[0]
-                reason = f"on one device, too, {wait.op} gets {wait.offers}"
-                raise Unverified(reason, layer=wait.layer) from None
+            return self._run(device)
 
     def _run(self, device: "_Eager | _Evaluated") -> dict[Key, Array]:
         """`forward` gives the outputs, the gradients, or for `train` the loss and the gradients."""
@@ -143,7 +148,17 @@ class OneDevice:
             return _Graphs(forward, scopes, final_graph(compile_step(update, gradients)))
 
 
-def rounding_noise(one_device: OneDevice, exact: Tensors | None = None) -> dict[Key, Array]:
+def run_alone(rank: Rank) -> Any:
+    """What an unsharded graph returns. If it can't run, the parallel compiler is not at fault."""
+    try:
+        return run_ranks([rank])[0]
+    except Stalled as stalled:
+        wait = stalled.stall.waits[0]
+        reason = f"on one device, too, {wait.op} gets {wait.offers}"
+        raise Unverified(reason, layer=wait.layer) from None
+
+
+def rounding_noise(one_device: Reference, exact: Tensors | None = None) -> dict[Key, Array]:
     """How far each element moves when the graph is evaluated with a few bits less."""
     exact = exact or one_device.evaluated(as_float32)
     coarse = [one_device.evaluated(rounding) for rounding in COARSE]
@@ -250,7 +265,7 @@ class _Evaluated:
         scopes, variables, kernels = self._graphs.scopes, self._variables, self._kernels
         rank = Rank(0, model, scopes, inputs, variables, lambda _: (0,), kernels, self._rounding)
         rank.observe = self._observe
-        return run_ranks([rank])[0]
+        return run_alone(rank)
 
 
 def _weights(net: BuiltNet) -> Iterator[tuple[str, StartingWeight]]:

@@ -126,14 +126,14 @@ def unsharded(program: Program, inputs: Inputs) -> Program:
 def named_outputs(program: Program, result: Any) -> Iterator[tuple[Key, Array]]:
     outputs = program.main.outputs
     for ref, value in zip(outputs, [result] if len(outputs) == 1 else result, strict=True):
-        for name, values in _named(str(ref), value):
+        for name, values in named_tensors(str(ref), value):
             yield ("loss" if program.step == "train" else "output", name), values
 
 
-def _named(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+def named_tensors(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     if isinstance(value, tuple):
         for index, item in enumerate(value):
-            yield from _named(f"{name}.{index}", item)
+            yield from named_tensors(f"{name}.{index}", item)
     elif isinstance(value, np.ndarray | bool | int | float):
         yield name, np.asarray(value)
 

@@ -24,8 +24,8 @@ from shardcase.protocol.comparison import Numerics, Tolerance
 
 def weighted_check(
     step: Step, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
-) -> Numerics:
-    """Compiles and checks the program with the weights. Raises Unverified."""
+) -> tuple[Numerics, Program]:
+    """Compiles and checks the program with the weights, and gives it too. Raises Unverified."""
     program = step.program
     weigher = _Weigher(program, members, _values(step, kernels))
     if not weigher.origins:
@@ -41,11 +41,11 @@ def weighted_check(
         except (Refused, NoFinalGraph):
             raise Unverified("MindSpore does not compile the net with them") from None
         if all(
-            plain.compiled.plan.strategies.items() <= other.compiled.plan.strategies.items()
+            plain.plan.strategies.items() <= other.plan.strategies.items()
             for plain, other in zip(members, others, strict=True)
         ):
             numerics = Check(attempt, others, tolerance, kernels).run()
-            return _in_users_names(numerics, weigher.origins)
+            return _in_users_names(numerics, weigher.origins), attempt
     raise Unverified("with them, MindSpore chooses other strategies")
 
 
@@ -128,7 +128,7 @@ class _Weigher:
         if layer.layout:
             mesh = layer.meshes[0] if layer.meshes else layer.mesh
             return place | {"strategy": None, "layout": (layer.layout[0],) * 2, "mesh": mesh}
-        applied = (item.compiled.plan.strategies.get(name) for item in self._members)
+        applied = (item.plan.strategies.get(name) for item in self._members)
         strategy = next(filter(None, applied), None)
         if strategy and len(strategy[0]) == self._values[str(operand)].ndim:
             return place | {"strategy": (strategy[0],) * 2}
@@ -173,7 +173,7 @@ def _values(step: Step, kernels: CpuKernels) -> dict[str, Array]:
 
 def _without_search(program: Program, members: Sequence[Member]) -> Program:
     """The program with the strategies that the search found, and without the search."""
-    applied = {path: s for item in members for path, s in item.compiled.plan.strategies.items()}
+    applied = {path: s for item in members for path, s in item.plan.strategies.items()}
     uses = layer_copies(program)
     found = {id(use.layer): applied[use.path] for use in uses if use.path in applied}
 

@@ -1,0 +1,69 @@
+"""The usual ways to train a classifier on several devices. Each is a function."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn, ops
+from mindspore.communication import get_group_size, get_rank, init
+from mindspore.dataset import NumpySlicesDataset
+from mindspore.nn.utils import no_init_parameters
+from mindspore.parallel.auto_parallel import AutoParallel
+from mindspore.parallel.nn import Pipeline
+
+ms.set_context(mode=ms.GRAPH_MODE)
+init()
+
+
+class Classifier(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.front = nn.Dense(6, 8, has_bias=False, activation="tanh")
+        self.back = nn.Dense(8, 4, has_bias=False)
+        self.one_hot = nn.OneHot(depth=4)
+
+    def construct(self, x, labels):
+        return ops.square(self.back(self.front(x)) - self.one_hot(labels)).mean()
+
+
+def batches(shards=None):
+    shards = shards or get_group_size()
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(32, 6)).astype("float32"), rng.integers(0, 4, 32).astype("int32")
+    rows = NumpySlicesDataset(columns, num_shards=shards, shard_id=get_rank() % shards)
+    return rows.batch(4)
+
+
+def fit(net, sink=False):
+    model = ms.Model(net, optimizer=nn.SGD(net.trainable_params(), 0.1))
+    model.train(1, batches(), dataset_sink_mode=sink)
+
+
+def from_a_queue():
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
+    fit(Classifier(), sink=True)
+
+
+def scaled_by_a_setting():
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", gradients_mean=True)
+    fit(Classifier())
+
+
+def data_parallel():
+    ms.set_auto_parallel_context(parallel_mode="data_parallel", gradients_mean=True)
+    fit(Classifier())
+
+
+def without_an_update():
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
+    net = Classifier()
+    step = nn.TrainOneStepCell(net, nn.Momentum(net.trainable_params(), 0.1, 0.9, loss_scale=1e38))
+    step(*next(iter(batches())))
+
+
+def pipeline():
+    with no_init_parameters():
+        net = Classifier()
+        optimizer = nn.SGD(net.trainable_params(), 0.1)
+    stages = {"front": 0, "back": 1, "one_hot": 1}
+    staged = AutoParallel(Pipeline(net, 2, stage_config=stages), parallel_mode="semi_auto")
+    staged.pipeline(stages=2)
+    ms.Model(staged, optimizer=optimizer).train(1, batches(get_group_size() // 2))
