@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 from shardcase.case.case import Case
+from shardcase.convert.export.numbers import show_numbers
 from shardcase.convert.export.python import ExportError
 from shardcase.convert.export.script import Observed, script_of
 from shardcase.protocol.answers import Refusal, Reply
+from shardcase.protocol.graph_jobs import WrongWithWeights
 from shardcase.protocol.jobs import Job
 from shardcase.protocol.lookup_job import Lookup, LookupJob
 from shardcase.run import Session
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Outcome, Result
 
-__all__ = ["ExportError", "export"]
+__all__ = ["ExportError", "export", "show_numbers"]
 
 
 def export(session: Session, case: Case, *, standalone: bool = False) -> str | Result:
@@ -26,6 +28,8 @@ def export(session: Session, case: Case, *, standalone: bool = False) -> str | R
     result = judge(replace(case, skip=None, xfail=None), ask, Rules(session.mindspore))
     if result.outcome is Outcome.INVALID:
         return result
+    if isinstance(answer := replies[0].answer, WrongWithWeights):
+        case = replace(case, program=answer.program)
     lookup = session.ask(LookupJob(case.program)).answer
     if not isinstance(lookup, Lookup):
         raise ExportError("MindSpore could not be asked for its names; see `shardcase run`")

@@ -9,12 +9,21 @@ from typing import Any
 from shardcase.case.case import Case
 from shardcase.convert.export import device_setup, script_body, snippets
 from shardcase.convert.export.classes import Classes
-from shardcase.convert.export.python import WIDTH, ExportError, Identifiers, folded, source
+from shardcase.convert.export.python import (
+    WIDTH,
+    ExportError,
+    Identifiers,
+    call,
+    folded,
+    keywords,
+    source,
+)
 from shardcase.convert.export.tensors import is_dynamic
 from shardcase.program.fields import changed_fields, step_keys
 from shardcase.program.lowering import gathers_outputs
 from shardcase.program.model import Call, Cell, Layer, Parameter, Program, Tensor
 from shardcase.program.paths import all_cells, copy_path
+from shardcase.protocol.comparison import Tolerance
 from shardcase.protocol.lookup_job import Lookup
 from shardcase.protocol.plan import LayerPlan, count_by_op
 from shardcase.report.escape import defused, visible
@@ -34,7 +43,7 @@ _EXPORTED = {
 }
 _VARIABLES = {"Net", "Gradients", "net", "rank", "under_msrun", "devices", "optimizer", "inputs"}
 _VARIABLES |= {"phase", "compiler", "model", "weight", "name", "strategy", "ranks", "attrs"}
-_VARIABLES |= {"primitive", "file", "symbols"}
+_VARIABLES |= {"primitive", "file", "symbols", "show_numbers"}
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 600
 
 _SHOW = """\
@@ -67,6 +76,7 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     program = case.program
     _check_fields(program)
     compiles = program.mode == "graph"
+    numbers = _shows_numbers(program, observed)
     virtual = device_setup.virtual_devices() if standalone and compiles else ""
     taken = {*snippets.IN_CELLS, *_VARIABLES, *vars(builtins), *device_setup.defined_names(virtual)}
     names = Identifiers(taken)
@@ -79,9 +89,10 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
             *script_body.context(program, lookup),
         ]
         rest = ["net = Net()", *script_body.step(program, classes)]
-        rest += [*script_body.inputs(program, names), "", *_SHOW.split("\n")]
+        rest += [*script_body.inputs(program, names, from_whole=numbers), "", *_SHOW.split("\n")]
         if not (program.dataset_sink or any(map(is_dynamic, program.inputs.values()))):
             rest += ["if under_msrun:", '    print("result", net(*inputs))']
+            rest += _numbers(case) if numbers else []
     else:
         start = ["ms.set_context(mode=ms.PYNATIVE_MODE)"]
         rest = script_body.calls(program, classes, names)
@@ -94,6 +105,26 @@ def script_of(case: Case, lookup: Lookup, observed: Observed, *, standalone: boo
     used = snippets.used_names("\n".join([*helpers, *own, main]))
     head = [_docstring(case, observed, standalone), "", *_imports(program, classes, used)]
     return "\n\n\n".join(filter(None, ["\n".join(head), *helpers, *own, virtual, main])) + "\n"
+
+
+def _shows_numbers(program: Program, observed: Observed) -> bool:
+    numerics = observed.result.numerics
+    sharded = program.parallel.get("parallel_mode", "stand_alone") != "stand_alone"
+    static = not any(map(is_dynamic, program.inputs.values()))
+    return bool(numerics and numerics.wrong and sharded and static)
+
+
+def _numbers(case: Case) -> list[str]:
+    tolerance = vars(case.expect.numerics or Tolerance())
+    settings = {"devices": case.program.device_num, "soc": case.program.soc}
+    settings |= {name: value for name, value in tolerance.items() if value is not None}
+    return [
+        'elif find_spec("shardcase"):',
+        "    # Runs this file as each rank and unsharded, and evaluates the graphs on the CPU.",
+        "    from shardcase.convert.export import show_numbers",
+        "",
+        f"    {call('show_numbers', '__file__', *keywords(settings))}",
+    ]
 
 
 def _check_fields(program: Program) -> None:
@@ -149,12 +180,16 @@ def _docstring(case: Case, observed: Observed, standalone: bool) -> str:
     text = defused(text).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     if case.program.mode == "graph":
         count = case.program.device_num
-        needs = "\nWithout Ascend it needs shardcase, for its virtual devices."
+        needs = (
+            "" if standalone else "\nWithout Ascend it needs shardcase, for its virtual devices."
+        )
+        if _shows_numbers(case.program, observed):
+            needs += "\nWith shardcase, it also prints the wrong numbers, computed on the CPU."
         text += f"""
 
     [RANK_ID=N] python FILE    compiles one rank, and prints what the compiler made
     msrun --worker_num={count} --local_worker_num={min(count, 8)} FILE    on Ascend, also runs it
-{"" if standalone else needs}""".rstrip()
+{needs}""".rstrip()
     return f'"""{text}\n"""'
 
 

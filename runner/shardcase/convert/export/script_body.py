@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from shardcase.convert.export.classes import Classes
 from shardcase.convert.export.python import Identifiers, attribute, call, dtype, keywords, source
 from shardcase.convert.export.shard_calls import layout_source, mesh_source
-from shardcase.convert.export.tensors import is_dynamic, sliced, value_source
+from shardcase.convert.export.tensors import is_dynamic, slice_source, sliced, value_source
 from shardcase.program.context import plain_keywords
 from shardcase.program.dataset import dataset_splits, queue_shapes, tensor_inputs
 from shardcase.program.lowering import Use
@@ -108,12 +108,16 @@ def _construction(construction: Construction, classes: Classes, *net: str) -> st
     return call(function, *net, *map(argument, construction.args))
 
 
-def inputs(program: Program, names: Identifiers) -> Iterator[str]:
+def inputs(program: Program, names: Identifiers, from_whole: bool) -> Iterator[str]:
+    """With `from_whole`, each rank cuts its slice out of the whole input, with its values."""
     variables, splits = [], dataset_splits(program)
     for name, value in program.inputs.items():
         own = sliced(value, splits[name]) if isinstance(value, Tensor) else value
         variables.append(names.new(name, "input"))
         if own != value and isinstance(value, Tensor):
+            if from_whole:
+                yield f"{variables[-1]} = {slice_source(value, splits[name])}"
+                continue
             lost = "; its listed values are left out" if isinstance(value.init, tuple) else ""
             yield f"# This rank's slice: the dataset splits {source(splits[name])}{lost}."
         yield f"{variables[-1]} = {value_source(own)}"

@@ -59,6 +59,12 @@ def carried(output, args):
 def unpacked(output):
     """The compiler gathers an operator's outputs only one by one."""
     return tuple([unpacked(item) for item in output]) if isinstance(output, tuple) else output''',
+    "dataset_slice": '''\
+def dataset_slice(whole, splits, rank):
+    """What the dataset hands to one rank."""
+    for axis, index in enumerate(np.unravel_index(rank % np.prod(splits), splits)):
+        whole = np.split(np.asarray(whole), splits[axis], axis)[index]
+    return whole''',
     "shaped_like": """\
 def shaped_like(output, values):
     if not isinstance(output, tuple):
@@ -69,6 +75,7 @@ def shaped_like(output, values):
 
 _STANDARD = ("json", "os", "sys", "tempfile")
 _FROM = {
+    "importlib.util": ("find_spec",),
     "mindspore": ("Layout", "Parameter", "Symbol", "Tensor", "lazy_inline", "mint", "nn", "ops"),
     "mindspore._c_expression": ("MSContext",),
     "mindspore.common.initializer": ("Normal", "initializer"),

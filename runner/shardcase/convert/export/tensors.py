@@ -22,6 +22,11 @@ def value_source(value: Tensor | Plain, role: Role = "input") -> str:
     return f"Tensor({_array(value, role)}, {kind})"
 
 
+def slice_source(tensor: Tensor, splits: Shape) -> str:
+    part = call("dataset_slice", _array(tensor, "input"), source(splits), "rank")
+    return f"Tensor({part}, {dtype(tensor.dtype)})"
+
+
 def parameter_source(parameter: Parameter, name: str, copies: int) -> str:
     tensor = parameter.tensor
     data = value_source(tensor, "parameter")
