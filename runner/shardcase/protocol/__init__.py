@@ -18,6 +18,7 @@ def decode(text: str | bytes) -> Any:
         code_jobs,
         crash_owner,
         eager_answers,
+        graph_jobs,
         jobs,
         lookup_job,
         tracing,

@@ -36,15 +36,6 @@ class ConfigJob(RankJob):
 
 
 @dataclass(frozen=True)
-class EvaluateCodeJob(CodeJob):
-    """Compile every rank of a graph-mode step, and compare them with the same step unsharded."""
-
-    ranks: tuple[int, ...]
-    """The ranks whose plans are wanted. Empty: the first rank of each stage."""
-    tolerance: Tolerance
-
-
-@dataclass(frozen=True)
 class EagerJob(CodeJob):
     """Run a script in PyNative mode on all its ranks, on the CPU."""
 

@@ -1,6 +1,6 @@
 """Which jobs a script or a MindFormers config needs, and their answers as one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shardcase.case.case import Case
@@ -10,28 +10,22 @@ from shardcase.protocol.code_jobs import (
     CommunicatesEagerly,
     ConfigJob,
     EagerJob,
-    EvaluateCodeJob,
     RankJob,
     ScriptJob,
 )
 from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.verdict.asking import Asker, joined
+from shardcase.verdict.evaluating import graph_job
 
 
 def code_answer(case: Case, ask: Asker, tolerance: Tolerance | None) -> Answer:
     """The plans of the case's ranks, or the answer of the first rank that has none."""
     if case.program.main.layers:
         return _eager_answer(case, ask, tolerance)
-    answer = _compile(case, ask)
+    answer = _compile(case, ask, graph_job if tolerance else rank_job)
     if isinstance(answer, CommunicatesEagerly):
         return _eager_answer(case, ask, tolerance)
     return answer
-
-
-def evaluation_job(case: Case, compiled: Compiled, tolerance: Tolerance) -> EvaluateCodeJob:
-    assert case.code
-    ranks = tuple(plan.rank for plan in compiled.plans)
-    return EvaluateCodeJob(case.code, case.program.device_num, case.program.soc, ranks, tolerance)
 
 
 def rank_job(case: Case, rank: int) -> RankJob:
@@ -49,9 +43,9 @@ def wanted_ranks(case: Case, stages: int) -> tuple[int, ...]:
     return tuple(sorted({*(case.ranks or first_of_each_stage), *expected}))
 
 
-def _compile(case: Case, ask: Asker) -> Answer:
+def _compile(case: Case, ask: Asker, job_for: Callable[[Case, int], RankJob]) -> Answer:
     def answer_of(ranks: Sequence[int]) -> Answer:
-        return joined(ask.as_needed([rank_job(case, rank) for rank in ranks]))
+        return joined(ask.as_needed([job_for(case, rank) for rank in ranks]))
 
     known = wanted_ranks(case, stages=1)
     answer = answer_of(known)

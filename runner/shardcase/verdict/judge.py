@@ -22,7 +22,7 @@ from shardcase.protocol.answers import (
 )
 from shardcase.protocol.code_jobs import Raised
 from shardcase.protocol.comparison import Numerics, Tolerance
-from shardcase.protocol.jobs import CallJob, CompileJob, EvaluateJob, Job
+from shardcase.protocol.jobs import CallJob, CompileJob, Job
 from shardcase.verdict.asking import Asker, HeadStart
 from shardcase.verdict.expectations import misses
 from shardcase.verdict.expected_warnings import with_expected_warnings
@@ -94,7 +94,9 @@ def _answer(case: Case, answer_to: Asker, rules: Rules) -> Answer:
         return _code_answer(case, answer_to, tolerance)
     if tolerance is None:
         return answer_to(compile_only)
-    answer = answer_to(EvaluateJob(case.program, case.ranks, tolerance))
+    from shardcase.verdict.evaluating import evaluated_net
+
+    answer = evaluated_net(case, answer_to, tolerance)
     if not isinstance(answer, Crash | Timeout):
         return answer
     if isinstance(answer, Crash) and answer.owner not in ("mindspore", "machine"):
@@ -111,15 +113,16 @@ def _answer(case: Case, answer_to: Asker, rules: Rules) -> Answer:
 
 
 def _code_answer(case: Case, answer_to: Asker, tolerance: Tolerance | None) -> Answer:
-    from shardcase.verdict.code_answers import code_answer, evaluation_job
+    from shardcase.verdict.code_answers import code_answer
+    from shardcase.verdict.evaluating import code_numerics
 
     compiled = code_answer(case, answer_to, tolerance)
     if tolerance is None or not isinstance(compiled, Compiled) or compiled.numerics:
         return compiled
-    answer = answer_to(evaluation_job(case, compiled, tolerance))
+    answer = code_numerics(case, compiled, answer_to, tolerance)
     if isinstance(answer, Timeout) or (isinstance(answer, Crash) and answer.owner != "shardcase"):
         return _not_evaluated(case, compiled, answer)
-    return replace(compiled, numerics=answer.numerics) if isinstance(answer, Compiled) else answer
+    return replace(compiled, numerics=answer) if isinstance(answer, Numerics) else answer
 
 
 def _not_evaluated(case: Case, compiled: Compiled, answer: Crash | Timeout) -> Compiled:

@@ -30,13 +30,17 @@ from shardcase.protocol.jobs import Job, ProgramJob
 MODULES = {
     "CallJob": "shardcase.engine.subjects.layers.pynative_calls",
     "CompileJob": "shardcase.engine.process.compile_job",
+    "ConfigGraphJob": "shardcase.engine.numerics.code.capturing",
     "ConfigJob": "shardcase.engine.subjects.mindformers",
     "EagerJob": "shardcase.engine.eager.eager_job",
     "EvaluateCodeJob": "shardcase.engine.numerics.code_job",
+    "EvaluateGraphsJob": "shardcase.engine.numerics.job",
     "EvaluateJob": "shardcase.engine.numerics.job",
     "FingerprintJob": "shardcase.engine.python_tests.trace.fingerprint",
+    "GraphJob": "shardcase.engine.numerics.job",
     "LookupJob": "shardcase.engine.subjects.layers.lookup",
     "PassLogJob": "shardcase.engine.process.compile_job",
+    "ScriptGraphJob": "shardcase.engine.numerics.code.capturing",
     "ScriptJob": "shardcase.engine.subjects.script",
     "TraceJob": "shardcase.engine.python_tests.trace",
 }
