@@ -7,7 +7,8 @@ repository with `tests/st/auto_parallel`. Nothing is written into them. It takes
 
 A script is chosen by its text alone: its file sets a parallel mode or uses AutoParallel, and it
 does not ask for PyNative mode. Of the tests, it takes each function that is started with `msrun`
-or `mpirun`, on the number of devices in that command. Data sets are a few generated images.
+or `mpirun`, on the number of devices in that command. It compiles rank 0.
+Data sets are a few generated images.
 """
 
 import argparse
@@ -51,7 +52,18 @@ def sample_code(folder: Path) -> Iterator[Launch]:
         if PARALLEL.search(text) and "PYNATIVE_MODE" not in text:
             shell = "\n".join(script.read_text() for script in sorted(file.parent.glob("*.sh")))
             counts = (int(n) for n, name, _ in LAUNCH.findall(shell) if name == file.name)
-            yield Launch(file, next(counts, 8))
+            devices = next(counts, 8)
+            functions = re.findall(rf"{re.escape(file.name)}::(\w+)", shell) or test_functions(text)
+            yield from (Launch(file, devices, name) for name in dict.fromkeys(functions) or [None])
+
+
+def test_functions(text: str) -> dict[str, str]:
+    """What pytest would call, each with its code."""
+    return {
+        node.name: ast.unparse(node)
+        for node in ast.parse(text).body
+        if isinstance(node, ast.FunctionDef) and node.name.startswith("test_")
+    }
 
 
 def system_tests(folder: Path) -> Iterator[Launch]:
@@ -60,11 +72,7 @@ def system_tests(folder: Path) -> Iterator[Launch]:
         file = folder / Path(name).name
         if not file.is_file() or not PARALLEL.search(text := file.read_text()):
             continue
-        tests = {
-            node.name: ast.unparse(node)
-            for node in ast.parse(text).body
-            if isinstance(node, ast.FunctionDef) and node.name.startswith("test_")
-        }
+        tests = test_functions(text)
         for chosen in [function] if function else list(tests) or [None]:
             if "pynative" not in tests.get(chosen or "", "").lower():
                 found.setdefault((file, chosen), int(devices))
@@ -90,7 +98,8 @@ def write_data(folder: Path) -> None:
     (folder / "train-labels-idx1-ubyte").write_bytes(
         struct.pack(">2I", 2049, IMAGES) + bytes(IMAGES)
     )
-    (folder / "data_batch_1.bin").write_bytes(bytes(10_000 * 3073))
+    with (folder / "data_batch_1.bin").open("wb") as cifar:
+        cifar.truncate(10_000 * 3073)
 
 
 def case_text(launch: Launch, data: Path) -> str:
@@ -98,7 +107,11 @@ def case_text(launch: Launch, data: Path) -> str:
     if launch.function:
         script["function"] = launch.function
     return json.dumps(
-        {"script": script, "parallel": {"device_num": launch.devices}, "timeout": 300}
+        {
+            "script": script,
+            "parallel": {"device_num": launch.devices, "global_rank": 0},
+            "timeout": 300,
+        }
     )
 
 
@@ -114,9 +127,8 @@ def main() -> None:
         data, samples = Path(scratch, "data"), Path(scratch, "sample_code")
         shutil.copytree(arguments.docs / "docs/sample_code", samples)
         write_data(data)
-        for name in ("multiple_mix", "graceful_exit"):  # these look for it in their own folder
-            (samples / name / "MNIST_Data").mkdir()
-            (samples / name / "MNIST_Data/train").symlink_to(data)
+        for folder in ("multiple_mix/MNIST_Data/train", "graceful_exit/MNIST_Data/train"):
+            write_data(samples / folder)  # these samples look for it in their own folder
         groups = {
             "docs/sample_code": sample_code(samples),
             "tests/st/auto_parallel": system_tests(

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from shardcase.engine.eager.missing_kernels import missing_kernel
 from shardcase.problem import Finding
 from shardcase.protocol.answers import Answer, Crash, Owner, Refusal
 from shardcase.protocol.crash_owner import CodeFolders
@@ -17,11 +18,8 @@ _WRAPPERS = tuple(
 )
 # These functions call native code of MindSpore's, whose exceptions have no frame of their own.
 _NATIVE_CALLERS = ("compile_on_devices", "compile_step_natively")
-_NO_KERNEL = re.compile(
-    r"Not found op (\w+) on device|[Tt]he kernel (\w+) unregistered"
-    r"|Unsupported op \[(\w+)\] on CPU|Select CPU operator\[(\w+)\] fail"
-    r"|For '(\w+)'.* (?:does not support this kernel (?:data )?type|[Uu]nsupported.* on CPU)"
-)
+_OPERATOR_CALLS = str(Path(__file__).parent / "eager/routing.py")
+_NOT_ON_DEVICES = re.compile(r"Not found op (?:\w+pyboost\d+)?(\w+?)E? on device")
 _NO_DEVICE = re.compile(r"Create device context failed|Device Ascend not exist")
 _LACKING = (NameError, AttributeError, ImportError, OSError)  # without the device's plugin
 _DEVICE_PACKAGES = re.compile(r"mindspore/(hal|runtime|device_context|profiler)/")
@@ -73,10 +71,12 @@ def limit_of_the_devices(error: BaseException) -> Crash | None:
     said = f"{type(error).__name__}: {error}".strip().split("\n")[0]
     frames = traceback.extract_tb(error.__traceback__)
     in_device_code = bool(frames) and _DEVICE_PACKAGES.match(code_folders().shorten(frames[-1][0]))
-    if found := _NO_KERNEL.search(str(error)):
-        operator = next(filter(None, found.groups()))
-        reason = f"has no CPU kernel for {operator} with these operands, and it ran outside a graph"
+    on_devices = _NOT_ON_DEVICES.search(str(error))
+    if operator := missing_kernel(str(error)) or (on_devices and on_devices[1]):
+        reason = f"has no CPU kernel for {operator}, which is called outside a graph"
         fix = "compute this value with numpy or with other operators, or move it into `construct`"
+    elif isinstance(error, NotImplementedError) and owner_of(error) == "shardcase":
+        reason, fix = "has no replacement for a call outside a graph", ""
     elif _NO_DEVICE.search(str(error)) or (in_device_code and isinstance(error, _LACKING)):
         reason, fix = "was asked for a real device", "leave that call out when there is no device"
     else:
@@ -95,7 +95,9 @@ def owner_of(error: BaseException) -> Owner | None:
     """Whose code raised it. What numpy or Python's own modules raise counts as their caller's."""
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     *callers, last = (
-        code_folders().mindspore if code.co_name in _NATIVE_CALLERS else code.co_filename
+        code_folders().mindspore
+        if code.co_name in _NATIVE_CALLERS or code.co_filename == _OPERATOR_CALLS
+        else code.co_filename
         for code in codes
     )
     files = [last, *(file for file in reversed(callers) if file not in _WRAPPERS)]

@@ -33,10 +33,12 @@ class _State:
 
 
 _state = _State()
+_replacements = targets.PatchGroup()
+"""Those for missing CPU kernels. The compiler must not see them: it would compile their code."""
 
 
 def start() -> None:
-    """For the rest of the process, operators run on the CPU, and compiles on the virtual devices."""
+    """From here on, operators run on the CPU, and compiles go to the virtual devices."""
     _install()
     _state.told = _state.told or MSContext.get_instance().get_param(_TARGET)
     _aim_at("CPU")
@@ -51,7 +53,8 @@ def on_devices() -> Iterator[None]:
     _state.on_devices = True
     _aim_at(_state.told)
     try:
-        yield
+        with _replacements.taken_out():
+            yield
     finally:
         _state.on_devices = False
         _aim_at("CPU")
@@ -68,6 +71,8 @@ def _aim_at(target: str) -> None:
 
 @cache
 def _install() -> None:
+    from shardcase.engine.eager import kernels  # a case without code does not need them
+
     get, set_ = script_targets.GET_SETTING.get(), script_targets.SET_SETTING.get()
 
     def get_param(context: Any, name: Any) -> Any:
@@ -82,6 +87,8 @@ def _install() -> None:
     script_targets.GET_SETTING.replace(get_param)
     script_targets.SET_SETTING.replace(set_param)
     _answer_set_device()
+    with _replacements:
+        kernels.install()
     for target in targets.NATIVE_COMPILES:
         target.wrap(_on_devices)
     script_targets.RUN_GRAPH.wrap(_eager_in_constructors(lambda cell: cell))

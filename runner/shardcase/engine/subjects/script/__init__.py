@@ -15,6 +15,7 @@ from shardcase.protocol.plan import Plan
 
 def run(job: ScriptJob) -> Compiled:
     script = job.code
+    warnings: list[Finding] = []
     compiled = compile_rank(
         partial(run_script, script),
         job.rank,
@@ -23,10 +24,12 @@ def run(job: ScriptJob) -> Compiled:
         graph=script.graph,
         folder=script.folder,
         ir_folder=job.ir_folder,
+        may_be_eager=True,
+        warnings=warnings,
     )
     if not _shards_something(compiled.plan, compiled.subject.parameters):
         raise ProgramError(_nothing_sharded(script.graph))
-    return Compiled((compiled.plan,))
+    return Compiled((compiled.plan,), tuple(dict.fromkeys(warnings)))
 
 
 def _shards_something(plan: Plan, parameters: Mapping[str, Any]) -> bool:

@@ -5,6 +5,7 @@ its result may be a constant of the step. Any other graph gives zeros of the rig
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
 
@@ -12,12 +13,24 @@ import mindspore as ms
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
 from shardcase.engine.plan.read_plan import final_graph
+from shardcase.engine.subjects.script.eager_calls import under_parallel_mode
 from shardcase.engine.virtual import host
 from shardcase.engine.virtual.patches import script_targets, targets
 from shardcase.graph.communication import communicates
 from shardcase.graph.nodes import Type
 
-_GRADIENT_REDUCERS = "mindspore.nn.wrap.grad_reducer"
+_ALWAYS_JIT = ("mindspore.nn.optim", "mindspore.nn.wrap.grad_reducer")
+
+
+@dataclass(frozen=True)
+class _EarlierGraph:
+    output: Type
+    communicates: bool
+    reads_data: bool
+    """Whether it reads weights or a data sink."""
+
+
+_graphs: dict[str, _EarlierGraph] = {}
 _last_compile: dict[str, Any] = {}
 
 
@@ -53,9 +66,9 @@ def _with_result(code_of: Callable[[Any], Any]) -> Callable[[Any], Any]:
                 result = run(*args, **kwargs)
                 if result is not None or not _last_compile:
                     return result
-                output, can_run = _described(_last_compile["phase"])
-                if _last_compile["sharded"] or not can_run:
-                    return _zeros(output)
+                graph = _described(_last_compile["phase"])
+                if _last_compile["sharded"] or graph.communicates or graph.reads_data:
+                    return _zeros(graph.output)
             with host.without_graphs():
                 return code(*args[1:], **kwargs)
 
@@ -64,20 +77,31 @@ def _with_result(code_of: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return wrap
 
 
+def communicated() -> bool:
+    """Whether a graph that was given zeros has a collective."""
+    return any(graph.communicates for graph in _graphs.values())
+
+
 def _is_part_of_an_eager_step(code: Any) -> bool:
-    """In PyNative mode, MindSpore's optimizers and gradient reducers compile small graphs."""
-    eager = ms.get_context("mode") == ms.PYNATIVE_MODE and not _is_in_auto_parallel_mode()
-    return eager and str(code.__module__).startswith(("mindspore.nn.optim", _GRADIENT_REDUCERS))
+    """In PyNative mode, `jit` only saves time unless the compiler is to shard the function."""
+    module = str(code.__module__)
+    if ms.get_context("mode") != ms.PYNATIVE_MODE or module.startswith("mindspore.parallel"):
+        return False
+    if not under_parallel_mode():
+        return True
+    return module.startswith(_ALWAYS_JIT) and not _is_in_auto_parallel_mode()
 
 
-@cache
-def _described(phase: str) -> tuple[Type, bool]:
-    """The type of a graph's result, and whether the CPU can compute it alone."""
-    model = final_graph(phase)
-    needs_more = any(
-        node.op == "GetNext" or communicates(node, model) for node in model.nodes.values()
-    )
-    return model.type_of(model.main.output), not (needs_more or model.used_parameters)
+def _described(phase: str) -> _EarlierGraph:
+    if phase not in _graphs:
+        model = final_graph(phase)
+        nodes = model.nodes.values()
+        _graphs[phase] = _EarlierGraph(
+            output=model.type_of(model.main.output),
+            communicates=any(communicates(node, model) for node in nodes),
+            reads_data=bool(model.used_parameters) or any(node.op == "GetNext" for node in nodes),
+        )
+    return _graphs[phase]
 
 
 def _zeros(kind: Type) -> Any:

@@ -5,25 +5,28 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
-import mindspore as ms
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
 from shardcase.engine.errors import Answered, ProgramError, Refused, refusals
-from shardcase.engine.plan.code_blame import located_in_code
+from shardcase.engine.plan.lines import CallSite, calling_line, short
 from shardcase.engine.plan.observe import recording
 from shardcase.engine.plan.read_plan import CompiledRank, FinishedCompile, read_compile
 from shardcase.engine.process import notes
 from shardcase.engine.subjects.script import earlier_graphs
+from shardcase.engine.subjects.script.eager_calls import EagerCalls, under_parallel_mode
 from shardcase.engine.subjects.script.failures import meaning_of, note_meaning
+from shardcase.engine.subjects.script.refused_operators import located_in_code
 from shardcase.engine.subjects.script.step_cells import StepCells
 from shardcase.engine.virtual import devices, launch
 from shardcase.engine.virtual.devices import cluster
 from shardcase.engine.virtual.patches import targets
 from shardcase.engine.virtual.patches.allocation import slices_left_empty
 from shardcase.problem import Finding
+from shardcase.protocol.answers import Answer, Crash
+from shardcase.protocol.code_jobs import CommunicatesEagerly
 from shardcase.protocol.notes import Phase, Stages
 from shardcase.words import counted
 
@@ -39,10 +42,6 @@ class _Stop(BaseException):
     """Ends the user's code. It is no Exception, so that their `except` lets it pass."""
 
 
-def under_parallel_mode(_step: Any) -> bool:
-    return bool(ms.get_auto_parallel_context("parallel_mode") != "stand_alone")
-
-
 def compile_rank(
     code: Callable[[], object],
     rank: int,
@@ -53,32 +52,50 @@ def compile_rank(
     counts: Callable[[Any], bool] = under_parallel_mode,
     folder: str = "",
     ir_folder: str | None = None,
+    may_be_eager: bool = False,
+    warnings: list[Finding] | None = None,
 ) -> CompiledRank:
     """Calls `code` as `msrun` would, until it has compiled its step.
 
     The step is the `graph`-th of the compiled Cells and functions that `counts` accepts.
-    Python lines in the plan are relative to `folder`. Raises Refused, ProgramError, or Answered
-    with the code's own exception as its cause. The process can't serve another case afterwards.
+    Python lines in the plan are relative to `folder`. What the user should know about the plan is
+    added to `warnings`. Raises Refused, ProgramError, or Answered: with the code's own exception as
+    its cause, or, if it `may_be_eager`, with CommunicatesEagerly.
+    The process can't serve another case afterwards.
     """
     _install()
     launch.launch_as(rank, device_num, soc)
-    run = _Run(graph, counts, folder, ir_folder)
+    run = _Run(graph, counts, folder, ir_folder, may_be_eager)
+    eager_calls = EagerCalls(run.stop_at_collective)
+    eager_calls.watch()
     _runs.append(run)
+    error = None
     try:
         code()
-    except BaseException as error:
-        run.leave_if_forked(error)
-        if run.outcome is None and not (isinstance(error, SystemExit) and not error.code):
-            meaning = meaning_of(error, rank)
-            if meaning is error:
-                raise
-            raise meaning from error
-    finally:
-        _runs.pop()
-    run.leave_if_forked(None)
+    except BaseException as raised:
+        error = raised
+    _runs.pop()
+    run.leave_if_forked(error)
     if isinstance(run.outcome, CompiledRank):
+        if warnings is not None:
+            warnings += (_missed_broadcast(site, folder) for site in eager_calls.missed_broadcasts)
         return run.outcome
-    raise run.outcome or ProgramError(run.why_no_step())
+    if run.outcome:
+        raise run.outcome
+    # It has gone on without what the other ranks would have sent, so its end proves nothing.
+    communicated = eager_calls.skipped or earlier_graphs.communicated()
+    if communicated and run.is_for_eager_ranks:
+        raise Answered(CommunicatesEagerly())
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        raise ProgramError(run.why_no_step())
+    meaning = meaning_of(error, rank)
+    raise meaning from (error.__cause__ if meaning is error else error)
+
+
+def _missed_broadcast(site: CallSite | None, folder: str) -> Finding:
+    where = f" at {short(site, folder)}" if site else ""
+    message = f"the broadcast{where} was skipped, so rank {cluster.rank} kept its own values"
+    return Finding(message, fix="the plan is right unless those values decide what is compiled")
 
 
 @dataclass
@@ -87,7 +104,7 @@ class _Run:
     counts: Callable[[Any], bool]
     folder: str
     ir_folder: str | None
-    compiles: int = 0
+    may_be_eager: bool
     counted: int = 0
     outcome: CompiledRank | Exception | None = None
     process: int = field(default_factory=os.getpid)
@@ -101,7 +118,6 @@ class _Run:
         if self.outcome:  # the code has caught _Stop, and goes on
             raise _Stop
         counts = self.counts(step)
-        self.compiles += 1
         self.counted += counts
         if not counts or self.counted < self.graph:
             return self._compile_earlier_graph(compile_, step, arguments)
@@ -111,6 +127,24 @@ class _Run:
             self.outcome = error
         raise _Stop
 
+    @property
+    def is_for_eager_ranks(self) -> bool:
+        """False if the code has asked the compiler to shard it, which eager ranks can't do."""
+        return self.may_be_eager and not (self.counted or _is_in_auto_parallel_mode())
+
+    def stop_at_collective(self, name: str) -> NoReturn:
+        answer: Answer = CommunicatesEagerly()
+        if not self.is_for_eager_ranks:
+            site = calling_line()
+            answer = Crash(
+                f"runs only one rank up to its step, so it can't call {name} outside a graph",
+                owner="devices",
+                where=short(site, self.folder) if site else "",
+                fix="call it after the first step, or leave it out when a variable in `env` is set",
+            )
+        self.outcome = self.outcome or Answered(answer)
+        raise _Stop
+
     def leave_if_forked(self, error: BaseException | None) -> None:
         """A fork that comes to the end of the script must not answer in the worker's place."""
         if os.getpid() != self.process:
@@ -118,20 +152,19 @@ class _Run:
             os._exit(status if isinstance(status, int) else int(status is not None))
 
     def why_no_step(self) -> Finding:
-        message, keys = "the script ended, and compiled no graph", ("script",)
         if self.fork_compiled[0]:
             message = "the script compiles in a process that it has started, and not in its own"
-            fix = "name the `function` that this process runs"
-        elif self.counted:
+            return Finding(message, keys=("script",), fix="name the `function` that compiles")
+        if self.counted:
             graphs = counted(self.counted, "graph")
             message = f"the script compiled only {graphs} under a parallel mode"
             return Finding(message, keys=("script", "graph"), fix="choose an earlier `graph`")
-        elif self.compiles:
-            message = "the script shards nothing: it compiled no graph under a parallel mode"
-            fix = "wrap the net in AutoParallel, or set `parallel_mode` before the step"
-        else:
-            fix = "call the step in graph mode or under `jit`, or name the `function` that does"
-        return Finding(message, keys=keys, fix=fix)
+        message = (
+            "the script shards nothing: it ended before it compiled a graph under a parallel mode, "
+            "or called a collective"
+        )
+        fix = "call the step in graph mode under AutoParallel, or name the `function` that does"
+        return Finding(message, keys=("script",), fix=fix)
 
     def _compile_step(
         self, compile_: Compile, step: Any, arguments: Arguments, phase: str
