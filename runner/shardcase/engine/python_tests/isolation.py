@@ -122,7 +122,7 @@ class _FileRunner:
     def _run(self, request: _Request) -> list[Any] | str:
         config = self._session.config
         if not self._items:
-            items = self._session.items or _collect_quietly(self._session, request.file)
+            items = _collect_quietly(self._session, request.file)
             self._items = {item.nodeid: item for item in items}
             config.pluginmanager.register(self)
         if request.test not in self._items:
@@ -154,17 +154,15 @@ def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
 
 
 class Isolation:
-    def __init__(self, seconds: float, one_file: bool = False) -> None:
-        self._seconds, self._one_file = seconds, one_file
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
         self._source: Fork | None = None
         self._run_test: Callable[[_Request], list[Any] | str]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        self._run_test = _FileRunner(session, self._seconds)
-        if not self._one_file:
-            self._source = source = Fork(self._run_test)
-            self._run_test = lambda request: source.ask(request, math.inf)
+        self._source = source = Fork(_FileRunner(session, self._seconds))
+        self._run_test = lambda request: source.ask(request, math.inf)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(

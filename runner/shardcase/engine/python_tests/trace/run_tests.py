@@ -43,7 +43,7 @@ def run(job: TraceJob) -> Traced:
     sys.path[:0] = job.import_paths
     os.environ.pop("PYTEST_ADDOPTS", None)
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "addopts=", "-k", job.keyword]
-    plugins = [Isolation(job.seconds, one_file=True), catcher, collector]
+    plugins = [Isolation(job.seconds), catcher, collector]
     signal.alarm(math.ceil(3 * job.seconds))  # for a conftest.py that hangs
     target = f"{job.file}::{job.test}" if job.test else job.file
     status = pytest.main([*options, "--continue-on-collection-errors", target], plugins)

@@ -30,10 +30,9 @@ class Target:
 
     def replace(self, value: Any) -> None:
         owner, name, _ = self._find()
-        if isinstance(owner, dict):
-            owner[name] = value
-        else:
-            setattr(owner, name, value)
+        before = _exchange(owner, name, value)
+        for group in _open_groups:
+            group.originals.append((owner, name, before))
 
     def wrap(self, make_wrapper: Callable[[Any], Any]) -> None:
         self.replace(make_wrapper(self.get()))
@@ -77,6 +76,45 @@ class Target:
                 return
             except TypeError:
                 raise TypeError(f"it can't be called with {self.arguments} arguments") from None
+
+
+class PatchGroup:
+    """The patches that are made inside its `with` block. They can be taken out for a while."""
+
+    def __init__(self) -> None:
+        self.originals: list[tuple[Any, str, Any]] = []
+
+    def __enter__(self) -> None:
+        _open_groups.append(self)
+
+    def __exit__(self, *_: object) -> None:
+        _open_groups.remove(self)
+
+    @contextmanager
+    def taken_out(self) -> Iterator[None]:
+        patches = [(*entry[:2], _exchange(*entry)) for entry in reversed(self.originals)]
+        try:
+            yield
+        finally:
+            for patch in reversed(patches):
+                _exchange(*patch)
+
+
+_open_groups: list[PatchGroup] = []
+_ABSENT = object()
+
+
+def _exchange(owner: Any, name: str, value: Any) -> Any:
+    """Returns what the owner itself had under this name, and not what it inherits."""
+    if isinstance(owner, dict):
+        before, owner[name] = owner[name], value
+        return before
+    before = getattr(owner, "__dict__", {}).get(name, _ABSENT)
+    if value is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, value)
+    return before
 
 
 def _member(owner: Any, name: str) -> Any:
