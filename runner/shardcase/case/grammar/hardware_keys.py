@@ -1,28 +1,26 @@
 """The keys under `hardware`."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from shardcase.case.grammar.base import Count, MapOr, StrictModel, key, lower_case
+from shardcase.case.grammar.base import (
+    OR_TEXT,
+    Count,
+    MapOr,
+    StrictModel,
+    key,
+    lower_case,
+    size_from_text,
+)
 from shardcase.protocol.hardware import MACHINES, size_in_bytes
-
-
-def _to_bytes(value: object) -> object:
-    with suppress(ValueError):  # text that stays text is reported, with the example
-        return size_in_bytes(value) if isinstance(value, str) else value
-    return value
-
 
 if TYPE_CHECKING:
     MachineName: TypeAlias = str
 else:
     MachineName = Annotated[Literal[tuple(MACHINES)], BeforeValidator(lower_case)]
 
-_Size: TypeAlias = Annotated[
-    Count, BeforeValidator(_to_bytes), Field(json_schema_extra={"type": ["integer", "string"]})
-]
+_Size: TypeAlias = Annotated[Count, size_from_text(size_in_bytes), OR_TEXT]
 # The upper limit catches a figure in the wrong unit, such as FLOPS in place of TFLOPS.
 _Rate: TypeAlias = Annotated[float, Field(ge=0.001, le=1e6, allow_inf_nan=False)]
 
