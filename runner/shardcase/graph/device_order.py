@@ -100,7 +100,7 @@ def _with_all_nodes(
                 stack += reversed(missing)
             else:
                 placed[name] = nodes[stack.pop()]
-                awaited += [nodes[item] for item in needs[name] if item in running]
+                awaited += [nodes[item] for item in dict.fromkeys(needs[name]) if item in running]
                 running.difference_update(needs[name])
                 if awaited and is_kernel(nodes[name]):
                     waits[nodes[name]], awaited = awaited, []
