@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -117,12 +118,20 @@ def _attention(call: _Operands, with_keys: int = 1, with_values: int = 1) -> int
     """So many products of the size of query times key, and of scores times value."""
     query, key, value = call[0], call[1], call[2]
     axis = _SEQUENCE_AXIS.get(call.setting("input_layout"))
-    if axis is None:
-        raise UnknownFlopsError(
-            f"the lengths of the sequences in {call.node.op} are only known when the step runs"
-        )
-    widths = with_keys * key[-1] + with_values * value[-1]
-    return key[-1] and 2 * prod(query) * key[axis] * widths // key[-1]
+    work = prod(query[1:]) * _packed_pairs(call) if axis is None else prod(query) * key[axis]
+    return key[-1] and 2 * work * (with_keys * key[-1] + with_values * value[-1]) // key[-1]
+
+
+def _packed_pairs(call: _Operands) -> int:
+    """The pairs of a query and a key, if the sequences lie end to end along the first axis."""
+    lengths = []
+    for name in ("actual_seq_qlen", "actual_seq_kvlen"):
+        if not isinstance(ends := call.setting(name), tuple | list):
+            raise UnknownFlopsError(
+                f"the lengths of the sequences in {call.node.op} are only known when the step runs"
+            )
+        lengths.append([end - start for start, end in pairwise((0, *ends))])
+    return sum(queries * keys for queries, keys in zip(*lengths, strict=False))
 
 
 def _is_causal(call: _Operands) -> bool:
