@@ -10,6 +10,7 @@ layers:
   relu: {op: ReLUV2, args: [scaled]}
 outputs: [relu.0]
 step: train
+expect: {warnings: ["`ReLUV2` is an old name"]}
 cases:
   all-devices:
     layers: {relu: {strategy: [[2, 1, 2, 2]]}}

@@ -16,6 +16,7 @@ layers:
   weight: {op: Reshape, args: [spread, [32, 64, 128]]}
   scaled: {op: Mul, args: [weight, mul_weight]}
 step: train
+expect: {warnings: ["`GatherV2` is an old name"]}
 cases:
   row-split:
     layers:
@@ -31,6 +32,7 @@ cases:
   column-split:  # as in the original test; the default search overrides its strategies
     parallel: {parallel_mode: auto_parallel}
     expect:
+      warnings: ["`GatherV2` is an old name", was not applied]
       strategies: {lookup: [[8, 1], [1]]}
       slices: {embedding_table: [250, 128]}
       collectives:

@@ -16,7 +16,8 @@ from shardcase.case.grammar.net_keys import CellModel, LayerModel
 from shardcase.case.grammar.validate import keys_of
 from shardcase.cli import commands
 
-REFERENCE = (Path(__file__).parents[2] / "docs/format.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+REFERENCE = "".join((DOCS / name).read_text("utf-8") for name in ("format.md", "expectations.md"))
 
 
 @pytest.fixture

@@ -35,7 +35,9 @@ def written_layout(layout: TensorLayout, like: ExpectedLayout | None = None) -> 
     """The layout as a case writes it: in the mesh of `like` if that can say it, or with its own."""
     if like and (axes := _in_mesh(layout, like.layout.device_matrix)) is not None:
         return _named(axes, like.axis_names)
-    sizes = {axis: size for axis, size in enumerate(layout.device_matrix) if size > 1} or {0: 1}
+    if not any(_splits(layout)):
+        return [None] * len(layout.axes)
+    sizes = {axis: size for axis, size in enumerate(layout.device_matrix) if size > 1}
     names = {axis: chr(ord("a") + number) for number, axis in enumerate(sizes)}
     kept = [[axis for axis in axes if axis in sizes] for axes in layout.axes]
     return {"mesh": {names[axis]: sizes[axis] for axis in sizes}, "layout": _named(kept, names)}

@@ -126,12 +126,15 @@ def _show(imported: ImportedFile, out: Path, tally: Counter[str]) -> None:
             echo(safe(f"NOT CONVERTED {name}"))
             echo(f"  {safe(shorten(test.reason, _LONGEST_REASON))}")
             continue
-        tally.update(converted=1, dropped=len(test.dropped))
+        dropped = {(check.file, check.line): check for check in test.dropped}
+        tally.update(converted=1, dropped=len(dropped))
         ids = (f"{out / file}::{case}".removesuffix("::") for file, case in test.cases)
         echo(safe(f"CONVERTED {name} -> {', '.join(ids)}"))
-        for check in test.dropped:
+        for check in dropped.values():
             place = f"{_short(Path(check.file))}:{check.line}"
             echo(f"  not carried over: {safe(place)}  {safe(check.text)}")
+            if check.obstacle:
+                echo(f"    {check.obstacle}")
 
 
 def _short(file: Path) -> Path:

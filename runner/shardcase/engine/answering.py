@@ -10,7 +10,7 @@ import mindspore as ms
 from mindspore.ops._utils.arg_dtype_cast import DtypeToEnum, StringToEnum
 
 from shardcase.engine.asked import Asked
-from shardcase.engine.plan.mindir import operand_names
+from shardcase.engine.plan.mindir import input_names, operand_names
 from shardcase.engine.plan.sharding import split_axes
 from shardcase.engine.virtual import devices
 from shardcase.graph.nodes import CALL, PLUMBING
@@ -59,8 +59,7 @@ class _Graphs:
 
     def __init__(self, compiled: "CompiledRank", communication: Sequence[Collective]) -> None:
         self._compiled, self._communication = compiled, communication
-        names = (item.name.rpartition(":")[2] for item in compiled.model.main.inputs)
-        inputs = dict(zip(names, compiled.subject.inputs, strict=False))
+        inputs = dict(zip(input_names(compiled.model), compiled.subject.inputs, strict=False))
         self.paths = {**inputs, **compiled.scopes.parameters}
         """The path of each input and parameter, by MindSpore's name for it."""
 

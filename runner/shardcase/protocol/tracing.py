@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from shardcase.codec import Message
-from shardcase.program.model import Program, Shape
+from shardcase.program.model import Program, Shape, Strategy
 from shardcase.protocol.answers import Answer, Compiled, Refusal
 from shardcase.protocol.jobs import CompileJob, Job
+from shardcase.protocol.patterns import NodePattern
+from shardcase.protocol.questions import TensorLayout
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,31 @@ class CaughtCompile(Message):
 
 
 @dataclass(frozen=True)
+class TensorClaim(Message):
+    """An input or a parameter has this slice, or this layout, which gives that slice."""
+
+    path: str
+    shape: Shape | None
+    layout: TensorLayout | None = None
+
+
+@dataclass(frozen=True)
+class NodeClaim(Message):
+    """The sharded graph has such a node."""
+
+    pattern: NodePattern
+
+
+@dataclass(frozen=True)
+class StrategyClaim(Message):
+    op: str
+    strategy: Strategy
+
+
+Claim = TensorClaim | NodeClaim | StrategyClaim
+
+
+@dataclass(frozen=True)
 class Assertion(Message):
     """A check that the test executed."""
 
@@ -46,8 +73,14 @@ class Assertion(Message):
     """Whether it is a `pytest.raises` around a compile that was refused."""
     pattern: str | None = None
     """Its `match`."""
-    slice: tuple[str, Shape] | None = None
-    """The parameter and its slice shape, if that is all it checks."""
+    claims: tuple[Claim, ...] = ()
+    """All that it says, or nothing if a case can't say all of it."""
+    compile: int = 0
+    """Which of the test's compiles the claims are about."""
+    validator_check: str = ""
+    """The method of a `ParallelValidator` that it calls."""
+    obstacle: str = ""
+    """Why it is not carried over, if there is more to say than that a case has no form for it."""
 
 
 @dataclass(frozen=True)

@@ -212,9 +212,71 @@ def test_ranks_and_copies(update):
         "  collectives: {AllReduce: 1}\n"
         "  max_comm_bytes: 0  # measured by --update\n"
         "  ranks:\n"
-        "    0: {slices: {b.0.w: [4], b.1.w: null}}\n"
-        "    4: {slices: {b.0.w: null, b.1.w: [4]}}\n"
+        "    0: {slices: {b.0.w: [4]}}\n"
+        "    4: {slices: {b.1.w: [4]}}\n"
     )
+
+
+def test_a_written_strategy_is_recorded_only_if_the_compiler_chose_another(update):
+    text = NET.replace("[x, w]}", "[x, w], strategy: [[1, 1], [1, 8]]}")
+    assert "strategies" not in update(text)[0]
+    other = plan(strategies={"y": ((8, 1), (1, 1))})
+    assert "strategies: {y: [[8, 1], [1, 1]]}" in update(text, [other])[0]
+
+
+def test_the_copies_of_a_stage_are_one_entry(update):
+    text = "parallel: {device_num: 8, pipeline_stages: 2}\ninputs: {x: [1]}\n" + BLOCK
+    text += "layers: {b: {cell: block, args: [x], repeat: 6, stage: [0, 0, 0, 1, 1, 1]}}\n"
+    plans = [
+        plan(4 * stage, slices={f"b.{n}.w": (4,) if n // 3 == stage else None for n in range(6)})
+        for stage in (0, 1)
+    ]
+    assert update(text, plans)[0].endswith(
+        """    0: {slices: {"b.{0-2}.w": [4]}}\n    4: {slices: {"b.{3-5}.w": [4]}}\n"""
+    )
+
+
+@pytest.mark.parametrize(
+    "expect",
+    [
+        "",
+        "expect: {numerics: true}  # why\n",
+        "expect:\n  when:\n    - {if: $n == 3, numerics: true}\n",
+        "cases:\n  a: {step: grad}\n",
+    ],
+)
+def test_no_line_is_longer_than_100_characters(update, expect):
+    names = [f"weight_number_{n}" for n in range(12)]
+    params = "".join(f"  {name}: [32, 64]\n" for name in names)
+    layers = "".join(f"  y{n}: {{op: MatMul, args: [x, {name}]}}\n" for n, name in enumerate(names))
+    text = f"{PARALLEL}inputs: {{x: [16, 32]}}\nparams:\n{params}layers:\n{layers}"
+    plans = [[plan(slices=dict.fromkeys(names, (32, n)), comm_bytes=n)] for n in (8, 16, 32)]
+    after, outcome = update(f"{text}matrix: {{n: [1, 2, 3]}}\n{expect}", *plans)
+    assert (len(outcome.changed), outcome.skipped) == (3, ())
+    assert max(map(len, after.splitlines())) <= 100
+    for case in load(["f.yaml"]):
+        assert budgets_of(case)
+        assert not budgets_of(without_measured_budgets(case))
+
+
+def test_counts_and_layouts_are_corrected_and_no_expectation_is_lost(tmp_path, session):
+    text = f"""{PARALLEL}{TENSORS}mesh: {{dp: 2, mp: 4}}
+layers: {{y: {{op: MatMul, args: [x, w], strategy: [[2, 4], [4, 1]]}}}}
+expect:
+  operators:
+    - {{op: MatMul, count: 2}}
+    - {{op: MatMul, shape: [1, 1]}}
+    - {{op: Matmul}}
+    - {{op: AllReduce, count: {{min: 5}}}}
+  collectives: [{{role: partial_result, count: 0}}]
+  layouts: {{w: [null, mp]}}
+  log: [never logged]
+"""
+    path = tmp_path / "f.yaml"
+    path.write_text(text)
+    outcome = update_expectations((r.case, r.plans) for r in map(session.judge, load([path])))
+    assert path.read_text() == text.replace("count: 2", "count: 1").replace("null, mp", "mp, null")
+    assert sorted(problem.place.line for problem in outcome.skipped) == [9, 10, 11, 12, 14]
 
 
 def test_a_file_that_was_saved_meanwhile_is_not_overwritten(tmp_path):

@@ -9,9 +9,14 @@ MARK = "# measured by --update"
 """The comment on the line of a budget that `--update` wrote."""
 
 
+def own_blocks(case: Case) -> list[PlanExpectation]:
+    """The blocks that are written under `expect`. A config also sets a budget by itself."""
+    return [block for block in case.expect.plans if block.keys[0] == "expect"]
+
+
 def budgets_of(case: Case) -> dict[Keys, int]:
     """The limit of each budget, by its keys."""
-    return {(*plan.keys, key): n for plan in case.expect.plans for key, n in plan.budgets.items()}
+    return {(*plan.keys, key): n for plan in own_blocks(case) for key, n in plan.budgets.items()}
 
 
 def is_measured(case: Case, keys: Keys) -> bool:

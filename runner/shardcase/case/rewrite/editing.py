@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shardcase.case.rewrite.wrapping_lines import with_short_lines
 from shardcase.case.yaml.decoding import Text
 from shardcase.case.yaml.json_events import is_json
 from shardcase.case.yaml.positions import YamlNode
-from shardcase.case.yaml.writer import block, flow
+from shardcase.case.yaml.writer import block, flow, list_item
 
 _COMMENT = re.compile(r"(^|\s)#")
 
@@ -41,6 +42,12 @@ class Editor:
             pieces += [self._text.content[position : edit.start], edit.text]
             position = max(position, edit.end)
         return "".join([*pieces, self._text.content[position:]])
+
+    def wrapped(self, content: str) -> str:
+        """The edited text, with the lines broken that the edits have made too long."""
+        if self.is_json:
+            return content
+        return with_short_lines(content, self._text.content, self._newline)
 
     def change(
         self, key: YamlNode | None, node: YamlNode, old: Any, new: Any
@@ -93,8 +100,8 @@ class Editor:
         if node.alias or node.anchor or node.kind != "list":
             raise NotEditable("its list is shared with other places")
         if node.is_block:
-            margin = " " * node.start[1]
-            return self._lines_after(node.end, [f"{margin}- {flow(item)}" for item in items])
+            lines = [line for item in items for line in list_item(item, node.start[1])]
+            return self._lines_after(node.end, lines)
         if node.children:
             return self._after_last(node, [self._flow(item) for item in items])
         end = self._span(node)[1] - 1

@@ -1,6 +1,5 @@
-"""The measured values of plans, in the form in which `expect` writes them."""
+"""Each value that `expect` has, beside the value that the plans call for."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +7,10 @@ from typing import Any
 from shardcase.case.case import Case, PlanExpectation
 from shardcase.case.expected import CollectivePattern, CountedSearch, ExpectedLayout
 from shardcase.case.expected_layouts import layouts_in, written_layout
-from shardcase.case.known_paths import paths_of
 from shardcase.case.matching import counted_entries, matches_in, matching_paths
-from shardcase.case.rewrite.budgets import is_measured
-from shardcase.case.yaml.writer import escaped
+from shardcase.case.rewrite.budgets import is_measured, own_blocks
 from shardcase.problem import Keys
-from shardcase.program.paths import for_every_copy
-from shardcase.protocol.metrics import BUDGETS, measured_budgets
+from shardcase.protocol.metrics import BUDGETS
 from shardcase.protocol.patterns import NodePattern
 from shardcase.protocol.plan import Plan, count_by_op
 from shardcase.protocol.questions import TensorLayout
@@ -43,9 +39,7 @@ _UNCOUNTED = _Unwritable("the plan does not tell how many there are")
 
 def readings(case: Case, plans: Sequence[Plan]) -> Iterator[Reading]:
     """Reads each value of `expect`. Without plans, the measured value is the written one."""
-    for block in case.expect.plans:
-        if block.keys[0] != "expect":  # it follows from another key, such as a config's
-            continue
+    for block in own_blocks(case):
         chosen = [plan for plan in plans if block.applies_to(plan)]
         for keys, written, by_rank in _values(block, chosen):
             found = [value for values in by_rank for value in values]
@@ -134,64 +128,5 @@ def _layout(found: TensorLayout | None, wanted: ExpectedLayout) -> Any:
     return written
 
 
-def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False) -> dict[str, Any]:
-    """The data of an `expect` that records these plans. What differs by rank goes under `ranks`."""
-    paths = paths_of(case.program)
-    by_rank: dict[int, dict[str, Any]] = {}
-    for plan in plans:
-        strategies = {
-            path: strategy
-            for path, strategy in plan.strategies.items()
-            if path in paths.layers or paths.may_be_inside(path)
-        }
-        by_rank[plan.rank] = {
-            "strategies": _with_wildcards(strategies),
-            "slices": _with_wildcards(plan.slices),
-        }
-        if not plan.unknown_collectives:
-            by_rank[plan.rank]["collectives"] = count_by_op(plan.collectives)
-        if budgets:  # they notice a wider type, which counts and shapes do not
-            by_rank[plan.rank] |= measured_budgets([plan])
-    common = take_common(list(by_rank.values()))
-    ranks = {str(rank): own for rank, own in by_rank.items() if own}
-    return common | ({"ranks": ranks} if ranks else {})
-
-
-def take_common(blocks: list[dict[str, Any]]) -> dict[str, Any]:
-    """Removes from the blocks the values that they all share, and returns those values."""
-    common: dict[str, Any] = {}
-    for section in ("strategies", "slices"):
-        parts = [block.get(section, {}) for block in blocks]
-        agreed = {
-            path: value
-            for path, value in parts[0].items()
-            if all(path in part and part[path] == value for part in parts)
-        }
-        for block, part in zip(blocks, parts, strict=True):
-            block[section] = {path: value for path, value in part.items() if path not in agreed}
-            if not block[section]:
-                del block[section]
-        if agreed:
-            common[section] = agreed
-    for section in ("collectives", *BUDGETS, "ranks"):
-        if all(section in block and block[section] == blocks[0][section] for block in blocks):
-            for block in blocks:
-                common[section] = block.pop(section)
-    return common
-
-
 def _values_at(values: Mapping[str, Any], pattern: str) -> list[Any]:
     return [values[path] for path in matching_paths(values, pattern)]
-
-
-def _with_wildcards(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Writes one wildcard for all copies of a repeated layer, if they have the same value."""
-    patterns = {path: for_every_copy(path) for path in values}
-    agree = {}
-    for pattern, copies in Counter(patterns.values()).items():
-        found = _values_at(values, pattern) if copies > 1 else []
-        agree[pattern] = len(found) >= copies and all(value == found[0] for value in found)
-    return {
-        escaped(pattern if agree[pattern] else path): values[path]
-        for path, pattern in patterns.items()
-    }

@@ -13,9 +13,10 @@ from shardcase.case.expand.arithmetic import CONSTANT_WORDS
 from shardcase.case.expand.variants import Variant
 from shardcase.case.findings import Findings, Unreadable
 from shardcase.case.loading import load_text
-from shardcase.case.rewrite.budgets import MARK, budgets_of, is_measured
+from shardcase.case.rewrite.budgets import MARK, budgets_of, is_measured, own_blocks
 from shardcase.case.rewrite.editing import Editor, NotEditable, TextEdit
-from shardcase.case.rewrite.measured import Reading, expectations_of, readings, take_common
+from shardcase.case.rewrite.measured import Reading, readings
+from shardcase.case.rewrite.recording import expectations_of, take_common
 from shardcase.case.yaml.decoding import read_text
 from shardcase.case.yaml.positions import YamlNode
 from shardcase.case.yaml.writer import escaped, flow
@@ -171,7 +172,7 @@ class _FileUpdate:
         for case in cases:
             by_matrix[case.source.variant.id].append(case)
         for group in by_matrix.values():
-            blank = [case for case in group if case.id in self._plans and not case.expect.plans]
+            blank = [case for case in group if case.id in self._plans and not own_blocks(case)]
             if not blank:
                 continue
             variant = blank[0].source.variant
@@ -214,7 +215,7 @@ class _FileUpdate:
 
     def _write(self, before: list[Case | InvalidCase]) -> str:
         """Writes the file if the edits have only the intended effect. If not, returns why."""
-        content = self._editor.apply(self._edits)
+        content = self._editor.wrapped(self._editor.apply(self._edits))
         if not self._editor.is_json:  # JSON has no comments
             content = self._with_marks(content, before)
         after = self._load(content)
@@ -253,7 +254,7 @@ class _FileUpdate:
         if old.id in self._changed:
             found = readings(new, self._plans[old.id])
             stale = [r for r in found if r.obstacle or r.measured != r.written]
-            if len(stale) > len(self._skipped[old.id]) or not new.expect.plans:
+            if len(stale) > len(self._skipped[old.id]) or not own_blocks(new):
                 return False
             new = replace(new, expect=replace(new.expect, plans=old.expect.plans))
         # Compared as text, because NaN differs from itself. Warnings hold lines, which may move.

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from shardcase.case import Case, InvalidCase, dump, load_text
 from shardcase.convert.importer import grouping
+from shardcase.convert.importer.carrying import carry, questions_for
 from shardcase.convert.importer.equivalence import difference, error_pattern, with_paths
 from shardcase.convert.importer.spelling import Data, case_data, expectations
 from shardcase.engine.virtual.support import UnsupportedError
@@ -16,6 +17,7 @@ from shardcase.protocol.answers import Crash, Invalid, Refusal, Reply, Timeout
 from shardcase.protocol.tracing import (
     Assertion,
     CaughtCompile,
+    Claim,
     Fingerprinted,
     FingerprintJob,
     Traced,
@@ -40,6 +42,7 @@ class ImportedTest:
     """For each of its compiles, the file and the name under `cases`, if there is one."""
     dropped: tuple[Assertion, ...] = ()
     """The test's assertions that its cases do not check."""
+    carried: tuple[Assertion, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class _Draft:
     net: str
     data: Data
     case: Case
+    claims: frozenset[Claim]
+    """Those of the test's claims about this compile that the case checks."""
 
 
 def import_file(
@@ -89,7 +94,9 @@ def import_file(
             tests.append(ImportedTest(test.name, test.outcome, reason))
             continue
         drafts += own
-        tests.append(ImportedTest(test.name, test.outcome, dropped=_dropped(test, own)))
+        tests.append(
+            ImportedTest(test.name, test.outcome, "", (), *_dropped_and_carried(test, own))
+        )
     texts, places = _files(drafts, source.name, stem)
     tests = [
         replace(test, cases=tuple(places[d.name] for d in drafts if d.test == test.name))
@@ -113,24 +120,32 @@ def _drafts(session: Session, test: TracedTest, taken: set[str]) -> Iterator[_Dr
     for caught in test.compiles:
         if caught.program is None:
             raise _NotConverted(f"it {caught.obstacle}")
-    for number, caught in enumerate(test.compiles, 1):
+    for number in range(1, len(test.compiles) + 1):
         wanted = _word(test.name.replace("::test_", "_").removeprefix("test_"))
         name = _unused(f"{wanted}_{number}" if len(test.compiles) > 1 else wanted, taken)
         taken.add(name)
-        yield _draft(session, test, caught, name)
+        yield _draft(session, test, number - 1, name)
 
 
-def _draft(session: Session, test: TracedTest, caught: CaughtCompile, name: str) -> _Draft:
+def _draft(session: Session, test: TracedTest, index: int, name: str) -> _Draft:
+    caught = test.compiles[index]
     assert caught.program and caught.outcome
     data = case_data(caught.program, caught.rank)
     case = _loaded(data)
-    reply = session.ask(FingerprintJob(case.program, case.ranks))
+    claims = [
+        claim for check in test.assertions if check.compile == index for claim in check.claims
+    ]
+    job = FingerprintJob(case.program, case.ranks, questions=questions_for(claims))
+    reply = session.ask(job)
     if not reply.alone and _difference(caught, reply):
-        reply = session.ask(FingerprintJob(case.program, case.ranks), alone=True)
+        reply = session.ask(job, alone=True)
     if found := _difference(caught, reply):
         raise _NotConverted(found)
+    carried: frozenset[Claim] = frozenset()
     if isinstance(reply.answer, Fingerprinted):
-        expect = expectations(reply.answer.plans[0])
+        (plan,) = reply.answer.plans
+        expect = expectations(plan)
+        carried = frozenset([claim for claim in claims if carry(claim, plan, expect)])
     else:
         assert isinstance(reply.answer, Refusal)
         expect = {"error": _written_pattern(test, reply.answer) or error_pattern(reply.answer)}
@@ -140,7 +155,7 @@ def _draft(session: Session, test: TracedTest, caught: CaughtCompile, name: str)
     result = judge(case, lambda _job: reply, Rules(session.mindspore))
     if result.outcome is not Outcome.PASSED:
         raise _NotConverted(f"its case does not pass: {result.problems[0].message}")
-    return _Draft(test.name, name, caught.net, data, case)
+    return _Draft(test.name, name, caught.net, data, case, carried)
 
 
 def _difference(caught: CaughtCompile, reply: Reply) -> str | None:
@@ -167,23 +182,24 @@ def _written_pattern(test: TracedTest, refusal: Refusal) -> str | None:
     return next((pattern for pattern in patterns if re.search(pattern, refusal.exception)), None)
 
 
-def _dropped(test: TracedTest, drafts: Sequence[_Draft]) -> tuple[Assertion, ...]:
-    """The test's assertions, except those that an expectation is known to check too."""
+def _dropped_and_carried(
+    test: TracedTest, drafts: Sequence[_Draft]
+) -> tuple[tuple[Assertion, ...], tuple[Assertion, ...]]:
+    """The test's assertions. One is carried over only if an expectation is known to check it."""
     expected = [draft.data["expect"] for draft in drafts]
     errors = [expect["error"] for expect in expected if "error" in expect]
-    slices = [
-        (name, expect.get("slices", {}).get(path))
-        for caught, expect in zip(test.compiles, expected, strict=True)
-        for name, path in caught.paths.items()
-    ]
 
     def is_checked(check: Assertion) -> bool:
         if check.raises:
             return check.pattern in errors if check.pattern is not None else bool(errors)
-        return check.slice in slices
+        return bool(check.claims) and drafts[check.compile].claims.issuperset(check.claims)
 
-    lost = {(check.file, check.line): check for check in test.assertions if not is_checked(check)}
-    return tuple(lost.values())
+    dropped = (
+        replace(check, obstacle="it does not hold for the case") if check.claims else check
+        for check in test.assertions
+        if not is_checked(check)
+    )
+    return tuple(dropped), tuple(filter(is_checked, test.assertions))
 
 
 def _files(

@@ -61,6 +61,11 @@ def read_model(data: bytes) -> Model:
     )
 
 
+def input_names(model: Model) -> list[str]:
+    """What MindSpore calls the inputs elsewhere. MindIR puts the graph's name before each."""
+    return [item.name.rpartition(":")[2] for item in model.main.inputs]
+
+
 @cache
 def operand_names(op: str) -> tuple[str, ...]:
     """In a graph, a generated operator takes the arguments of its call, then of its constructor."""

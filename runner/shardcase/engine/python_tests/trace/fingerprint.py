@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardcase.engine.plan.observe import compile_subject
-from shardcase.engine.plan.read_plan import final_graph, reported_strategies
+from shardcase.engine.plan.read_plan import reported_strategies
 from shardcase.engine.subjects.layers.as_subject import build_for_rank
 from shardcase.engine.subjects.layers.names import old_name_warnings
 from shardcase.graph.communication import communicates
@@ -25,9 +25,8 @@ def run(job: FingerprintJob) -> Fingerprinted:
 
 
 def fingerprint(
-    phase: str, layouts: Mapping[str, Any], paths: Mapping[str, str], model: Model | None = None
+    phase: str, layouts: Mapping[str, Any], paths: Mapping[str, str], model: Model
 ) -> Fingerprint:
-    model = model or final_graph(phase)
     operators = Counter(_operator(node, model) for graph in model.graphs for node in graph.nodes)
     strategies = Counter(
         f"{_operator_of(scope)} {strategy}"

@@ -16,15 +16,20 @@ from typing import Any
 import pytest
 
 from shardcase.engine.errors import out_of_memory
+from shardcase.engine.plan.mindir import input_names
+from shardcase.engine.plan.read_plan import final_graph
 from shardcase.engine.python_tests import harness
 from shardcase.engine.python_tests.isolation import Fork, Isolation, LostError
 from shardcase.engine.python_tests.trace import captured, traced_step
 from shardcase.engine.python_tests.trace.assertions import AssertionWatcher
+from shardcase.engine.python_tests.trace.claims import CompiledNet
 from shardcase.engine.python_tests.trace.fingerprint import fingerprint
 from shardcase.engine.python_tests.trace.traced_nodes import UntraceableError
 from shardcase.engine.virtual import devices
 from shardcase.engine.virtual.patches import targets
 from shardcase.engine.virtual.support import UnsupportedError
+from shardcase.graph.nodes import Model
+from shardcase.program.model import Program, Tensor
 from shardcase.protocol import decode, encode
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.tracing import CaughtCompile, Traced, TracedTest, TraceJob
@@ -96,12 +101,28 @@ class _Catcher:
                         self._compiles.append(_refused(caught, error, log))
                         raise
                     if fresh:
-                        self._compiles.append(_compiled(caught, net, phase))
+                        self._compiles.append(self._compiled(caught, net, phase, watcher))
                     return phase, fresh
             finally:
                 self._watcher = watcher
 
         return compile_and_catch
+
+    def _compiled(
+        self, caught: CaughtCompile, net: Any, phase: str, watcher: AssertionWatcher
+    ) -> CaughtCompile:
+        if caught.program is None:
+            return caught
+        layouts = net.parameter_layout_dict
+        try:
+            model = final_graph(phase)
+            found = fingerprint(phase, layouts or {}, caught.paths, model)
+        except Exception as error:  # our own error, which the test must not see
+            obstacle = f"has a final graph that can't be read: {_first_line(str(error))}"
+            return CaughtCompile(None, obstacle=obstacle)
+        paths = _input_paths(caught.program, model) | caught.paths
+        watcher.compiles.append(CompiledNet(len(self._compiles), net, layouts, paths))
+        return replace(caught, outcome=found)
 
     def _noting(self, compile_: Callable[..., Any]) -> Callable[..., Any]:
         def compile_and_note(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -149,15 +170,10 @@ def _traced(net: Any, args: tuple[Any, ...]) -> str:
         return encode(CaughtCompile(None, obstacle=f"could not be traced: {cause}"))
 
 
-def _compiled(caught: CaughtCompile, net: Any, phase: str) -> CaughtCompile:
-    if caught.program is None:
-        return caught
-    try:
-        found = fingerprint(phase, net.parameter_layout_dict or {}, caught.paths)
-    except Exception as error:  # our own error, which the test must not see
-        obstacle = f"has a final graph that can't be read: {_first_line(str(error))}"
-        return CaughtCompile(None, obstacle=obstacle)
-    return replace(caught, outcome=found)
+def _input_paths(program: Program, model: Model) -> dict[str, str]:
+    """The case's name for each input, by the name that it has in the test's graph."""
+    tensors = [name for name, item in program.inputs.items() if isinstance(item, Tensor)]
+    return dict(zip(input_names(model), tensors, strict=False))
 
 
 def _refused(caught: CaughtCompile, error: Exception, log: list[str]) -> CaughtCompile:
