@@ -44,6 +44,14 @@ class Slot:
         layer = self.written
         return layer.inner_strategies.get(self.inner) if self.inner else layer.strategy
 
+    @property
+    def may_have_a_layout(self) -> bool:
+        """Whether it may be sharded in a way that no strategy says. A Cell's code may do that."""
+        layer = self.written
+        return layer.kind == "import" or bool(
+            layer.layout or layer.out_layout or layer.out_strategy
+        )
+
     def spelled(self, strategy: Strategy) -> Strategy:
         """The flat strategy, nested like the written one if the operator takes lists of tensors."""
         if self.strategy is None or len(flat_strategy(self.strategy)) != len(strategy):
@@ -126,7 +134,9 @@ def with_strategies(program: Program, strategies: Mapping[Slot, Strategy | None]
         layers = dict(cell.layers)
         for slot, strategy in strategies.items():
             if slot.cell == (cell.name or None) and slot.layer in layers:
-                spelled = None if strategy is None else slot.spelled(strategy)
+                # A Cell's code may shard its primitive, and an empty strategy takes that back.
+                unsharded = () if slot.written.kind == "import" else None
+                spelled = unsharded if strategy is None else slot.spelled(strategy)
                 layers[slot.layer] = with_strategy(layers[slot.layer], spelled, slot.inner)
         return replace(cell, layers=layers)
 

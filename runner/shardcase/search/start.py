@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.program.model import Program, Strategy
+from shardcase.program.paths import for_every_copy, lies_in
 from shardcase.program.search_modes import SEARCH_KEYS
 from shardcase.program.strategies import flat_strategy, same_splits
 from shardcase.protocol.answers import Answer, Compiled, Invalid, Refusal
 from shardcase.protocol.jobs import CompileJob
-from shardcase.protocol.plan import LayerPlan
+from shardcase.protocol.plan import LayerPlan, Operand
 from shardcase.run import Session
 from shardcase.search.candidates import Space
 from shardcase.search.slots import (
@@ -22,6 +23,7 @@ from shardcase.search.slots import (
 )
 from shardcase.verdict import Rules, judge
 from shardcase.verdict.result import Result
+from shardcase.words import listed
 
 
 class CannotStart(Exception):
@@ -78,15 +80,24 @@ def find_start(session: Session, case: Case, patterns: Sequence[str]) -> Start:
     plans = answer.plans if isinstance(answer, Compiled) else ()
     applied = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}
     usable = [slot for slot in find_slots(program, layers) if slot.paths[0] in layers]
+    usable = [slot for slot in usable if any(item.shape for item in _tensors(layers, slot))]
     if plans:
         usable = [slot for slot in usable if any(applied.get(slot.paths[0], ()))]
     elif not all(chosen(usable, [pattern]) for pattern in patterns):
         raise CannotStart(verdict_on(session, case))  # refused before that layer's stage
+    unreachable = _unreachable(usable, applied)
+    for pattern in patterns:
+        named = [path for path in unreachable if lies_in(pattern, path)]
+        if named and not chosen(usable, [pattern]):
+            raise SweepError(f"layer `{pattern}` takes no strategy. {_why_out_of_reach(named)}")
     check_patterns(program, patterns, usable)
+    out_of_reach = _why_out_of_reach(
+        [path for path in unreachable if not patterns or any(lies_in(p, path) for p in patterns)]
+    )
     slots = chosen(usable, patterns)
     if not slots:
-        raise SweepError("no layer of the case takes a strategy; write its `expr` layers as `op`")
-    notes = []
+        raise SweepError(f"no layer of the case takes a strategy. {out_of_reach}".strip())
+    notes = [out_of_reach] if out_of_reach else []
     if program.parallel["parallel_mode"] == "auto_parallel":
         others = {slot: applied.get(slot.paths[0]) for slot in usable if slot not in slots}
         kept = {slot: strategy for slot, strategy in others.items() if strategy}
@@ -135,6 +146,27 @@ def _layers(answer: Answer) -> dict[str, LayerPlan]:
     if isinstance(answer, Compiled):
         return {path: layer for plan in answer.plans for path, layer in plan.layers.items()}
     return dict(answer.layers) if isinstance(answer, Refusal) else {}
+
+
+def _tensors(layers: Mapping[str, LayerPlan], slot: Slot) -> tuple[Operand, ...]:
+    return layers[slot.paths[0]].inputs + layers[slot.paths[0]].outputs
+
+
+def _unreachable(slots: Sequence[Slot], applied: Mapping[str, Strategy]) -> list[str]:
+    """The operators that the compiler shards, and that a case can't give a strategy."""
+    reached = {path for slot in slots for path in slot.paths}
+    return [path for path, strategy in applied.items() if any(strategy) and path not in reached]
+
+
+def _why_out_of_reach(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    names = [f"`{name}`" for name in dict.fromkeys(map(for_every_copy, paths))]
+    return (
+        f"The sweep can't reach {listed(names, most=12)}: an operator that is called as a function, "
+        "a method or a sign has no place for a strategy. Write it as an `op` layer, or in a Cell "
+        "as an attribute, such as `self.mul = ops.Mul()`."
+    )
 
 
 def _form(slot: Slot, applied: Mapping[str, Strategy]) -> Strategy | None:

@@ -84,6 +84,12 @@ class _Sections:
         yield from self._paragraph("For comparison: the case, and MindSpore's own searches", "bold")
         yield from self._trials([(name, t) for name, t in references.items() if t.cost])
         for name, trial in references.items():
+            if self._only_looks_like_the_winner(trial):
+                note = (
+                    f"{name}: it has the strategies of 1 but other costs, because it shards "
+                    "operators that are not swept in another way, or uses other layouts"
+                )
+                yield from self._paragraph(note, "dim", "  ")
             if trial.ending is not Ending.LEGAL:
                 how = "" if trial.cost else f"{_ENDINGS[trial.ending]}: "
                 reason = shorten(trial.reason, _LONGEST_REASON)
@@ -173,15 +179,23 @@ class _Sections:
         changes = [f"{name} {strategy}" for name, strategy, other in pairs if strategy != other]
         if len(changes) == len(self._names):
             return ", ".join(changes)
-        return f"as 1, but {', '.join(changes)}" if changes else "as 1"
+        if changes:
+            return f"as 1, but {', '.join(changes)}"
+        return "as 1 in the swept layers" if self._only_looks_like_the_winner(trial) else "as 1"
+
+    def _only_looks_like_the_winner(self, trial: Trial) -> bool:
+        best = self._result.winner
+        if not (best and best.cost and trial.cost):
+            return False
+        return trial.applied == best.applied and trial.cost.highest != best.cost.highest
 
     def _strategies(self, trial: Trial) -> list[str]:
         chosen = trial.choice
         shown = trial.applied if trial.compiles else chosen
-        has_layout = [layer.slot.written.layout is not None for layer in self._result.layers]
+        has_layout = [layer.slot.may_have_a_layout for layer in self._result.layers]
         own = trial in self._result.trials if None in chosen else False
         return [
-            ("-" if strategy is None else nested(strategy).replace(" ", ""))
+            (nested(strategy).replace(" ", "") if any(strategy or ()) else "-")
             + (" (as written)" if own and wanted is None and layout else "")
             for strategy, wanted, layout in zip(shown, chosen, has_layout, strict=True)
         ]

@@ -122,8 +122,7 @@ class Sweep:
 
     def _try_as_written(self) -> None:
         """Tries the case's own layouts and output strategies, which no candidate can express."""
-        layers = (slot.written for slot in self._start.slots)
-        if any(layer.layout or layer.out_layout or layer.out_strategy for layer in layers):
+        if any(slot.may_have_a_layout for slot in self._start.slots):
             self._trials.run([self._untouched])
 
     def _search(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case import Case, dump, load_text
-from shardcase.case.rewrite.measured import expectations_of
+from shardcase.case.rewrite.recording import expectations_of
 from shardcase.case.yaml.writer import escaped
 from shardcase.program.model import Program
 from shardcase.program.search_modes import SEARCH_KEYS

@@ -9,7 +9,7 @@ from typing import Any
 from shardcase.case.yaml.scalars import NumberTooLarge, resolve
 
 WIDTH = 100
-_ONE_LINE_EACH = ("inputs", "params", "consts", "layers", "calls", "when")
+_ONE_LINE_EACH = ("inputs", "params", "consts", "layers", "calls", "when", "operators")
 _SECTIONS = ("cells", "cases")
 _PLAIN = re.compile(r"(?:[\w$./]|-(?=\w))[\w$.,/*+\-=<>!%@^()'\"|\\;~& ]*(?<! )")
 _YAML_1_1 = re.compile(
@@ -90,7 +90,18 @@ def _one_line_each(key: Any, value: Any, indent: int) -> Iterator[str]:
     if isinstance(value, Mapping):
         yield from (f"{margin}  {_key(name)}: {flow(item)}" for name, item in value.items())
     else:
-        yield from (f"{margin}  - {flow(item)}" for item in value)
+        for item in value:
+            yield from list_item(item, indent + 2)
+
+
+def list_item(item: Any, indent: int) -> Iterator[str]:
+    """The lines of an item in a block list: one if it fits, or else one for each of its keys."""
+    line = f"{' ' * indent}- {flow(item)}"
+    if len(line) <= WIDTH or not isinstance(item, Mapping):
+        yield line
+    else:
+        first, *rest = block(item, indent + 2)
+        yield from (f"{' ' * indent}- {first.lstrip()}", *rest)
 
 
 def _has_parts(value: Any) -> bool:

@@ -270,8 +270,13 @@ class Classes:
             body.init += [f"for layer in {member}:", *indented(segment)]
 
     def _settings(self, body: _Body, layer: Layer, cell: str) -> list[str]:
-        inner = layer.inner_strategies.items()
-        lines = [f"{attribute(cell, path)}.shard({source(splits)})" for path, splits in inner]
+        lines = []
+        for path, splits in layer.inner_strategies.items():
+            primitive = attribute(cell, path)
+            if layer.kind == "import":  # the compiler would prefer a layout from the Cell's code
+                lines.append(f'for name in {{"in_layout", "out_layout"}} & set({primitive}.attrs):')
+                lines.append(f"    {primitive}.del_prim_attr(name)")
+            lines.append(f"{primitive}.shard({source(splits)})")
         lines += [f"{cell}.to_float({dtype(layer.to_float)})"] if layer.to_float else []
         lines += [f"{cell}.recompute()"] * layer.recompute
         if layer.kind == "cell" and (layer.strategy or layer.layout):

@@ -75,7 +75,10 @@ def foreign_cell(layer: Layer, path: str, program: Program) -> Any:
             findings.append(Finding(message, path, ("strategy", name), fix))
         raise ProgramError(*findings)
     for name, strategy in layer.inner_strategies.items():
-        inner[name].shard(strategy)
+        # The compiler would prefer the Cell's own layout. An empty strategy only clears them.
+        for own in {"in_layout", "out_layout", "in_strategy"} & inner[name].attrs.keys():
+            inner[name].del_prim_attr(own)
+        inner[name].shard(strategy or None)
     return cell
 
 
