@@ -114,7 +114,7 @@ class DeviceRun(DryRun):
         return self._constants[name]
 
     def _constant(self, name: str) -> Buffer | None:
-        tensor = self.model.type_of(name)
+        tensor = kernels.type_on_device(name, self.model)
         if not isinstance(tensor, TensorType):
             return None
         allocation = Allocation(tensor, kernels.tensor_bytes(tensor), "Constant", None)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
+from shardcase.graph.kernels import type_on_device
 from shardcase.graph.nodes import ITEM_BYTES, Model, Node, Shape, tensor_types
 from shardcase.protocol.plan import WHY_UNCOUNTED
 
@@ -38,7 +39,7 @@ def product_of(node: Node, model: Model) -> Product | None:
         return None
     call = _Operands(node, model)
     flops = _RULES[node.op](call)
-    first = tensor_types(model.type_of(node.inputs[0]))
+    first = tensor_types(type_on_device(node.inputs[0], model))
     half = bool(first) and ITEM_BYTES.get(first[0].dtype, 1) <= 2
     return Product(flops, flops // 2 if _is_causal(call) else flops, half)
 

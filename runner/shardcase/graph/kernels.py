@@ -5,7 +5,16 @@ import re
 from functools import cache
 
 from shardcase.graph.communication import MARKERS
-from shardcase.graph.nodes import ITEM_BYTES, PLUMBING, Model, Monad, Node, TensorType, tensor_types
+from shardcase.graph.nodes import (
+    ITEM_BYTES,
+    PLUMBING,
+    Model,
+    Monad,
+    Node,
+    TensorType,
+    Type,
+    tensor_types,
+)
 from shardcase.protocol.plan import WHY_UNCOUNTED
 
 _WITHOUT_KERNEL = PLUMBING | MARKERS | {"Partial", "Switch", "SwitchLayer", "StopGradient"}
@@ -45,6 +54,12 @@ def _may_write_in_place(op: str) -> bool:
     return bool(_WRITES_IN_PLACE.fullmatch(op))
 
 
+def type_on_device(name: str, model: Model) -> Type:
+    if model.constant_type and name in model.constants:
+        return model.constant_type(name)
+    return model.type_of(name)
+
+
 def tensor_bytes(tensor: TensorType) -> int | None:
     """None if the shape is dynamic, or if we don't know the size of the type."""
     if tensor.dtype not in ITEM_BYTES or min(tensor.shape, default=0) < 0:
@@ -68,7 +83,9 @@ def workspace_bytes(node: Node, model: Model) -> int:
     """
     if node.op != "BatchMatMul" or not isinstance(node.type, TensorType):
         return 0
-    operands = [item for name in node.inputs[:2] for item in tensor_types(model.type_of(name))]
+    operands = [
+        item for name in node.inputs[:2] for item in tensor_types(type_on_device(name, model))
+    ]
     if any(tensor.dtype != "float32" for tensor in operands):
         return 0
     copies = sum(tensor_bytes(tensor) or 0 for tensor in operands) // 2

@@ -7,7 +7,7 @@ from typing import TypeVar
 from shardcase.graph import traffic
 from shardcase.graph.execution import LOOP, DeviceRun, Kernel, Wait
 from shardcase.graph.flops import UnknownFlopsError, product_of
-from shardcase.graph.kernels import tensor_bytes, why_unsized
+from shardcase.graph.kernels import tensor_bytes, type_on_device, why_unsized
 from shardcase.graph.nodes import Node, TensorType, tensor_types
 from shardcase.protocol.costs import COMPUTE, START, WAIT, Stretch, Transfer, Work
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective
@@ -96,7 +96,7 @@ class WorkCounter:
         """The bytes that a kernel reads and writes."""
         node = kernel.node
         written = sum(self._size(item.tensor, item.bytes) for item in kernel.results)
-        operands = (tensor_types(self._model.type_of(name)) for name in node.inputs)
+        operands = (tensor_types(type_on_device(name, self._model)) for name in node.inputs)
         read = [self._size(tensor, tensor_bytes(tensor)) for item in operands for tensor in item]
         if node.op in _READ_A_PART:
             read = [min(size, written) for size in read]
