@@ -141,6 +141,8 @@ class Model:
     """By the name that nodes use for it."""
     constants: Mapping[str, Any]
     """A tensor is a numpy array; one of bfloat16 is widened to float32."""
+    constant_type: Callable[[str], Type] | None = None
+    """Gives the type that a constant has on the device, without decoding it."""
 
     @property
     def graphs(self) -> tuple[Graph, ...]:

@@ -58,6 +58,7 @@ def read_model(data: bytes) -> Model:
             for item in proto.graph.parameter
         },
         constants=_Values(lambda: {name: node.attribute[0] for name, node in constants.items()}),
+        constant_type=lambda name: _constant_type(constants[name].attribute[0]),
     )
 
 
@@ -138,6 +139,12 @@ def _input_type(proto: Any) -> Type:
 
 def _node_type(proto: Any) -> Type:
     return _type(proto.attribute[0]) if proto.attribute else None
+
+
+def _constant_type(proto: Any) -> Type:
+    """A constant that names a type is a tensor without data."""
+    is_tensor = _KINDS[proto.type] == "TENSORS" and proto.tensors[0].HasField("raw_data")
+    return _tensor_type(proto.tensors[0]) if is_tensor else None
 
 
 def _type(proto: Any) -> Type:
