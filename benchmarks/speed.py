@@ -1,6 +1,8 @@
-"""The same 200 cases as YAML and as hand-written pytest tests, side by side. See docs/speed.md.
+"""The same 100 cases as YAML and as hand-written pytest tests, side by side. See docs/speed.md.
 
 Usage: python benchmarks/speed.py [--quick] [--repeat N]
+
+One round takes about three minutes on 2 cores.
 """
 
 import argparse
@@ -20,7 +22,7 @@ from pathlib import Path
 from workload import STEPS, Spec, specs
 
 HERE = Path(__file__).parent.resolve()
-SHARDCASE = [sys.executable, "-m", "shardcase"]
+SHARDCASE = [str(Path(sys.executable).with_name("shardcase"))]
 SAVES_PER_STEP = 3
 
 
@@ -36,6 +38,7 @@ def timed(command: list[str], folder: Path, **variables: str) -> Timing:
         return usage.ru_utime + usage.ru_stime
 
     env = {**os.environ, **variables}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or pytest would rewrite its tests at each start
     cpu_before, started = cpu(), time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     timing = Timing(time.perf_counter() - started, cpu() - cpu_before)
@@ -118,6 +121,7 @@ def measure(count: int, checked: int, repeat: int, folder: Path) -> list[tuple]:
     many = write_cases(specs(checked), folder / "many")
     run = [*SHARDCASE, "run", "cases", "-j", "2"]
     import_only = [sys.executable, "-c", "import os, mindspore; os._exit(0)"]
+    import_click = [sys.executable, "-c", "import click"]
     # Both sides start as an installed wheel does: with bytecode, and in the page cache.
     compileall.compile_dir(Path(find_spec("shardcase").origin).parent, quiet=2)
     timed(import_only, folder)
@@ -132,6 +136,10 @@ def measure(count: int, checked: int, repeat: int, folder: Path) -> list[tuple]:
     serial, parallel, cold = map(min, zip(*rounds, strict=True))
     (folder / "cache-0").rename(folder / ".shardcase_cache")
     again = min(timed(run, folder) for _ in range(3))
+    starts = [
+        (timed(import_click, folder), timed([*SHARDCASE, "--help"], folder)) for _ in range(10)
+    ]
+    click, help_ = map(min, zip(*starts, strict=True))
     check = min(timed([*SHARDCASE, "check", many], folder) for _ in range(3))
     bare_import = min(timed(import_only, folder) for _ in range(3))
     one_of_each = cases[: len(STEPS)]
@@ -141,7 +149,8 @@ def measure(count: int, checked: int, repeat: int, folder: Path) -> list[tuple]:
     return [
         ("Cold run against `pytest`", serial, cold, 2.5, 4),
         ("Cold run against `pytest -n 2`", parallel, cold, 1.6, 2.5),
-        ("Unchanged re-run against `pytest`", serial, again, 40, 100),
+        ("Unchanged re-run against `pytest`", serial, again, 60, 150),
+        ("`--help` against `import click`", click, help_, 1 / 2, 1 / 1.3),
         (f"`check` on {checked:,} cases against `import mindspore`", bare_import, check, 1, 2),
         ("`--watch`, save to verdict, against a fresh `pytest`", fresh, watch, 5, 10),
     ]
@@ -149,19 +158,19 @@ def measure(count: int, checked: int, repeat: int, folder: Path) -> list[tuple]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="9 cases: only shows that it works")
-    parser.add_argument("--repeat", type=int, default=2, help="rounds of the long runs")
+    parser.add_argument("--quick", action="store_true", help="6 cases: only shows that it works")
+    parser.add_argument("--repeat", type=int, default=1, help="rounds of the long runs")
     arguments = parser.parse_args()
-    count, checked, repeat = (9, 50, 1) if arguments.quick else (200, 1000, arguments.repeat)
+    count, checked, repeat = (6, 50, 1) if arguments.quick else (100, 1000, arguments.repeat)
     with tempfile.TemporaryDirectory() as folder:
         rows = measure(count, checked, repeat, Path(folder))
     print(f"{count} cases, {len(os.sched_getaffinity(0))} cores; all plans are identical.\n")
     print("| Measure | Baseline | shardcase | Times faster | In CPU time | Must reach | Goal |")
     print("|---|---|---|---|---|---|---|")
     for name, theirs, ours, must, goal in rows:
-        in_cpu = f"{theirs.cpu / ours.cpu:.1f}" if ours.cpu else ""
-        times = f"{theirs.wall:.2f} s | {ours.wall:.2f} s | {theirs.wall / ours.wall:.1f}"
-        print(f"| {name} | {times} | {in_cpu} | {must:g} | {goal:g} |")
+        in_cpu = f"{theirs.cpu / ours.cpu:.3g}" if ours.cpu else ""
+        times = f"{theirs.wall:.3g} s | {ours.wall:.3g} s | {theirs.wall / ours.wall:.3g}"
+        print(f"| {name} | {times} | {in_cpu} | {must:.3g} | {goal:.3g} |")
     missed = [name for name, theirs, ours, must, _ in rows if theirs.wall / ours.wall < must]
     if missed and not arguments.quick:
         sys.exit(f"Too slow: {'; '.join(missed)}")

@@ -64,6 +64,15 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[str | Path]) -> No
             raise click.BadParameter(safe(reason), param_hint=output.option)
 
 
+def may_be_read_by_code(path: Path | None) -> bool:
+    """Whether there is a file at an output's path, and it is no earlier report."""
+    if path is None or not is_file(path):
+        return False
+    with suppress(OSError), path.open(errors="replace") as file:
+        return not _START_OF_A_REPORT.match(file.read(100))
+    return False
+
+
 def identity(path: str | Path) -> object:
     """A value that is equal for all names of one file, also for its symbolic and hard links."""
     try:

@@ -1,5 +1,7 @@
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +13,8 @@ from shardcase.cli.shared_options import report_options
 from shardcase.report.contents import Report, ReportError
 from shardcase.report.escape import safe
 from shardcase.report.json_report import report_head
+
+_Read = Callable[[Path], Report]
 
 
 @click.command("merge")
@@ -31,12 +35,13 @@ def command(
     from shardcase.report.reading import read_report
     from shardcase.report.reporter import Reporter
 
+    read = cache(read_report)
     files = [file for path in reports for file in _files(path, json)]
-    files = _without_earlier_result(files, json)
+    files = _without_earlier_result(files, json, read)
     check_outputs(report_outputs(json, junit, html), files)
-    whole = merge([(str(file), read_report(file)) for file in files])
+    whole = merge([(str(file), read(file)) for file in files])
     depth = 1 + max(map(_merge_depth, files))
-    if json and _is_meant_as_input(json, whole, depth, len(files)):
+    if json and _is_meant_as_input(json, whole, depth, len(files), read):
         message = (
             f"{json} is a report like those to be merged, and would be lost. Name the "
             "joined report first, as in `--json all.json`, or delete that file."
@@ -66,17 +71,18 @@ def _files(path: Path, output: Path | None) -> list[Path]:
     raise ReportError(safe(f"the folder {path} holds no .json report."))
 
 
-def _without_earlier_result(files: list[Path], output: Path | None) -> list[Path]:
+def _without_earlier_result(files: list[Path], output: Path | None, read: _Read) -> list[Path]:
     """In a repeated `merge parts/*.json --json parts/all.json`, the shell also finds the output."""
-    from shardcase.report.reading import read_report
-
     others = [file for file in files if output and identity(file) != identity(output)]
     if not output or not 1 < len(others) < len(files):
         return files
     if _merge_depth(output) <= max(map(_merge_depth, others)):
         return files
-    ids = {case.id for file in others for case in read_report(file).cases}
-    return others if ids == {case.id for case in read_report(output).cases} else files
+    return others if _ids(*map(read, others)) == _ids(read(output)) else files
+
+
+def _ids(*reports: Report) -> set[str]:
+    return {case.id for report in reports for case in report.cases}
 
 
 def _merge_depth(report: Path) -> int:
@@ -84,22 +90,19 @@ def _merge_depth(report: Path) -> int:
     return depth if isinstance(depth, int) else 0
 
 
-def _is_meant_as_input(output: Path, whole: Report, depth: int, parts: int) -> bool:
+def _is_meant_as_input(output: Path, whole: Report, depth: int, parts: int, read: _Read) -> bool:
     """Whether the output file is a report that the user meant to merge.
 
     In `merge --json parts/*.json` the shell makes the first report the output. An earlier
     output of this command may be replaced: it has been through more merges than its inputs.
     """
-    from shardcase.report.reading import read_report
-
     if report_head(output) is None or _merge_depth(output) >= depth:
         return False
     try:
-        old = read_report(output)
+        old = read(output)
     except ReportError:
         return True
     # Without `merge_depth`, a joined report is known by its cases: no part has them all.
     if parts == 1:
         return list(old.cases) != list(whole.cases)
-    same_cases = {case.id for case in old.cases} == {case.id for case in whole.cases}
-    return old.run.partition is not None or not same_cases
+    return old.run.partition is not None or _ids(old) != _ids(whole)

@@ -17,7 +17,7 @@ from shardcase.case.loading import Recall, files_of, is_code, load
 from shardcase.case.named_code import NamedCode, is_script
 from shardcase.case.selection import select
 from shardcase.cli import Status
-from shardcase.cli.guard import check_outputs, report_outputs
+from shardcase.cli.guard import check_outputs, may_be_read_by_code, report_outputs
 from shardcase.cli.progress import showing_progress
 from shardcase.cli.script_options import named_code, script_options
 from shardcase.cli.shared_options import (
@@ -105,6 +105,9 @@ class _Invocation:
         def inputs() -> Iterator[str]:
             # Included and imported files are protected anyway, by their content and their names.
             yield from files_of(self.paths)
+            if any(map(may_be_read_by_code, (self.json, self.junit, self.html))):
+                for case in load(self.paths, allow_import=True, named=self.named):
+                    yield from case.source.code_files if isinstance(case, Case) else ()
 
         check_outputs(report_outputs(self.json, self.junit, self.html), inputs())
 

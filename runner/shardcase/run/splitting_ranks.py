@@ -12,8 +12,11 @@ from shardcase.verdict.asking import joined
 def reply_in_parts(job: CompileJob, parts: int, send: Callable[[CompileJob], Reply]) -> Reply:
     """The reply that the whole job would get."""
     jobs = [replace(job, ranks=job.ranks[start::parts]) for start in range(parts)]
-    with ThreadPoolExecutor(parts, "shardcase-rank") as threads:
+    threads = ThreadPoolExecutor(parts, "shardcase-rank")
+    try:
         replies = list(threads.map(send, jobs))
+    finally:
+        threads.shutdown(wait=False)  # after Ctrl-C, the session ends the workers
     answer = joined(reply.answer for reply in replies)
     if not isinstance(answer, Compiled | Timeout):
         # Which rank is blamed, and in which words, must not depend on how many workers were idle.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -48,7 +49,11 @@ class Watcher:
 
     def _note(self, case_file: str, files: Iterable[str | Path]) -> None:
         used = self._used.setdefault(os.path.abspath(case_file), {})  # noqa: PTH100
-        used.update({file: _state(file) for file in set(map(Path, files)) - used.keys()})
+        for file in set(map(Path, files)) - used.keys():
+            state = _state(file)
+            # A file that was saved during the round may have been read before that.
+            is_new = state is not None and self._round_began < state[0] <= time.time_ns()
+            used[file] = None if is_new else state
 
     def wait(self) -> list[str]:
         """Waits for a change. Returns what to run again: files, or case ids that the user gave."""
@@ -71,7 +76,7 @@ class Watcher:
         return changed
 
     def _changed_paths(self) -> list[str]:
-        before, self._used = self._used, {}
+        before, self._used, self._round_began = self._used, {}, time.time_ns()
         changed = []
         for path, name in self._targets():
             file = os.path.abspath(name)  # noqa: PTH100 - as the loader does, without following links

@@ -10,6 +10,7 @@ from shardcase.program.edits import with_layer, with_strategy
 from shardcase.program.model import Program
 from shardcase.program.paths import layers_by_path
 from shardcase.program.search_modes import search_mode, with_search_mode
+from shardcase.program.user_code import Script
 from shardcase.protocol.answers import Answer, Compiled, Crash, Owner
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob, Job
@@ -37,6 +38,10 @@ _FIXES: dict[Owner, str] = {
     "devices": "real devices may run it; see docs/limits.md",
     "machine": "run the case again; if this happens again, try fewer --jobs or smaller shapes",
     "unknown": "see what it prints with `shardcase run -v`, and please report it, with this case",
+}
+_FIXES_FOR_CODE: dict[Owner, str] = {
+    "mindspore": "`shardcase run -v` shows all that it printed, for MindSpore's maintainers",
+    "imported": "see what it prints with `shardcase run -v`",
 }
 
 
@@ -74,6 +79,8 @@ def crash_problem(case: Case, crash: Crash) -> Problem:
     headline = _HEADLINES[owner]
     if owner == "imported" and not crash.where:
         headline = "most likely, imported code ended the process"
+    if isinstance(case.code, Script):
+        headline = headline.replace("imported code", "the script")
     details: tuple[str, ...] = ()
     if crash.compiler_pass:
         headline += f" in its pass `{crash.compiler_pass}`"
@@ -84,7 +91,8 @@ def crash_problem(case: Case, crash: Crash) -> Problem:
     if owner != "shardcase":  # its log has only our traceback, which `where` sums up
         details += tuple(f"log: {line}" for line in log_messages(crash.log)[-_LOG_LINES:])
     message = f"{headline}: the worker {crash.reason}"
-    return Problem(message, fix=crash.fix or _FIXES[owner], details=details)
+    fixes = _FIXES | (_FIXES_FOR_CODE if case.code else {})
+    return Problem(message, fix=crash.fix or fixes[owner], details=details)
 
 
 def _owner(case: Case, crash: Crash) -> Owner:

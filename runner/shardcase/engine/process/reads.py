@@ -7,7 +7,8 @@ import os
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -23,6 +24,19 @@ _STARTS_OF_PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spa
 # These start programs such as `lscpu`, to ask about the machine. That does not change a plan.
 _ASKING_PACKAGES = ("mindformers", "mindspore", "numpy", "platform", "ctypes")
 _access = os.access
+
+
+_pauses: list[object] = []
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """For what shardcase reads for itself, such as to copy a folder."""
+    _pauses.append(None)
+    try:
+        yield
+    finally:
+        _pauses.pop()
 
 
 class ReadRecorder:
@@ -48,7 +62,7 @@ class ReadRecorder:
         handler_of = self._handlers.get
 
         def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-            if handler := handler_of(event):
+            if (handler := handler_of(event)) and not _pauses:
                 handler(*arguments)
 
         sys.addaudithook(on_event)
@@ -63,20 +77,21 @@ class ReadRecorder:
         sources = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
         opened = [path for path in existed if "/__pycache__/" not in path]
         files = self._of_the_user([*opened, *(file for file in sources if isinstance(file, str))])
-        steady = all(existed.get(f, True) == _access(f, os.F_OK) for f in files if f in existed)
+        rewritten = self._written.intersection(files)
+        steady = all(existed[file] == _access(file, os.F_OK) for file in files if file in existed)
         return Reads(
-            files,
+            tuple(file for file in files if file not in rewritten),
             self._of_the_user(self._listed),
             self._of_the_user([*self._searched, *map(str, sys.path)]),
             tuple(sorted(map(os.fsdecode, user_variables.asked_for))),
             user_variables.were_listed(),
-            self._complete and steady,
+            self._complete and steady and not rewritten,
         )
 
     def _recording(self, lookup: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(lookup)
         def look_up(path: Any, *args: Any, **kwargs: Any) -> Any:
-            if self._handlers:
+            if self._handlers and not _pauses:
                 self._note(path)
             return lookup(path, *args, **kwargs)
 
@@ -111,10 +126,12 @@ class ReadRecorder:
 
     def _of_the_user(self, paths: Iterable[str]) -> tuple[str, ...]:
         """Without the paths that the cache's key covers anyway, and those that we made."""
+        from shardcase.engine.plan.lines import original  # it needs MindSpore
+
         folders, found = code_folders(), set()
         for path in filter(None, map(_absolute, paths)):
             if f"{path}/".startswith(f"{self._scratch}/"):
-                path = os.path.realpath(path)  # it may be a link to a file of the user's
+                path = os.path.realpath(path) if original(path) == path else original(path)
             is_passing = f"{path}/".startswith((f"{self._scratch}/", *_OF_THE_MACHINE))
             if not is_passing and folders.owner(path) == "imported":
                 found.add(path)
