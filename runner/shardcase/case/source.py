@@ -112,6 +112,10 @@ class CaseSource:
                     return replace(problem, fix=fix or problem.fix)
         return problem
 
+    def scalar_at(self, keys: Keys) -> str:
+        """The text of a single value in the file. Empty if no such value is written there."""
+        return self._written(Finding("", keys=keys)) if self.locate(keys).depth == len(keys) else ""
+
     def _written(self, finding: Finding) -> str:
         """The text that a finding is about. For an empty value it is the key, which may hold it."""
         found = self.locate(finding.keys)

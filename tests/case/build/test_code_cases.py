@@ -45,6 +45,12 @@ def test_a_script_takes_vars_and_is_found_beside_its_case(folder):
     assert (case.program.device_num, case.ranks) == (8, ())
 
 
+def test_a_script_gets_its_words_as_they_are_written():
+    words = ("1.10", "1e-4", "007", "True", "false", "0x10", "1_000", "2024-01-01", "no")
+    [case] = cases(DEVICES + f"script: {{file: train.py, args: [{', '.join(words)}]}}")
+    assert case.code.args == words
+
+
 def test_a_config_gives_the_devices_the_ranks_and_the_memory():
     text = "mindformers: {config: dense.yaml, set: {parallel_config.pipeline_stage: 2}}\n"
     [case] = cases(text)
@@ -73,6 +79,7 @@ def test_a_config_gives_the_devices_the_ranks_and_the_memory():
         ("script: train.py\nparallel: {device_num: 8, global_rank: 8}", "there is no rank 8"),
         ("mindformers: dense.yaml\nstep: train", "`step` has no effect beside `mindformers`"),
         ("mindformers: {config: dense.yaml, set: {a..b: 1}}", "is not a dotted path"),
+        ("mindformers: {config: dense.yaml, set: {use_legacy: 'false'}}", "is set to the text"),
         ("mindformers: dense.yaml\nexpect: {ranks: {4: {slices: {w: [1]}}}}", "there is no rank 4"),
     ],
 )

@@ -1,13 +1,15 @@
 """A case whose subject is a script or a MindFormers config."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shardcase.case.build.build_parallel import default_ranks
 from shardcase.case.build.build_program import ProgramBuilder
 from shardcase.case.case import Expectations, PlanExpectation
+from shardcase.case.expand.variables import as_text
 from shardcase.case.file_names import closest_file, display_path
 from shardcase.case.findings import Abandoned, Unreadable
 from shardcase.case.grammar.code_keys import MindFormersModel, ScriptModel, Word
@@ -18,6 +20,7 @@ from shardcase.problem import Keys, Problem
 from shardcase.program.model import Cell, Program
 from shardcase.program.user_code import Script, UserCode
 from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.dotted_paths import value_at
 from shardcase.protocol.hardware import size_in_bytes
 from shardcase.protocol.metrics import MAX_MEMORY
 
@@ -32,6 +35,7 @@ _KEYS_OF_A_SPECIFICATION = (
     *("inputs", "params", "consts", "layers", "outputs", "mesh"),
     *("step", "grad", "training", "amp"),
 )
+_NUMBER_OR_BOOLEAN = re.compile(r"(?i)true|false|yes|no|on|off|[-+]?\.?\d[\d.]*(e[-+]?\d+)?")
 _PARALLEL_KEYS = ("device_num", "global_rank")
 
 
@@ -166,6 +170,7 @@ class CodeBuilder(ProgramBuilder):
         name = self._text(model.config, ("mindformers", "config")).replace("\\", "/")
         file = display_path(self.variant.file.text.folder / name.replace("\0", ""))
         setup = read_config(file, self._folder, model.set, self.source.place, devices)
+        self._check_quoted_values(model.set, file)
         self.source.code_files = setup.files
         self.source.places_elsewhere["mindformers", MAX_MEMORY] = setup.max_memory_place
         try:
@@ -192,6 +197,26 @@ class CodeBuilder(ProgramBuilder):
         return short if is_file(short) and is_file(path) and path.samefile(short) else str(path)
 
     def _text(self, word: Word, keys: Keys) -> str:
-        if "\0" in (text := str(word)):
+        text = word if isinstance(word, str) else self._as_written(word, keys)
+        if "\0" in text:
             self.findings.error(keys, "a program can't be given a NUL character", "remove it")
         return text
+
+    def _as_written(self, word: Word, keys: Keys) -> str:
+        """So that `1.10` and `True` keep their spelling. A var's value has none."""
+        written = self.source.scalar_at(keys)
+        return written if re.fullmatch(r"[\w.+-]+", written) else as_text(word)
+
+    def _check_quoted_values(self, settings: dict[str, Any], file: str) -> None:
+        """MindFormers would take the text "false" for true."""
+        from shardcase.case.mindformers.config_file import ConfigFile
+
+        for path, text in settings.items():
+            if isinstance(text, str) and _NUMBER_OR_BOOLEAN.fullmatch(text):
+                own = value_at(ConfigFile(file).data, path)
+                if isinstance(own, bool | int | float):
+                    message = (
+                        f"`{path}` is set to the text `{text}`, and the config has {as_text(own)}"
+                    )
+                    fix = "write it without quotes, as a number or as `true` or `false`"
+                    self.findings.error(("mindformers", "set", path), message, fix)

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 from shardcase.case.grammar.base import Count, MapOr, StrictModel, key
 
-Word: TypeAlias = str | int | float
-"""A number is turned into text, so that a var can give it."""
+Word: TypeAlias = str | bool | int | float
+"""The script gets each as text, the way it is written."""
 
 
 class ScriptModel(StrictModel):
