@@ -2,13 +2,16 @@
 PYTHON ?= $(firstword $(foreach v,3.12 3.11 3.10,$(shell python$(v) -c '' 2>/dev/null && echo python$(v))) python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
-CASES ?= cases/reference cases/models
+# A first look, quickest first: each reference file, and one model.
+FIRST_CASES := $(addprefix cases/reference/,multi-grad.yaml neighbor-exchange.yaml scalar-loss.yaml \
+	unique.yaml::row-split reluv2.yaml) cases/models/moe.yaml
 
 .PHONY: run test lint library schema
 
-## run: compile the reference and model cases, or `make run CASES=my/cases`
+## run: compile a few cases of the library, or `make run CASES=my/cases`
 run: $(VENV)/.installed
-	$(BIN)/shardcase run $(CASES) --allow-import
+	$(BIN)/shardcase run $(or $(CASES),$(FIRST_CASES)) --allow-import
+	@$(if $(CASES),,echo 'These were a few of the cases in cases/. `make library` runs them all.')
 
 ## test: the test suite
 test: $(VENV)/.installed-dev

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from shardcase.engine.errors import ProgramError
+from shardcase.engine.process.reads import unrecorded
 from shardcase.engine.subjects.script.folder_view import FolderView
 from shardcase.problem import Finding
 from shardcase.program.user_code import Script
@@ -35,7 +36,8 @@ def run_script(script: Script, *arguments: Any) -> Any:
 @cache
 def view_of(folder: str, file: str) -> FolderView:
     """Processes that are forked after this call share the view."""
-    return FolderView(Path(folder), Path(file).parent)
+    with unrecorded():
+        return FolderView(Path(folder), Path(file).parent)
 
 
 @contextmanager
