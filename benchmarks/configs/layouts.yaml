@@ -1,5 +1,6 @@
 description: Qwen3-32B in 12 layouts. A step takes one sequence for every two devices.
 vars:
+  dp: $devices / $tp / $pp
   micro: $tp * $pp / 2
 mindformers:
   config: configs/qwen3/pretrain_qwen3_32b_4k.yaml
@@ -12,12 +13,8 @@ mindformers:
     parallel.enable_parallel_optimizer: true
     model.model_config.offset: 0
     context.ascend_config.parallel_speed_up_json_path: null  # MindFormers' wheel lacks the file
-cases:
-  on-16:
-    vars: {dp: 16 / $tp / $pp}
-    matrix: {tp: [2, 4, 8], pp: [1, 2, 4, 8]}
-    where: $tp * $pp == 8 or $tp * $pp == 16
-  on-64:
-    vars: {dp: 64 / $tp / $pp}
-    matrix: {tp: [2, 4, 8], pp: [1, 2, 4, 8]}
-    where: $tp * $pp == 8 or $tp * $pp == 16
+matrix:
+  devices: [16, 64]
+  tp: [2, 4, 8]
+  pp: [1, 2, 4, 8]
+  where: $tp * $pp == 8 or $tp * $pp == 16

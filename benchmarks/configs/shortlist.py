@@ -32,7 +32,7 @@ def main():
             flags = ("--in-full", in_full, "-j", args.jobs, "--timeout", 36000, *flags)
             usage, report = shardcase("compare", args.python, folder, LAYOUTS, *flags)
             print(f"--in-full {in_full}: {usage.cpu_seconds:.0f} CPU s", flush=True)
-            return usage.cpu_seconds, {row["id"]: row for row in report["cases"]}
+            return usage.cpu_seconds, {row["id"]: row for row in report["ranking"]}
 
         # Through the cache, each run pays only for the compiles that the earlier ones lacked.
         shallow_seconds, shallow = compare("none")

@@ -19,7 +19,7 @@ def ranking_as_json(rows: Sequence[Row], mindspore: str, interrupted: bool) -> s
         "best": rows[0].result.id if has_winner and rows[0].seconds is not None else None,
         "mindspore": mindspore,
         "interrupted": interrupted,
-        "cases": list(map(_row, rows)),
+        "ranking": list(map(_row, rows)),
     }
     return json.dumps(data, indent=1) + "\n"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case import limits
-from shardcase.case.findings import Unreadable, described
+from shardcase.case.findings import UNKNOWN, Abandoned, Unreadable, described
 from shardcase.case.mindformers.config_file import ConfigFile
 from shardcase.case.mindformers.mistakes import wrong_product
 from shardcase.case.mindformers.settings import PARALLEL_SIZES, ConfigValues
@@ -50,6 +50,8 @@ def read_config(
 ) -> ConfigSetup:
     """`place` finds keys in the case, whose folder is `folder`. Raises Unreadable."""
     _check_name(file, place)
+    if _has_unknown(dict(settings)):
+        raise Abandoned
     values = ConfigValues(ConfigFile(file), settings, place, written=lambda _: True)
     if problems := [*_not_training(values), *_wrong_sizes(values)]:
         raise Unreadable(*problems)
@@ -71,6 +73,12 @@ def read_config(
         tuple(named.warnings),
         (*values.file.files, *named.files),
     )
+
+
+def _has_unknown(value: Any) -> bool:
+    """Whether a var could not be worked out. The case has reported that."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is UNKNOWN or any(map(_has_unknown, items))
 
 
 def _check_name(file: str, place: Callable[[Keys], Place]) -> None:
