@@ -7,6 +7,7 @@ import pytest
 from shardcase.case import Case, load, load_text
 from shardcase.case.mindformers.depth import layers_by_stage, settings_for_depth
 from shardcase.case.mindformers.settings import ConfigValues
+from shardcase.case.named_code import NamedCode
 
 CONFIG = """\
 run_mode: train
@@ -45,9 +46,19 @@ def test_the_devices_are_the_product_of_the_sizes_without_the_experts(read):
     assert read("{parallel_config.context_parallel: 3}").program.device_num == 48
 
 
+def test_the_memory_limit_is_that_of_the_config_unless_the_case_has_one(read):
+    def limits(case):
+        return [block.budgets["max_memory"] for block in case.expect.plans if block.budgets]
+
+    config = CONFIG + "context: {max_device_memory: 55.5GB}\n"
+    assert limits(read(config=config)) == [111 * 2**29]
+    assert limits(read(config=config, more="expect: {max_memory: 60G}")) == [60 * 2**30]
+
+
 def test_a_config_that_is_named_by_itself_is_a_case(read, tmp_path):
     read()
-    (case,) = load([str(tmp_path / "configs" / "train.yaml")], allow_import=True)
+    paths = [str(tmp_path / "configs" / "train.yaml")]
+    (case,) = load(paths, named=NamedCode(paths, None, ()))
     assert isinstance(case, Case) and case.program.device_num == 16
 
 
@@ -94,6 +105,13 @@ def test_a_speed_up_file_is_found_from_above_or_missed_aloud(read, tmp_path):
     case = read(config=CONFIG + NAMES_SPEED_UP)
     assert case.warnings == ()
     assert case.code.overrides == {SPEED_UP: str(tmp_path / "configs" / "fast.json")}
+
+
+def test_a_broken_config_json_is_a_mistake_at_its_line(read, tmp_path):
+    (tmp_path / "config.json").write_text('{"hidden_size": 8,\n}')
+    (problem,) = read("{pretrained_model_dir: .}").problems
+    assert problem.place.file.endswith("config.json")
+    assert problem.message.startswith("MindFormers can't read this file")
 
 
 INTERLEAVED = (

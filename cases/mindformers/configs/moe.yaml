@@ -16,3 +16,4 @@ model:
     moe_router_pre_softmax: True
     hidden_act: silu
     gated_linear_unit: True
+    routed_scaling_factor: 1.0

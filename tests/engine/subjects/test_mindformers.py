@@ -69,8 +69,8 @@ def test_a_fine_tuning_config_needs_only_config_json_and_writes_nothing(trainer,
     (plan,) = result.plans
     assert plan.slices["output_layer.weight"] == (256, 64)
     # One rank of each model-parallel pair reads the data: four columns, and the packing's mask.
-    sent = sorted(each.shape for each in plan.collectives if each.op == "Broadcast")
-    assert set(sent) <= {(1, 32), (1, 1, 32, 32)} and (1, 1, 32, 32) in sent
+    sent = sum(each.bytes for each in plan.collectives if each.op == "Broadcast")
+    assert sent == 4 * (4 * 32 + 32 * 32)
     assert set(folder.rglob("*")) == before
 
 

@@ -1,5 +1,6 @@
 """A MindFormers config on the user's side: what can be known of it without MindFormers."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.case import limits
+from shardcase.case.file_names import display_path
 from shardcase.case.findings import UNKNOWN, Abandoned, Unreadable, described
 from shardcase.case.mindformers.config_file import ConfigFile
 from shardcase.case.mindformers.mistakes import wrong_product
-from shardcase.case.mindformers.settings import PARALLEL_SIZES, ConfigValues
+from shardcase.case.mindformers.settings import MODEL_FOLDER, PARALLEL_SIZES, SPEED_UP, ConfigValues
+from shardcase.case.yaml.decoding import read_text
 from shardcase.problem import Keys, Place, Problem
 from shardcase.program.user_code import MindFormersConfig
 from shardcase.words import did_you_mean
 
-_SPEED_UP = "context.ascend_config.parallel_speed_up_json_path"
-_MODEL_FOLDER = "pretrained_model_dir"
 _MAX_MEMORY = "context.max_device_memory"
 _DEFAULT_MAX_MEMORY = "58GB"  # MindFormers' own default
 _SECTIONS = frozenset(
@@ -130,9 +131,9 @@ class _NamedFiles:
         self.warnings: list[Problem] = []
         self._values = values
         self._starts = [folder, *Path(os.path.normpath(config)).parents[:4]]
-        if written := values.get(_MODEL_FOLDER):
+        if written := values.get(MODEL_FOLDER):
             self._add_model_folder(str(written))
-        if written := values.get(_SPEED_UP):
+        if written := values.get(SPEED_UP):
             self._add_speed_up_file(str(written))
 
     def _add_model_folder(self, written: str) -> None:
@@ -141,21 +142,23 @@ class _NamedFiles:
                 f"the model's sizes come from `{Path(written, 'config.json')}`, which is missing"
             )
             fix = (
-                f"set `{_MODEL_FOLDER}` to a folder that has the model's config.json from"
+                f"set `{MODEL_FOLDER}` to a folder that has the model's config.json from"
                 " Hugging Face; the weights and the tokenizer are not needed"
             )
-            raise Unreadable(Problem(message, self._values.place(_MODEL_FOLDER), fix))
-        self.overrides[_MODEL_FOLDER] = str(Path(found).parent)
+            raise Unreadable(Problem(message, self._values.place(MODEL_FOLDER), fix))
+        _check_json(found)
+        self.overrides[MODEL_FOLDER] = str(Path(found).parent)
 
     def _add_speed_up_file(self, written: str) -> None:
-        self.overrides[_SPEED_UP] = found = self._find(Path(written))
+        self.overrides[SPEED_UP] = found = self._find(Path(written))
         if found:
+            _check_json(found)
             return
-        message, place = f"the speed-up file `{written}` is missing", self._values.place(_SPEED_UP)
-        if self._values.setting_of(_SPEED_UP):
+        message, place = f"the speed-up file `{written}` is missing", self._values.place(SPEED_UP)
+        if self._values.setting_of(SPEED_UP):
             raise Unreadable(Problem(message, place, "write its path from the case file's folder"))
         # Only a warning, since MindFormers' wheel has configs without the files that they name.
-        fix = f"put it there (MindFormers' repository has its own), or set `{_SPEED_UP}` to null"
+        fix = f"put it there (MindFormers' repository has its own), or set `{SPEED_UP}` to null"
         self.warnings.append(Problem(f"{message}, so the plan lacks its options", place, fix))
 
     def _find(self, path: Path) -> str | None:
@@ -163,3 +166,17 @@ class _NamedFiles:
         if found := next(filter(os.path.isfile, places), None):
             self.files.append(found)
         return found
+
+
+def _check_json(file: str) -> None:
+    """MindFormers' own error would name neither the file nor the key."""
+    text = read_text(display_path(file))
+    place, reason = text.place(0, 0), "it must be UTF-8 without a byte order mark"
+    try:
+        if text.encoding == "utf-8" and not text.byte_order_mark:
+            if isinstance(json.loads(text.content), dict):
+                return
+            reason = "it must be one JSON object"
+    except json.JSONDecodeError as error:
+        place, reason = text.place_of_offset(error.pos), error.msg
+    raise Unreadable(Problem(f"MindFormers can't read this file: {reason}", place))

@@ -5,11 +5,12 @@ MindFormers alone decides what is wrong. The rules here only explain, above its 
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shardcase.case.findings import Unreadable
-from shardcase.case.mindformers.settings import MODEL, PARALLEL_SIZES, ConfigValues
+from shardcase.case.mindformers.settings import MODEL, PARALLEL_SIZES, SPEED_UP, ConfigValues
 from shardcase.problem import Problem
 from shardcase.protocol.code_jobs import Raised
 from shardcase.words import counted, listed, written
@@ -47,10 +48,11 @@ def explain_exception(case: "Case", raised: Raised) -> Problem:
         values = ConfigValues.of_case(case)
     except Unreadable:  # the file has changed since the case was read
         return Problem("MindFormers rejects the config", details=details)
-    for pattern, rule in _RULES:
-        if re.search(pattern, words[0]) and (problem := rule(values, case.program.device_num)):
-            return replace(problem, details=details)
-    if path := _path_named_in(words[0], values):
+    for rule in (rule for pattern, rule in _RULES if re.search(pattern, raised.exception)):
+        with suppress(TypeError, ValueError):  # a value that the rule reads has a wrong type
+            if problem := rule(values, case.program.device_num):
+                return replace(problem, details=details)
+    if path := _path_named_in(raised.exception, values):
         message = f"MindFormers rejects the config at `{path}`"
         return Problem(message, values.place(path), details=details)
     message = "MindFormers stopped with an exception that names no key of the config"
@@ -104,7 +106,12 @@ def _wrong_dataset_strategy(values: ConfigValues, _device_num: int) -> Problem:
     )
 
 
+def _wrong_speed_up(values: ConfigValues, _device_num: int) -> Problem:
+    return Problem("MindSpore rejects an option in this speed-up file", values.place(SPEED_UP))
+
+
 _RULES: tuple[tuple[str, Callable[[ConfigValues, int], Problem | None]], ...] = (
+    (r"speedup_config_path", _wrong_speed_up),
     (r"should be equal to device_num", wrong_product),
     (r"(?i)(head|query_groups).*(multiple of|divi)|(multiple of|divi).*head", _heads_not_divisible),
     (r"(?i)\boffset\b", _wrong_offset),

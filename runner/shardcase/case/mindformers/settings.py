@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from shardcase.case.case import Case
 
 MODEL = "model.model_config"
+MODEL_FOLDER = "pretrained_model_dir"
+SPEED_UP = "context.ascend_config.parallel_speed_up_json_path"
 PARALLEL_SIZES = ("data_parallel", "model_parallel", "context_parallel", "pipeline_stage")
 """The keys of `parallel_config` whose product is the number of devices."""
 
@@ -116,11 +118,11 @@ class ConfigValues:
 
     @cached_property
     def _hugging_face(self) -> dict[str, Any]:
-        if not (folder := self.get("pretrained_model_dir")):
+        if not (folder := self.get(MODEL_FOLDER)):
             return {}
         try:
             sizes = json.loads(Path(folder, "config.json").read_bytes())
-        except (OSError, ValueError):  # MindFormers reports it
+        except (OSError, ValueError):  # `read_config` reports it
             return {}
         return sizes if isinstance(sizes, dict) else {}
 
