@@ -67,7 +67,7 @@ def row(file, config, folder, args):
     if not result["plans"]:
         return f"{start}, NO PLAN: {json.dumps(result['problems'][:1])}"
     (plan,) = result["plans"]
-    peak = (plan.get("memory") or {}).get("peak")
+    peak = plan["memory"]["peak"]
     estimate = f"{peak / 2**30:.1f} GiB" if peak else "unknown"
     return f"{start}, {len(plan['collectives'])} collectives, estimated peak {estimate}"
 

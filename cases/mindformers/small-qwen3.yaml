@@ -15,7 +15,10 @@ cases:
       collectives:  # each of the two layers adds up its attention and its MLP
         - {op: AllReduce, direction: forward, ranks: [0, 1], dtype: bfloat16, count: 4}
   experts:  # each rank holds two of the four experts of its stage's layer
-    mindformers: {config: configs/moe.yaml}
+    mindformers:
+      config: configs/moe.yaml
+      # The tokens that reach each expert depend on the data, so no limit can be verified.
+      set: {context.max_device_memory: null}
     parallel: {global_rank: 0}
     expect:
       slices:  # the experts' matrices lie one below the other

@@ -53,6 +53,7 @@ def test_the_memory_limit_is_that_of_the_config_unless_the_case_has_one(read):
     config = CONFIG + "context: {max_device_memory: 55.5GB}\n"
     assert limits(read(config=config)) == [111 * 2**29]
     assert limits(read(config=config, more="expect: {max_memory: 60G}")) == [60 * 2**30]
+    assert limits(read("{context.max_device_memory: null}", config)) == []
 
 
 def test_a_config_that_is_named_by_itself_is_a_case(read, tmp_path):

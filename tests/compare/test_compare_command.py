@@ -10,11 +10,10 @@ from shardcase.compare.row import Standing
 
 WIDE = """\
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8, full_batch: true}
-inputs: {x: [$rows, 1024]}
+inputs: {x: [512, 1024]}
 params: {w: [1024, 2048]}
 layers:
   y: {op: MatMul, args: [x, w], strategy: [[1, 1], [1, $tp]]}
-vars: {rows: 512}
 expect: {max_memory: 12M}
 cases:
   whole: {vars: {tp: 1}}
@@ -22,7 +21,7 @@ cases:
   quarter: {vars: {tp: 4}}
   by-five: {vars: {tp: 5}}
   eighth: {vars: {tp: 8}}
-  dynamic: {vars: {tp: 8, rows: null}}
+  dynamic: {vars: {tp: 8}, inputs: {x: [null, 1024]}}
 """
 DEEP = """\
 parallel:

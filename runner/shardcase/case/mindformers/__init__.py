@@ -19,7 +19,6 @@ from shardcase.program.user_code import MindFormersConfig
 from shardcase.words import did_you_mean
 
 _MAX_MEMORY = "context.max_device_memory"
-_DEFAULT_MAX_MEMORY = "58GB"  # MindFormers' own default
 _SECTIONS = frozenset(
     ["base_config", "model", "parallel_config", "run_mode", "runner_config", "trainer"]
 )
@@ -31,6 +30,7 @@ class ConfigSetup:
     device_num: int
     stages: int
     max_memory: str
+    """As the config writes it. "0" if it has none, which sets no limit."""
     max_memory_place: Place
     warnings: tuple[Problem, ...]
     files: tuple[str, ...]
@@ -69,7 +69,7 @@ def read_config(
         code,
         device_num or values.devices,
         stages,
-        str(values.get(_MAX_MEMORY, _DEFAULT_MAX_MEMORY)),
+        str(values.get(_MAX_MEMORY, 0)),
         values.place(_MAX_MEMORY),
         tuple(named.warnings),
         (*values.file.files, *named.files),

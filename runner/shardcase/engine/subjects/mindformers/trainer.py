@@ -41,7 +41,10 @@ _LEFT_OUT = (
     "src_strategy_path_or_dir",
     "tensorboard",
 )
-_SPEED_UP = "context.ascend_config.parallel_speed_up_json_path"
+_LEFT_OUT_IF_EMPTY = (
+    "context.ascend_config.parallel_speed_up_json_path",
+    "context.max_device_memory",
+)
 
 
 def train(code: MindFormersConfig) -> None:
@@ -70,7 +73,7 @@ def _load(code: MindFormersConfig) -> Any:
     for path, value in code.overrides.items():
         set_value_at(data, path, _as_yaml(value))
     check_paths(code.file, code.overrides, _offer_own_code(code, data))
-    for path in (*_LEFT_OUT, *([] if value_at(data, _SPEED_UP) else [_SPEED_UP])):
+    for path in (*_LEFT_OUT, *(path for path in _LEFT_OUT_IF_EMPTY if not value_at(data, path))):
         section, _, key = path.rpartition(".")
         if isinstance(holder := value_at(data, section) if section else data, dict):
             holder.pop(key, None)
