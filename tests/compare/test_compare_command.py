@@ -51,8 +51,12 @@ def test_the_table_has_the_fastest_that_fits_first_and_groups_the_refused(projec
     data = json.loads(file.read_text())
     rows = {row["id"].partition("::")[2]: row for row in data["ranking"]}
     assert {name: row["standing"] for name, row in rows.items()} == {
-        **{"eighth": "fits", "quarter": "fits", "dynamic": "unknown", "whole": "too_large"},
-        **{"by-three": "refused", "by-five": "refused"},
+        "eighth": "fits",
+        "quarter": "fits",
+        "dynamic": "unknown",
+        "whole": "too_large",
+        "by-three": "refused",
+        "by-five": "refused",
     }
     assert list(rows)[2:] == ["dynamic", "whole", "by-three", "by-five"]
     fitting = [rows[name] for name in list(rows)[:2]]
