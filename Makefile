@@ -25,9 +25,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/shardcase schema | diff -u schema/case.schema.json -
 
-## library: every case under cases/
+## library: every case under cases/ that needs no MindFormers
 library: $(VENV)/.installed
-	$(BIN)/shardcase run cases --allow-import --no-cache $(FLAGS)
+	$(BIN)/shardcase run cases -k "not mindformers" --allow-import --no-cache $(FLAGS)
 
 ## schema: generate schema/case.schema.json from the models
 schema: $(VENV)/.installed
