@@ -10,11 +10,11 @@ layers:
   relu: {op: ReLUV2, args: [scaled]}
 outputs: [relu.0]
 step: train
-expect: {warnings: ["`ReLUV2` is an old name"]}
 cases:
   all-devices:
     layers: {relu: {strategy: [[2, 1, 2, 2]]}}
     expect:
+      warnings: ["`ReLUV2` is an old name"]
       strategies: {scaled: [[8, 1, 1, 1], [8, 1, 1, 1]], relu: [[2, 1, 2, 2]]}
       slices: {w1: [4, 16, 48, 64]}
       # Rank 0 gathers the first half of the batch. No two ranks share a slice of w1.
@@ -26,12 +26,14 @@ cases:
   half-the-devices:
     layers: {relu: {strategy: [[2, 1, 2, 1]]}}
     expect:
+      warnings: ["`ReLUV2` is an old name"]
       strategies: {relu: [[2, 1, 2, 1]]}
       slices: {w1: [4, 16, 48, 64]}
       collectives: *gather-half-the-batch
       numerics: true
   no-strategy:
     expect:
+      warnings: ["`ReLUV2` is an old name"]
       strategies: {relu: [[8, 1, 1, 1]]}
       slices: {w1: [4, 16, 48, 64]}
       collectives: {}
@@ -39,6 +41,7 @@ cases:
   auto-parallel:
     parallel: {parallel_mode: auto_parallel}
     expect:
+      warnings: ["`ReLUV2` is an old name"]
       # The search splits nothing here, so all ranks hold w1 and reduce its gradient.
       slices: {w1: [32, 16, 48, 64]}
       collectives: {AllReduce: 1}

@@ -16,13 +16,13 @@ layers:
   weight: {op: Reshape, args: [spread, [32, 64, 128]]}
   scaled: {op: Mul, args: [weight, mul_weight]}
 step: train
-expect: {warnings: ["`GatherV2` is an old name"]}
 cases:
   row-split:
     layers:
       lookup: {strategy: [[8, 1], [1]]}
       spread: {strategy: [[1, 1], [1]]}
     expect:
+      warnings: ["`GatherV2` is an old name"]
       strategies: {lookup: [[8, 1], [1]], spread: [[1, 1], [1]]}
       slices: {embedding_table: [250, 128], mul_weight: [4, 64, 1]}
       # Each rank finds the rows that it holds, and an AllReduce sums them. The backward pass
@@ -41,6 +41,7 @@ cases:
   column-split-kept:
     parallel: {parallel_mode: auto_parallel, search_mode: dynamic_programming}
     expect:
+      warnings: ["`GatherV2` is an old name"]
       strategies: {lookup: [[1, 8], [1]], spread: [[1, 8], [1]]}
       slices: {embedding_table: [2000, 16]}
       # The lookups need no exchange. The columns are joined once, for the batch-split `scaled`.

@@ -11,6 +11,8 @@ import pytest
 
 from shardcase.case import InvalidCase, load_text
 from shardcase.program.paths import matches
+from shardcase.protocol.plan import Collective, Plan
+from shardcase.verdict.expectations import misses
 from shardcase.verdict.questions_of_a_case import questions_of
 
 NET = """\
@@ -161,6 +163,22 @@ def test_a_mistake_is_found_without_a_compile(expect, words):
 def test_other_cases_ask_nothing_of_the_graph():
     (case,) = load_text(expecting("collectives: [{role: redistribution, shape: [8], count: 0}]"))
     assert questions_of(case) is None
+
+
+@pytest.mark.parametrize(
+    "expect",
+    [
+        "operators: [{op: ReLU, count: 0}]",
+        "log: [{line: anything, count: 0}]",
+        "collectives: [{role: redistribution, count: 0}]",
+        "collectives: [{op: AllGather, attrs: {rank_size: 3}, count: 0}]",
+    ],
+)
+def test_what_needs_a_graph_is_unverified_on_eager_ranks(expect):
+    (case,) = load_text(expecting(expect))
+    called = Collective("AllGather", (0, 1), 8, "forward", None, "written")
+    plan = Plan(0, collectives=(called,), eager=True)
+    assert [outcome for outcome, _ in misses(case, [plan])] == ["unverified"]
 
 
 def test_a_report_holds_the_plan_without_the_answers(project):

@@ -56,11 +56,13 @@ def _collective_matches(plan: Plan, pattern: CollectivePattern) -> Matches:
     by_distance = defaultdict(list)
     for item, own in zip(plan.collectives, attrs, strict=True):
         fits = dict(_fits(pattern, item, own, operators))
+        if plan.eager and pattern.role not in (None, item.role):  # only a compiler gives reasons
+            fits["role"] = Fit.MAYBE
         if differing := [key for key, fit in fits.items() if fit is Fit.NO]:
             by_distance["op" in differing, len(differing)].append((item, own, differing))
         elif Fit.MAYBE in fits.values():
             unsure.append((item, own))
-            doubts[NO_GRAPH if fits.get("attrs") is Fit.MAYBE else _LAYER_UNKNOWN] = None
+            doubts[_LAYER_UNKNOWN if fits.get("layer") is Fit.MAYBE else NO_GRAPH] = None
         else:
             sure.append((item, own))
     nearest = by_distance[min(by_distance)] if by_distance else []

@@ -68,7 +68,7 @@ def imported(session, tmp_path_factory):
     file = tmp_path_factory.mktemp("checks") / "test_net.py"
     file.write_text(TEST)
     found = import_file(session, file, PurePath("net"))
-    assert [test.reason for test in found.tests] == [""]
+    assert [test.reason for test in found.tests] == [""], found.problem
     return found
 
 

@@ -87,7 +87,7 @@ def _folded(values: Mapping[str, Any], paths: Sequence[str]) -> dict[str, Any]:
     alike: dict[tuple[str, Any], list[str]] = defaultdict(list)
     for path in paths:
         alike[for_every_copy(path), values[path]].append(path)
-    folded = {}
+    folded: dict[str, Any] = {}
     for (pattern, value), copies in alike.items():
         if len(copies) > 1 and len(matching_paths(values, pattern)) == len(copies):
             names = [pattern]
