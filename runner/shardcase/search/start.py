@@ -163,9 +163,9 @@ def _why_out_of_reach(paths: Sequence[str]) -> str:
         return ""
     names = [f"`{name}`" for name in dict.fromkeys(map(for_every_copy, paths))]
     return (
-        f"The sweep can't reach {listed(names, most=12)}: an operator that is called as a function, "
-        "a method or a sign has no place for a strategy. Write it as an `op` layer, or in a Cell "
-        "as an attribute, such as `self.mul = ops.Mul()`."
+        f"The sweep can't reach {listed(names, most=12)}: an operator that is called as a "
+        "function, a method or a sign has no place for a strategy. Write it as an `op` layer, or "
+        "in a Cell as an attribute, such as `self.mul = ops.Mul()`."
     )
 
 
