@@ -53,7 +53,9 @@ def sample_code(folder: Path) -> Iterator[Launch]:
             shell = "\n".join(script.read_text() for script in sorted(file.parent.glob("*.sh")))
             counts = (int(n) for n, name, _ in LAUNCH.findall(shell) if name == file.name)
             devices = next(counts, 8)
-            functions = re.findall(rf"{re.escape(file.name)}::(\w+)", shell) or test_functions(text)
+            functions = re.findall(rf"\b{re.escape(file.name)}::(\w+)", shell) or test_functions(
+                text
+            )
             yield from (Launch(file, devices, name) for name in dict.fromkeys(functions) or [None])
 
 

@@ -45,6 +45,7 @@ def install() -> None:
         target.wrap(_watched)
     _dump_by_rank()
     launch.skip_hardware_calls()
+    launch.answer_for_the_cluster()
     gc.freeze()  # each compile calls gc.collect(), which then has little to look at
 
 

@@ -45,6 +45,8 @@ class Subject:
     """Finds the layer that a traceback of MindSpore's points at."""
     folder: str | None = None
     """For the user's own code: its plan has Python lines, which are relative to this folder."""
+    why_incomplete: str = ""
+    """Why the compiled graph is only a part of the step, if it is."""
 
     @classmethod
     def of_cells(

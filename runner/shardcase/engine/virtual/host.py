@@ -30,6 +30,7 @@ class _State:
     told: str | None = None
     """The target that Python code sees. None while operators do not run on the CPU."""
     on_devices: bool = False
+    ran_an_operator: bool = False
 
 
 _state = _State()
@@ -42,6 +43,11 @@ def start() -> None:
     _install()
     _state.told = _state.told or MSContext.get_instance().get_param(_TARGET)
     _aim_at("CPU")
+
+
+def may_fork() -> bool:
+    """False once an operator has run: in a fork, a kernel would wait for threads that are gone."""
+    return not _state.ran_an_operator
 
 
 @contextmanager
@@ -71,7 +77,7 @@ def _aim_at(target: str) -> None:
 
 @cache
 def _install() -> None:
-    from shardcase.engine.eager import kernels  # a case without code does not need them
+    from shardcase.engine.eager import kernels, routing  # most cases do not need them
 
     get, set_ = script_targets.GET_SETTING.get(), script_targets.SET_SETTING.get()
 
@@ -89,6 +95,7 @@ def _install() -> None:
     _answer_set_device()
     with _replacements:
         kernels.install()
+    routing.watchers.append(lambda *_: setattr(_state, "ran_an_operator", True))
     for target in targets.NATIVE_COMPILES:
         target.wrap(_on_devices)
     script_targets.RUN_GRAPH.wrap(_eager_in_constructors(lambda cell: cell))

@@ -49,6 +49,13 @@ def without_warnings() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+def answer_for_the_cluster() -> None:
+    """MindSpore's own CollectiveManager has no groups, and segfaults when it is asked for one."""
+    manager = _collective_manager()
+    for target in script_targets.COLLECTIVE_MANAGERS:
+        target.replace(SimpleNamespace(get_instance=lambda: manager))
+
+
 def _msrun_variables(rank: int, device_num: int) -> dict[str, str]:
     """Without `MS_ROLE` and `MS_SCHED_*`, which would make MindSpore look for a scheduler."""
     numbers = {
@@ -68,14 +75,16 @@ def _install() -> None:
     skip_hardware_calls()
     script_targets.JOIN_CLUSTER.replace(_nothing)
     script_targets.BIND_CORES.replace(_nothing)  # it would ask real cards for their cores
-    manager = _collective_manager()
-    for target in script_targets.COLLECTIVE_MANAGERS:
-        target.replace(SimpleNamespace(get_instance=lambda: manager))
+    answer_for_the_cluster()
 
 
 def _collective_manager() -> SimpleNamespace:
     """MindSpore asks this object what its test hook for HCCL does not cover."""
-    hccl, members = targets.HCCL.get(), cluster.members
+    hccl = targets.HCCL.get()
+
+    def members(group: str) -> list[int]:
+        size = hccl.get_rank_size(group)
+        return [hccl.get_world_rank_from_group_rank(group, index) for index in range(size)]
 
     def create_group(group: str, ranks: list[int], _options: Any = None) -> bool:
         cluster.create(group, ranks)
@@ -92,7 +101,7 @@ def _collective_manager() -> SimpleNamespace:
         get_comm_name=lambda group: group,
         get_group_map=lambda: {name: list(ranks) for name, ranks in cluster.groups.items()},
         get_group_rank_from_world_rank=hccl.get_group_rank_from_world_rank,
-        get_group_ranks=lambda group: list(members(group)),
+        get_group_ranks=members,
         get_group_size=hccl.get_rank_size,
         get_local_group_size=local_size,
         get_local_rank_id=hccl.get_local_rank_id,

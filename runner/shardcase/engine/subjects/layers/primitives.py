@@ -8,7 +8,13 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from shardcase.engine.errors import ProgramError, code_folders, out_of_memory
+from shardcase.engine.errors import (
+    ProgramError,
+    code_folders,
+    limit_of_the_devices,
+    out_of_memory,
+    owner_of,
+)
 from shardcase.engine.subjects.layers import catalog, data, safety
 from shardcase.problem import Finding
 from shardcase.program.context import axis_names
@@ -87,7 +93,8 @@ def _imported_cell(layer: Layer, path: str, program: Program, attrs: Mapping[str
         return catalog.imported(layer.target, program.import_paths)(**attrs)
     except (Exception, SystemExit) as error:
         file = traceback.extract_tb(error.__traceback__)[-1].filename
-        if code_folders().owner(file) == "mindspore" or out_of_memory(error):
+        by_mindspore = code_folders().owner(file) and owner_of(error) == "mindspore"
+        if by_mindspore or out_of_memory(error) or limit_of_the_devices(error):
             raise
         message = f"`{layer.target}` raised {type(error).__name__} in {Path(file).name}: {error}"
         raise ProgramError(Finding(message, path, ("import",))) from error

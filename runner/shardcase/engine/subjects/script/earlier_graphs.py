@@ -4,7 +4,8 @@ A graph that needs no weights and no other device runs on the CPU, operator by o
 its result may be a constant of the step. Any other graph gives zeros of the right shapes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
@@ -69,12 +70,23 @@ def _with_result(code_of: Callable[[Any], Any]) -> Callable[[Any], Any]:
                 graph = _described(_last_compile["phase"])
                 if _last_compile["sharded"] or graph.communicates or graph.reads_data:
                     return _zeros(graph.output)
-            with host.without_graphs():
+            with _pynative(), host.without_graphs():
                 return code(*args[1:], **kwargs)
 
         return run_graph
 
     return wrap
+
+
+@contextmanager
+def _pynative() -> Iterator[None]:
+    """In graph mode, MindSpore's `grad` would make a graph again."""
+    mode = ms.get_context("mode")
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    try:
+        yield
+    finally:
+        ms.set_context(mode=mode)
 
 
 def communicated() -> bool:
@@ -99,7 +111,7 @@ def _described(phase: str) -> _EarlierGraph:
         _graphs[phase] = _EarlierGraph(
             output=model.type_of(model.main.output),
             communicates=any(communicates(node, model) for node in nodes),
-            reads_data=bool(model.used_parameters) or any(node.op == "GetNext" for node in nodes),
+            reads_data=bool(model.parameters) or any(node.op == "GetNext" for node in nodes),
         )
     return _graphs[phase]
 

@@ -1,5 +1,6 @@
 """Starts a script as Python would: its command line, its variables, its folder and its name."""
 
+import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from shardcase.engine.process.reads import unrecorded
 from shardcase.engine.subjects.script.folder_view import FolderView
 from shardcase.problem import Finding
 from shardcase.program.user_code import Script
-from shardcase.words import did_you_mean
+from shardcase.words import counted, did_you_mean
 
 
 def run_script(script: Script, *arguments: Any) -> Any:
@@ -30,7 +31,9 @@ def run_script(script: Script, *arguments: Any) -> Any:
         if script.function is None:
             _load(file, "__main__")
             return None
-        return _function(_imported(file), script.function)(*arguments)
+        function = _function(_imported(file), script.function)
+        _check_call(function, script.function, arguments)
+        return function(*arguments)
 
 
 @cache
@@ -77,3 +80,13 @@ def _function(module: ModuleType, name: str) -> Any:
     ]
     message = f"{Path(module.__file__ or '').name} has no function `{name}`"
     raise ProgramError(Finding(message, keys=("script", "function"), fix=did_you_mean(name, own)))
+
+
+def _check_call(function: Any, name: str, arguments: tuple[Any, ...]) -> None:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        message = f"`{name}` can't be called with {counted(len(arguments), 'argument')}: {error}"
+        raise ProgramError(Finding(message, keys=("script", "function"))) from None
+    except ValueError:  # it has no signature
+        pass

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NoReturn, TypeAlias
 
+import mindspore as ms
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
@@ -19,6 +20,11 @@ from shardcase.engine.subjects.script import earlier_graphs
 from shardcase.engine.subjects.script.eager_calls import EagerCalls, under_parallel_mode
 from shardcase.engine.subjects.script.failures import meaning_of, note_meaning
 from shardcase.engine.subjects.script.refused_operators import located_in_code
+from shardcase.engine.subjects.script.separate_reducer import (
+    awaits_reducer,
+    is_reducer,
+    with_reducer,
+)
 from shardcase.engine.subjects.script.step_cells import StepCells
 from shardcase.engine.virtual import devices, launch
 from shardcase.engine.virtual.devices import cluster
@@ -36,6 +42,12 @@ Compile: TypeAlias = Callable[[Arguments], Any]
 before_step: list[Callable[[Arguments], Arguments]] = []
 """Each may change the step's arguments, and the parallel context, which is complete by then."""
 after_step: list[Callable[[CompiledRank], None]] = []
+
+_LEFT_UNSHARDED = Finding(
+    "the script shards nothing: in PyNative mode, MindSpore has left its first graph as it is",
+    keys=("script",),
+    fix="set graph mode before the step",
+)
 
 
 class _Stop(BaseException):
@@ -107,6 +119,8 @@ class _Run:
     may_be_eager: bool
     counted: int = 0
     outcome: CompiledRank | Exception | None = None
+    gradients: CompiledRank | None = None
+    """The step so far, while its reducer is still to come."""
     process: int = field(default_factory=os.getpid)
     fork_compiled: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, 1))
     """One byte that this process shares with its forks."""
@@ -119,10 +133,18 @@ class _Run:
             raise _Stop
         counts = self.counts(step)
         self.counted += counts
-        if not counts or self.counted < self.graph:
+        if not counts or self.counted < self.graph or (self.gradients and not is_reducer(step)):
             return self._compile_earlier_graph(compile_, step, arguments)
         try:
-            self.outcome = self._compile_step(compile_, step, arguments, phase)
+            compiled = self._compile_step(compile_, step, arguments, phase)
+            if self.gradients:
+                compiled = with_reducer(self.gradients, compiled, self.folder)
+            elif awaits_reducer(compiled):
+                self.gradients = compiled
+                return True
+            for listener in after_step:
+                listener(compiled)
+            self.outcome = compiled
         except Exception as error:
             self.outcome = error
         raise _Stop
@@ -155,6 +177,9 @@ class _Run:
         if self.fork_compiled[0]:
             message = "the script compiles in a process that it has started, and not in its own"
             return Finding(message, keys=("script",), fix="name the `function` that compiles")
+        if self.gradients:
+            message = "the script shards nothing: it never calls its gradient reducer"
+            return Finding(message, keys=("script",), fix="pass the gradients through it")
         if self.counted:
             graphs = counted(self.counted, "graph")
             message = f"the script compiled only {graphs} under a parallel mode"
@@ -183,14 +208,14 @@ class _Run:
             except Refused as refused:
                 subject = cells.subject(self.folder)
                 raise Refused(located_in_code(refused.refusal, subject, dumps)) from refused
+            pynative = ms.get_context("mode") == ms.PYNATIVE_MODE
+            if sharded and pynative and not any(dumps.rglob("step_parallel_end_*.ir")):
+                raise ProgramError(_LEFT_UNSHARDED)
             notes.tell(Phase("reading the plan"))
             executor = devices.executor()._graph_executor
             layouts = executor.get_parameter_layout(phase) if sharded else {}
             finished = FinishedCompile(phase, dumps, layouts, sharded, stages)
-            compiled = read_compile(cells.subject(self.folder), finished)
-        for listener in after_step:
-            listener(compiled)
-        return compiled
+            return read_compile(cells.subject(self.folder), finished)
 
     def _compile_earlier_graph(self, compile_: Compile, step: Any, arguments: Arguments) -> Any:
         """The code gets MindSpore's own exception, which it may be waiting for."""
