@@ -86,9 +86,11 @@ class Scopes:
         """The Python line that caused a node of the final graph, or else that of its layer."""
         if not self._lines:
             return None
-        own = self._lines.get((node.scope.rpartition("/")[0], node.instance_name))
-        of_layer = self._lines.get(self._in_first_copy(layer)) if layer else None
-        return self.cause(node)[1] or (own if node.instance_name else None) or of_layer
+        name = node.instance_name
+        found = self.cause(node)[1] or (
+            name and self._lines.get((node.scope.rpartition("/")[0], name))
+        )
+        return found or (self._lines.get(self._in_first_copy(layer)) if layer else None)
 
     def _in_first_copy(self, path: str) -> str:
         """A dump has the names of only one copy of a `lazy_inline` cell."""

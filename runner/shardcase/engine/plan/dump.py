@@ -7,11 +7,13 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from shardcase.engine.errors import BadDump
+from shardcase.engine.plan.lines import CallSite, call_sites, innermost_own
 from shardcase.graph.nodes import TensorType
 
 _NODE = re.compile(
@@ -63,6 +65,12 @@ class DumpedNode:
         """The Python calls that made it. A node that the compiler has added has none."""
         found = _TRACEBACK.match(self._match.string, self._match.end())
         return found[0] if found else ""
+
+    @cached_property
+    def own_call(self) -> CallSite | None:
+        """The innermost call in the user's code. The long traceback is read from its end."""
+        lines = reversed(self.traceback.split("\n"))
+        return next(filter(None, (innermost_own(call_sites(line)) for line in lines)), None)
 
     @property
     def inputs(self) -> tuple[TensorType, ...]:

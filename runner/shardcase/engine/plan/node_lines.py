@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from shardcase.engine.plan.dump import DumpedNode
-from shardcase.engine.plan.lines import CallSite, call_sites, innermost_own, short
+from shardcase.engine.plan.lines import call_sites, short
 from shardcase.graph.nodes import PLUMBING
 from shardcase.graph.scopes import ADDED_NODE_ID, Scopes
 
@@ -17,7 +17,7 @@ _NODE_ID = re.compile(r"%\d+")
 
 
 def line_of(node: DumpedNode, scopes: Scopes) -> str | None:
-    site = _own_site(node) if scopes.folder is not None else None
+    site = node.own_call if scopes.folder is not None else None
     return short(site, scopes.folder or "") if site else None
 
 
@@ -59,11 +59,3 @@ def note_lines(nodes: Iterable[DumpedNode], scopes: Scopes) -> None:
 def _note(added: DumpedNode, cause: DumpedNode, scopes: Scopes) -> None:
     if found := _ADDED.search(added.text):
         scopes.causes[found[1]] = path_of(cause, scopes), line_of(cause, scopes)
-
-
-def _own_site(node: DumpedNode) -> CallSite | None:
-    """Read from the end: a traceback is long, and its last lines nearly always have the answer."""
-    for line in reversed(node.traceback.split("\n")):
-        if site := innermost_own(call_sites(line)):
-            return site
-    return None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from shardcase.engine.errors import limit_of_the_devices
 from shardcase.protocol.answers import Refusal
 
 _ATTRIBUTE = "_shardcase_refusal"
@@ -18,6 +19,8 @@ def keeping_the_log() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if limit_of_the_devices(error):
+            raise
         log = b""
         with suppress(OSError, ValueError):
             log = os.pread(_STDERR, os.fstat(_STDERR).st_size - start, start)

@@ -78,8 +78,9 @@ def test_a_pipeline_gets_a_plan_for_each_stage(run):
     result = run("pipeline")
     assert result.outcome == "passed", result.problems
     first, second = result.plans
-    assert (first.rank, first.slices) == (0, {"0.weight": (8, 8), "1.weight": None})
-    assert (second.rank, second.slices) == (4, {"0.weight": None, "1.weight": (8, 8)})
+    for plan, rank, own in ((first, 0, "0.matmul"), (second, 4, "1.matmul")):
+        assert (plan.rank, plan.stages, plan.strategies[own]) == (rank, 2, ((4, 1), (1, 1)))
+        assert [path for path in plan.layers if path.endswith(".matmul")] == [own]
     assert [item.ranks for item in first.collectives if item.op == "Send"] == [(0, 4)] * 2
 
 

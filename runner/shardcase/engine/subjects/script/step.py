@@ -11,7 +11,7 @@ import mindspore as ms
 from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
-from shardcase.engine.errors import Answered, ProgramError, Refused, refusals
+from shardcase.engine.errors import Answered, ProgramError, Refused, limit_of_the_devices, refusals
 from shardcase.engine.plan.lines import CallSite, calling_line, short
 from shardcase.engine.plan.observe import recording
 from shardcase.engine.plan.read_plan import CompiledRank, FinishedCompile, read_compile
@@ -96,7 +96,9 @@ def compile_rank(
         raise run.outcome
     # It has gone on without what the other ranks would have sent, so its end proves nothing.
     communicated = eager_calls.skipped or earlier_graphs.communicated()
-    if communicated and run.is_for_eager_ranks:
+    # Eager ranks say themselves what they can't run.
+    at_limit = error and ms.get_context("mode") == ms.PYNATIVE_MODE and limit_of_the_devices(error)
+    if (communicated or at_limit) and run.is_for_eager_ranks:
         raise Answered(CommunicatesEagerly())
     if error is None or (isinstance(error, SystemExit) and not error.code):
         raise ProgramError(run.why_no_step())
@@ -238,6 +240,9 @@ _runs: list[_Run] = []
 def _check_cluster() -> None:
     """MindSpore would compile for the numbers that the script has set, and not for the case's."""
     context = auto_parallel_context()
+    if ms.get_context("device_target") == "CPU":
+        message = "the script compiles its step for the CPU, and the virtual devices are not CPUs"
+        raise ProgramError(Finding(message, keys=("script",), fix="leave the target at Ascend"))
     if context.get_device_num_is_set() and (count := context.get_device_num()) != cluster.size:
         message = f"the script sets `device_num` to {count}, but is started on {cluster.size}"
         fix = f"start it on {counted(count, 'device')}"
