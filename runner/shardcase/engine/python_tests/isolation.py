@@ -169,7 +169,9 @@ class Isolation:
         self, collector: pytest.Collector
     ) -> pytest.CollectReport | None:
         """Try the import in a fork first: once it runs here, nothing can stop it."""
-        if not isinstance(collector, pytest.Module):
+        from shardcase.engine.virtual import host
+
+        if not isinstance(collector, pytest.Module) or not host.may_fork():
             return None
         trial = Fork(lambda _: pytest_make_collect_report(collector).outcome)
         try:

@@ -90,6 +90,8 @@ class _Capture:
             self.found = obstacle
 
     def _step(self, compiled: CompiledRank) -> CodeStep:
+        if why := compiled.subject.why_incomplete:
+            raise Unverified(why, "put the whole step into one `jit` function")
         model, settings, sharded = compiled.model, self._settings, self._whole_shapes is None
         check_graph(model, compiled.scopes, self._devices if sharded else 1)
         given = [item for item in compiled.subject.arguments if isinstance(item, ms.Tensor)]
