@@ -100,6 +100,7 @@ DESCRIBING: dict[str, Rule] = {
     **dict.fromkeys(
         ("Identity", "identity", "StopGradient", "TensorMove", "Contiguous", "mutable"), _first
     ),
+    "Reshard": _first,  # only a graph without a parallel mode keeps it
     **dict.fromkeys(("TupleToList", "ListToTuple"), _first),
     **dict.fromkeys(("Cast", "ScalarToTensor", "TupleToTensor", "ListToTensor"), _to_tensor),
     **dict.fromkeys(

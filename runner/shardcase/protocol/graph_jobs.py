@@ -5,9 +5,9 @@ from typing import Any
 
 from shardcase.codec import Message
 from shardcase.program.model import Program, Shape
-from shardcase.protocol.answers import Compiled
+from shardcase.protocol.answers import Answer, Compiled
 from shardcase.protocol.code_jobs import CodeJob, ConfigJob, ScriptJob
-from shardcase.protocol.comparison import Tolerance
+from shardcase.protocol.comparison import Numerics, Tolerance
 from shardcase.protocol.jobs import CompileJob, EvaluateJob
 from shardcase.protocol.plan import Plan
 
@@ -120,8 +120,9 @@ class EvaluateCodeJob(CodeJob):
 
 
 @dataclass(frozen=True)
-class Evaluated(Compiled):
-    """The answer to an `EvaluateCodeJob`. It has no plans."""
+class Evaluated(Answer):
+    """The answer to an `EvaluateCodeJob`."""
 
+    numerics: Numerics
     own_collectives: bool = False
     """Whether the check failed for no other reason than the collectives that the code calls."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import TypeAlias
 
 from shardcase.case.case import Case
 from shardcase.program.paths import layer_copies
@@ -23,6 +24,8 @@ from shardcase.protocol.graph_jobs import (
 )
 from shardcase.protocol.jobs import EvaluateJob
 from shardcase.verdict.asking import Asker, joined
+
+_CodeGraphJob: TypeAlias = ScriptGraphJob | ConfigGraphJob
 
 _FEWEST_LAYERS_FOR_A_JOB = 10
 """A smaller net compiles in less time than it takes to hand each rank to a worker."""
@@ -54,7 +57,7 @@ def evaluated_net(case: Case, ask: Asker, tolerance: Tolerance) -> Answer:
     return replace(wanted, numerics=answer.numerics, doubts=everyone.doubts)
 
 
-def graph_job(case: Case, rank: int) -> ScriptGraphJob | ConfigGraphJob:
+def graph_job(case: Case, rank: int) -> _CodeGraphJob:
     """Compiles a rank of a script or config, for its plan and for the check."""
     assert case.code
     if isinstance(case.code, Script):
@@ -83,22 +86,34 @@ class _CodeEvaluation:
         self._jobs = [graph_job(case, rank) for rank in range(case.program.device_num)]
 
     def numerics(self, compiled: Sequence[int]) -> Numerics:
+        """Takes the ranks that are compiled already. They show if the step can be evaluated."""
         known = _steps(self._ask(self._jobs[rank]) for rank in compiled)
         shapes = max((tuple(item.shape for item in step.inputs) for step in known), key=len)
         unsharded = [replace(job, unsharded=shapes) for job in self._jobs]
-        # Collectives that the code calls itself do nothing on one device. The factors that it
-        # works out for them from the number of devices fit only a launch on one device.
+        if isinstance(first := unsharded[0], ConfigGraphJob):
+            return self._config_numerics(first)
+        return self._script_numerics(unsharded, known[0].auto_parallel)
+
+    def _config_numerics(self, job: ConfigGraphJob) -> Numerics:
+        from shardcase.verdict.unsharded_config import has_experts, unsharded_config
+
+        alone = replace(job, code=unsharded_config(self._case), device_num=1)
+        numerics = self._evaluate(*self._both_sides(alone)).numerics
+        if numerics.mismatches and has_experts(self._case):
+            reason = "MindFormers routes and balances the tokens of each rank among the experts"
+            return Numerics(False, obstacle=reason, doubted=numerics.mismatches)
+        return numerics
+
+    def _script_numerics(self, unsharded: Sequence[_CodeGraphJob], auto_parallel: bool) -> Numerics:
+        # Collectives that the script calls do nothing on one device. The factors that it works out
+        # for them from the number of devices fit only a launch on one device.
         launched_alone = replace(unsharded[0], device_num=1)
-        first = unsharded[0] if known[0].auto_parallel else launched_alone
-        answers = self._ask.as_needed([*self._jobs, first])
-        ranks = _steps(islice(answers, len(self._jobs)))
-        reference = _steps(answers, unsharded=True)
+        ranks, reference = self._both_sides(unsharded[0] if auto_parallel else launched_alone)
         found = self._evaluate(ranks, reference)
-        assert found.numerics
-        if found.own_collectives and first != launched_alone and isinstance(first.code, Script):
+        if found.own_collectives and auto_parallel:
             alone = _graph_in(self._ask(launched_alone))
-            second = self._evaluate(ranks, (alone,)) if isinstance(alone, CodeStep) else None
-            if second and second.numerics and second.numerics.verified:
+            second = self._evaluate(ranks, [alone]) if isinstance(alone, CodeStep) else found
+            if second.numerics.verified:
                 note = (
                     "the script calls collectives, so it was compared with a launch on one device"
                 )
@@ -106,8 +121,14 @@ class _CodeEvaluation:
         if found.numerics.mismatches:  # it is a fault only if all ranks run the same program
             others = _steps(self._ask.as_needed(unsharded[1:]), unsharded=True)
             found = self._evaluate(ranks, (*reference, *others))
-        assert found.numerics
         return found.numerics
+
+    def _both_sides(
+        self, reference: _CodeGraphJob
+    ) -> tuple[Sequence[CodeStep], Sequence[CodeStep]]:
+        answers = self._ask.as_needed([*self._jobs, reference])
+        ranks = _steps(islice(answers, len(self._jobs)))
+        return ranks, _steps(answers, unsharded=True)
 
     def _evaluate(self, ranks: Sequence[CodeStep], unsharded: Sequence[CodeStep]) -> Evaluated:
         job = self._jobs[0]

@@ -26,7 +26,7 @@ def test_the_numbers_come_from_the_script_and_follow_its_changes(session, tmp_pa
     (case,) = load(f"{BUGS}/gather-d-offset.yaml::bug")
     text = export(session, case)
     keys = "{script: repro.py, parallel: {device_num: 4}, expect: {numerics: true}}"
-    (as_script,) = load_text(keys, str(tmp_path / "case.yaml"), allow_import=True)
     (tmp_path / "repro.py").write_text(text.replace(".shard(((2,), (1,)))", ".shard(((4,), (1,)))"))
+    (as_script,) = load_text(keys, str(tmp_path / "case.yaml"), allow_import=True)
     assert "show_numbers(__file__" in text
     assert session.judge(as_script).outcome is Outcome.PASSED

@@ -45,7 +45,7 @@ def run(job: EvaluateCodeJob) -> Evaluated:
     except Stalled as stalled:
         numerics = Numerics(False, stall=stalled.stall)
     numerics = replace(numerics, stand_ins=tuple(sorted(kernels.replaced)))
-    return Evaluated((), numerics=numerics, own_collectives=check.own_collectives)
+    return Evaluated(numerics, check.own_collectives)
 
 
 class _CodeCheck(Comparer):
@@ -216,6 +216,12 @@ class _CodeCheck(Comparer):
         if self._trains and step.auto_parallel and step.scalings:
             reason = f"`{step.scalings[0]}` scales the gradients differently from one device"
             yield Unverified(reason, "check the step with the default for that setting")
+        for node in one_device.rank.model.nodes.values():
+            if node.attrs.get("skip_redistribution"):
+                yield Unverified(
+                    f"{node.op} has `skip_redistribution`, so it takes each rank's slice for the "
+                    "whole, and equal weights need not mean the same"
+                )
         if self._differs(replace(one_device, accumulated=1.0)):
             yield Unverified("the step reads `accu_grads`, which one device does not fill")
         if self._may_be_own_results(mismatches):

@@ -15,6 +15,7 @@ from shardcase.engine.errors import NoFinalGraph, Refused, out_of_memory, owner_
 from shardcase.engine.numerics.shape_calc import shape_calc
 from shardcase.engine.subjects.layers import data, safety
 from shardcase.engine.virtual import devices
+from shardcase.evaluate.fallbacks import FALLBACKS
 from shardcase.evaluate.replacements import REPLACEMENTS, run_replacement
 from shardcase.evaluate.values import Unverified, Variable, leaves, read, widened
 from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
@@ -29,6 +30,10 @@ def on_cpu() -> Iterator[None]:
         yield
     finally:
         ms.set_context(pynative_synchronize=False)
+
+
+class _NoKernel(Unverified):
+    pass
 
 
 class CpuKernels:
@@ -46,10 +51,17 @@ class CpuKernels:
             return read(operands[0])  # `skip_mode`, which only a graph's runtime honours
         if node.op == "BatchMatMul":
             operands = _same_batches(operands)
-        with failures_as_obstacles(node.op):
-            if node.op == "ShapeCalc":
-                return shape_calc(node, read(operands))
-            return self._run(node, operands)
+        if node.op not in self.replaced:
+            try:
+                with failures_as_obstacles(node.op):
+                    if node.op == "ShapeCalc":
+                        return shape_calc(node, read(operands))
+                    return self._run(node, operands)
+            except _NoKernel:
+                if node.op not in FALLBACKS:
+                    raise
+        self.replaced.add(node.op)
+        return np.asarray(FALLBACKS[node.op](*read(operands)))
 
     def _run(self, node: Node, operands: Sequence[Any]) -> Any:
         if node.primitive not in self._primitives:
@@ -118,7 +130,7 @@ def _obstacle(error: BaseException, operator: str) -> Unverified:
     lines = (line.strip() for line in str(error).splitlines())
     reason = next((line for line in lines if line and not line.startswith("-")), "")
     if _lacks_kernel(error):
-        return Unverified(f"MindSpore has no CPU kernel for {operator}")
+        return _NoKernel(f"MindSpore has no CPU kernel for {operator}")
     return Unverified(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")
 
 

@@ -1,8 +1,7 @@
 """Runs a script or config as one rank, and keeps its step's graph and what the step was given.
 
 For the unsharded step, the code runs just as it does for that rank. Only the compile differs: it
-has no parallel mode, and inputs of the whole shape. So the sizes and constants that the code works
-out from the number of devices are the same on both sides.
+has no parallel mode, and inputs of the whole shape.
 """
 
 import gc
