@@ -1,36 +1,21 @@
 """The memory of the processes that a worker has started, such as its eager ranks."""
 
 import os
-import re
-import time
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
-_PAUSE_SECONDS = 0.2
-_SHARE_OF_TIME = 0.05
-"""With many ranks a look is slow, and looking may take only this share of the time."""
+from shardcase.protocol.process_memory import Forks
 
 
-class Family:
+class Family(Forks):
     """All of them are in the worker's process group."""
 
     def __init__(self, worker: int) -> None:
-        self._worker = worker
-        self._bytes = 0
-        self._next_look = time.monotonic() + _PAUSE_SECONDS
+        super().__init__(lambda: _others_in_group(worker))
 
-    def own_bytes(self) -> int:
-        """What they need beyond the worker's memory. Pages that a fork shares are not counted."""
-        if (started := time.monotonic()) >= self._next_look:
-            pids = (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal())
-            self._bytes = sum(self._written_by(pid) for pid in pids if pid != self._worker)
-            spent = time.monotonic() - started
-            self._next_look = started + max(_PAUSE_SECONDS, min(spent / _SHARE_OF_TIME, 2))
-        return self._bytes
 
-    def _written_by(self, pid: int) -> int:
-        with suppress(OSError):  # it has ended meanwhile
-            if os.getpgid(pid) == self._worker:
-                summary = Path(f"/proc/{pid}/smaps_rollup").read_bytes()
-                return sum(map(int, re.findall(rb"Private_Dirty:\s*(\d+) kB", summary))) << 10
-        return 0
+def _others_in_group(leader: int) -> Iterator[int]:
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):  # noqa: PTH208 - it is faster
+        with suppress(OSError):
+            if pid != leader and os.getpgid(pid) == leader:
+                yield pid

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import mindspore.mint.distributed  # noqa: F401 - its names are patched
 
-from shardcase.engine.virtual.devices import cluster
+from shardcase.engine.virtual.devices import DEVICES_PER_HOST, cluster
 from shardcase.engine.virtual.patches import eager_targets, script_targets, targets
 
 _ABOUT_OWN_GROUPS = ("get_rank_id", "get_rank_size", "get_group_size", "get_group_ranks")
@@ -29,6 +29,7 @@ def install() -> None:
     for answers in (targets.HCCL.get(), manager.get_instance()):
         for name in vars(answers).keys() & _ABOUT_OWN_GROUPS:
             setattr(answers, name, _for_members(getattr(answers, name)))
+    eager_targets.COUNT_DEVICES.replace(lambda: min(cluster.size, DEVICES_PER_HOST))
     replacements = {"CollectiveManager": manager, "TCPStoreClient": _Store}
     for name, target in eager_targets.cluster_calls():
         target.replace(replacements.get(name, lambda *_: None))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import mindspore as ms
+import numpy as np
 
 from shardcase.engine.eager import (
     cluster_calls,
@@ -27,7 +28,13 @@ from shardcase.engine.eager.cluster_calls import ClusterError
 from shardcase.engine.eager.link import Link
 from shardcase.engine.eager.offers import WrongOperand
 from shardcase.engine.eager.rank_processes import Died
-from shardcase.engine.errors import Answered, ProgramError, code_folders, out_of_memory
+from shardcase.engine.errors import (
+    Answered,
+    ProgramError,
+    code_folders,
+    limit_of_the_devices,
+    out_of_memory,
+)
 from shardcase.engine.plan.lines import CallSite, innermost_own
 from shardcase.engine.subjects.script.failures import raised
 from shardcase.engine.virtual import native
@@ -40,6 +47,8 @@ from shardcase.protocol.answers import OUT_OF_MEMORY, Answer, Crash, Invalid
 from shardcase.protocol.eager_answers import NotRunnable
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
+_NEVER_SEEDED = 0x80000000
+"""The first word of numpy's random state, until it gets a number as its seed."""
 _PASS_CALLS_ON = ("routing.py", "eager_rank.py", "eager_job.py")
 _NO_KERNEL_FIX = "use other operators in its place; docs/eager.md lists those that are replaced"
 _GRAPHS = NotRunnable(
@@ -62,6 +71,7 @@ def become_rank(
         native.start_sleeping_kernel_threads()
     cluster_calls.install()
     kernels.install()
+    _draw_own_random_numbers(rank)
     for name, rule in (
         in_place_collectives.RULES | differentiable_collectives.FUNCTION_RULES
     ).items():
@@ -74,6 +84,16 @@ def become_rank(
     os.environ["MS_JIT"] = "0"
     eager_targets.CALL_CELL.wrap(_refusing_graphs)
     return link
+
+
+def _draw_own_random_numbers(rank: int) -> None:
+    """Forks would all draw the same numbers, and so hide a missing broadcast of initial weights.
+
+    A seed that a conftest.py has set stays, as it does under `msrun`.
+    """
+    state: Any = np.random.get_state()
+    if state[1][0] == _NEVER_SEEDED:
+        np.random.seed((rank, 1))
 
 
 def _lack(name: str) -> NoReturn:
@@ -111,6 +131,8 @@ def obstacle(error: BaseException | None) -> NotRunnable | None:
         return no_kernel(name, line)
     if isinstance(error, Unverified):
         return NotRunnable(error.reason, error.fix, line)
+    if error and (limit := limit_of_the_devices(error)):
+        return NotRunnable(f"a rank {limit.reason}", limit.fix, line)
     file = _file_that_raised(error)
     if isinstance(error, NotImplementedError) and code_folders().owner(str(file)) == "shardcase":
         return NotRunnable(str(error), line=line) if file.name != "routing.py" else None

@@ -21,6 +21,8 @@ class WrongOperand(ValueError):
 
 def offer(kind: str, tensor: Any, group: str, /, **attrs: Any) -> Offer:
     members = own_group(group)
+    if not isinstance(tensor, ms.Tensor):
+        raise WrongOperand(f"{kind} takes a Tensor, not a {type(tensor).__name__}")
     if attrs.get("op", "sum") not in _REDUCTIONS:
         raise WrongOperand(f"{kind} has no reduction {attrs['op']!r}")
     if "root_rank" in attrs:

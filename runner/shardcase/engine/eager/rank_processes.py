@@ -21,12 +21,17 @@ from shardcase.engine.eager.meetings import Meetings
 from shardcase.engine.eager.messages import Failed, Finished, Pause, Submission
 from shardcase.engine.process import libc
 from shardcase.protocol.eager_answers import Stuck
+from shardcase.protocol.process_memory import Forks
 
 MOST_RANKS = 256
 _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 2.0
 """After a fault, how long the running ranks may take to stop. The report then has all of them."""
 _KEPT_BYTES = 1 << 14
+
+
+class OverLimit(Exception):
+    """The ranks have taken too much time or memory. The text says which."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +89,12 @@ class RankProcesses:
             self.end()
             raise
 
-    def run(self, task: Any, seconds: float = math.inf) -> list[Finished] | RankFault | Stuck:
+    def run(
+        self, task: Any, seconds: float = math.inf, memory: float = math.inf
+    ) -> list[Finished] | RankFault | Stuck:
         """Gives every rank the task. After a fault, the ranks can't take another.
 
-        Raises TimeoutError.
+        Raises OverLimit. A worker needs no limits here, since it is watched from outside.
         """
         self.communicated = False
         self._meetings, self._ended = Meetings(), dict[int, Finished | Failed | Died]()
@@ -97,7 +104,7 @@ class RankProcesses:
                 self._selector.register(process.output, selectors.EVENT_READ, process)
             for process in self._processes:
                 self._send(process, task)
-            self._coordinate(time.monotonic() + seconds)
+            self._coordinate(seconds, memory)
             for process in self._processes:
                 self._read_output(process, to_the_end=True)
         ended = [
@@ -130,7 +137,8 @@ class RankProcesses:
         os.set_blocking(output, False)
         self._processes.append(_Process(rank, pid, ours, output))
 
-    def _coordinate(self, time_limit: float) -> None:
+    def _coordinate(self, seconds: float, memory: float) -> None:
+        started, forks = time.monotonic(), Forks(lambda: (it.pid for it in self._processes))
         next_look, deadline = time.monotonic() + _LOOK_SECONDS, math.inf
         while len(self._ended) + len(self._meetings.pauses) < len(self._processes):
             for key, _ in self._selector.select(_LOOK_SECONDS):
@@ -140,8 +148,10 @@ class RankProcesses:
                     self._selector.unregister(key.fileobj)
             if (now := time.monotonic()) > deadline:
                 return
-            if now > time_limit:
-                raise TimeoutError
+            if now > started + seconds:
+                raise OverLimit(f"timed out after {seconds:g} s")
+            if memory < math.inf and forks.own_bytes() > memory:
+                raise OverLimit(f"ran out of memory: its ranks passed {memory / 2**20:,.0f} MiB")
             if now > next_look:
                 next_look = now + _LOOK_SECONDS
                 # A process that a rank has started may keep its pipe open after the rank's death.

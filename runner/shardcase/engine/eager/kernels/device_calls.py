@@ -14,7 +14,7 @@ _DEVICES = ("Ascend", "GPU", "CPU", "npu", "cpu")
 
 
 def install() -> None:
-    routing.around_kernels.append(_move)
+    routing.around_kernels.extend([_move, _shape_as_tuple])
     MOVE_TENSOR.replace(lambda tensor, to, blocking=True: tensor)
     for name, rule in _UNINITIALISED.items():
         routing.rules[name] = routing.Rule(rule)
@@ -34,6 +34,14 @@ def _move(call: routing.OperatorCall) -> Any:
     if moved is tensor and settings.get("copy"):
         return routing.route(replace(call, name="Clone", operands=(tensor,), keywords={}))
     return moved
+
+
+def _shape_as_tuple(call: routing.OperatorCall) -> Any:
+    """Unlike those of a device, these two kernels refuse a list."""
+    if call.name not in ("Ones", "Zeros") or not isinstance(call.operands[0], list):
+        return NotImplemented
+    shape, *others = call.operands
+    return routing.run_natively(replace(call, operands=(tuple(shape), *others)))
 
 
 def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:

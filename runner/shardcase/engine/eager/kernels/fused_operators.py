@@ -1,6 +1,6 @@
 """The fused operators of language models, in numpy. The graph evaluator uses the same maths."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -8,7 +8,11 @@ import numpy as np
 
 from shardcase.engine.eager.arrays import overwrite, tensor_of, values_of, with_gradient
 from shardcase.evaluate.replacements import REPLACEMENTS
-from shardcase.evaluate.values import leaves
+from shardcase.evaluate.values import Array, leaves
+
+_QUERY_ENDS, _LAYOUT = 5, 13
+"""Places among the operands of FlashAttentionScore that follow the value."""
+_SBH, _TND = 2, 4
 
 
 def _plain(operand: Any) -> Any:
@@ -61,21 +65,46 @@ def _rotary(x: Any, cos: Any, sin: Any, mode: int = 0) -> Any:
 
 def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
     """The `others` are the shift and three masks, and then the settings."""
-    tensors = query, key, value
-    operands, rest = list(map(values_of, tensors)), list(map(_plain, others))
-    largest, total, _, output = REPLACEMENTS["FlashAttentionScore"](*operands, *rest)
+    tensors, axis = (query, key, value), int(others[_LAYOUT] == _SBH)
+    samples = list(_samples(*map(values_of, tensors), list(map(_plain, others)), axis))
+    results = [REPLACEMENTS["FlashAttentionScore"](*own, *rest) for own, rest in samples]
 
     def forward() -> tuple[Any, ...]:
-        statistics = (tensor_of(values, ms.float32) for values in (largest, total))
-        return *statistics, tensor_of([0], query.dtype), tensor_of(output, query.dtype)
+        largest, total, _, outputs = zip(*results, strict=True)
+        statistics = (tensor_of(np.concatenate(parts), ms.float32) for parts in (largest, total))
+        output = tensor_of(np.concatenate(outputs, axis), query.dtype)
+        return *statistics, tensor_of([0], ms.float32), output
 
     def backward(*slopes: Any) -> list[Any]:
-        saved = largest, total, None, output
-        gradient = REPLACEMENTS["FlashAttentionScoreGrad"]
-        found = gradient(*operands, values_of(slopes[-1]), *rest[:4], *saved, *rest[4:])
-        return _gradients(found, tensors)
+        ends = np.cumsum([own[0].shape[axis] for own, _ in samples])
+        parts = np.split(values_of(slopes[-1]), ends[:-1], axis)
+        found = [
+            REPLACEMENTS["FlashAttentionScoreGrad"](*own, slope, *rest[:4], *saved, *rest[4:])[:3]
+            for (own, rest), slope, saved in zip(samples, parts, results, strict=True)
+        ]
+        return _gradients([np.concatenate(it, axis) for it in zip(*found, strict=True)], tensors)
 
     return with_gradient(forward, backward, *tensors)
+
+
+def _samples(
+    query: Array, key: Array, value: Array, rest: list[Any], axis: int
+) -> Iterator[tuple[Sequence[Array], list[Any]]]:
+    """The operands for each sample of the batch. All scores at once would take much memory."""
+    packed = rest[_LAYOUT] == _TND
+    count = len(rest[_QUERY_ENDS]) if packed else query.shape[axis]
+    ends = rest[_QUERY_ENDS : _QUERY_ENDS + 2] if packed else [range(1, count + 1)] * 2
+    if (ends[0][-1], ends[1][-1]) != (query.shape[axis], key.shape[axis]):
+        raise ValueError("the samples of FlashAttentionScore do not add up to its operands")
+    cuts = [
+        np.split(x, list(at)[:-1], axis)
+        for x, at in zip((query, key, value), (*ends, ends[1]), strict=True)
+    ]
+    for number, own in enumerate(zip(*cuts, strict=True)):
+        masks = [it[[number]] if np.ndim(it) == 4 and len(it) > 1 else it for it in rest[:4]]
+        lengths = [(len(x),) for x in own[:2]] if packed else [None, None]
+        if own[0].size:
+            yield own, [*masks, rest[4], *lengths, *rest[_QUERY_ENDS + 2 :]]
 
 
 def _einsum(equation: str, *operands: Any) -> Any:

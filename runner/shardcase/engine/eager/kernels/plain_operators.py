@@ -5,6 +5,7 @@ Each rule takes the operands of MindSpore's operator, with the names of its Tens
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import mindspore as ms
@@ -165,14 +166,25 @@ def _index_add(input: Any, dim: int, index: Any, source: Any, alpha: Any = 1) ->
     return _scatter_add(input, dim, tensor_of(spread, ms.int64), source * alpha)
 
 
-def _select(x: Any, dim: int, index: int) -> Any:
+def _select(x: Any, dim: int, index: int | slice) -> Any:
     return x[(slice(None),) * (dim % x.ndim) + (index,)]
 
 
+def _narrow(x: Any, dim: int, start: int, length: int) -> Any:
+    start %= x.shape[dim]
+    return _select(x, dim, slice(start, start + length))
+
+
+def _split(x: Any, sizes: Sequence[int], dim: int = 0) -> Any:
+    starts = accumulate(sizes, initial=0)
+    return tuple(_narrow(x, dim, at, size) for at, size in zip(starts, sizes, strict=False))
+
+
 def _full(size: Any, fill_value: Any, dtype: Any = None) -> Any:
-    value = fill_value if isinstance(fill_value, ms.Tensor) else ms.Tensor(fill_value)
-    exact = values_of(value) if value is fill_value else fill_value
-    return tensor_of(np.full(size, exact), given_type(dtype, value.dtype))
+    if isinstance(fill_value, ms.Tensor):
+        value = fill_value.astype(given_type(dtype, fill_value.dtype))
+        return _rearranged(value, lambda _: np.zeros(size, int))
+    return tensor_of(np.full(size, fill_value), given_type(dtype, ms.Tensor(fill_value).dtype))
 
 
 def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
@@ -338,6 +350,14 @@ RULES: dict[str, Callable[..., Any]] = {
     "UnstackExtView": _unstack,
     "ZerosLikeExt": lambda x, dtype=None: _full_like(x, 0, dtype),
 }
+if ms.__version__.startswith("2.7."):
+    RULES |= {
+        "Muls": lambda x, other: x * _full((), other, x.dtype),
+        "Narrow": _narrow,
+        "SplitTensor": lambda x, size, dim=0: _split(x, [size] * -(-x.shape[dim] // size), dim),
+        "SplitWithSize": _split,
+        "TransposeExtView": lambda x, dim0, dim1: ops.swapaxes(x, dim0, dim1),
+    }
 METHODS = {
     "clone": "Clone",
     "fill_": "InplaceFillScalar",

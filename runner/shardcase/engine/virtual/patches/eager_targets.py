@@ -34,13 +34,14 @@ def overloaded_functions() -> Iterator[tuple[str, Target]]:
 
 
 def tensor_methods() -> Iterator[tuple[str, Target]]:
+    """They are patched where they are defined. In Tensor, ours would hide those of Parameter."""
     tensor = import_module("mindspore").Tensor
     for name in dir(tensor):
         is_operator = not name.startswith("_") or name.endswith("__")
         method = vars(tensor.__base__).get(name)
         native = isinstance(method, MethodDescriptorType) or name in _WRAPPED_SLOTS
         if is_operator and native and name not in vars(tensor):
-            yield name, Target(f"common.tensor:Tensor.{name}")
+            yield name, Target(f"_c_expression:TensorPy.{name}")
 
 
 _WRAPPED_SLOTS = ("__getitem__", "__setitem__")
@@ -65,6 +66,7 @@ TYPE_TO_ID = Target("ops._utils.arg_handler:dtype_to_type_id", 3)
 # For what only a device has.
 MOVE_TENSOR = Target("common.tensor:Tensor.move_to", 2)
 CALL_CELL = Target("nn.cell:Cell.__call__", 1)
+COUNT_DEVICES = Target("device_context.ascend.device:ascend_get_device_count", may_be_absent=True)
 SYNCHRONIZE = Target("runtime.stream:synchronize_", 0)
 
 
