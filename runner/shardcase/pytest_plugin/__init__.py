@@ -40,13 +40,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--virtual-devices",
         action="store_true",
-        help="Compile MindSpore parallel tests on virtual devices. Nothing is executed on them.",
+        help="Compile MindSpore parallel tests on virtual devices. Their graphs are not executed.",
     )
     group.addoption(
         "--virtual-devices-count",
         type=int,
         metavar="N",
-        help="The number of devices, for tests that set no `device_num` (default: RANK_SIZE).",
+        help="The number of devices, for tests that set no `device_num`, and of the ranks for a "
+        "test that communicates in PyNative mode (default: RANK_SIZE).",
     )
     group.addoption(
         "--virtual-devices-soc",
@@ -60,6 +61,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=300,
         metavar="SECONDS",
         help="Fail a test, or the import of a test file, after this long (default: 300).",
+    )
+    group.addoption(
+        "--virtual-devices-memory-limit",
+        default="8G",
+        metavar="SIZE",
+        help="Fail a test whose eager ranks need more than this together (default: 8G).",
     )
     group.addoption(
         "--virtual-devices-no-fork",
@@ -145,15 +152,25 @@ def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
 
 
 def _isolate_test_files(config: pytest.Config) -> None:
+    from shardcase.engine.python_tests.device_count import Assumed, launch
+    from shardcase.engine.python_tests.eager_tests import SIGN_WATCHER, RankSettings, SignWatcher
     from shardcase.engine.python_tests.isolation import Isolation
+    from shardcase.protocol.hardware import size_in_bytes
 
     option = config.option
     if not option.virtual_devices_timeout > 0:
         raise pytest.UsageError("--virtual-devices-timeout needs a number of seconds above 0")
+    try:
+        memory = size_in_bytes(option.virtual_devices_memory_limit)
+    except ValueError:
+        raise pytest.UsageError("--virtual-devices-memory-limit needs a size such as 8G") from None
     if not _is_virtual[config]:  # real devices do not survive a fork
         return
     config.pluginmanager.import_plugin("shardcase.pytest_plugin.refusals")
     option.continue_on_collection_errors = True
     debugging = getattr(option, "usepdb", False) or getattr(option, "trace", False)
+    config.pluginmanager.register(SignWatcher(), SIGN_WATCHER)
     if not (option.virtual_devices_no_fork or debugging):
-        config.pluginmanager.register(Isolation(option.virtual_devices_timeout))
+        settings = RankSettings(launch.size, option.virtual_devices_soc.lower(), memory)
+        ranks = None if isinstance(launch.size, Assumed) else settings
+        config.pluginmanager.register(Isolation(option.virtual_devices_timeout, ranks=ranks))

@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -24,6 +24,15 @@ import pytest
 from _pytest.runner import pytest_make_collect_report, runtestprotocol
 
 from shardcase.engine.process import libc
+from shardcase.engine.python_tests.eager_tests import (
+    SIGN_WATCHER,
+    FileOnRanks,
+    OnRanks,
+    RankSettings,
+    Reports,
+    Signs,
+    headline,
+)
 
 
 class LostError(Exception):
@@ -98,40 +107,78 @@ class _Request:
     """The next test of the same file, which decides what is torn down."""
 
 
+@dataclass(frozen=True)
+class _Ending:
+    reports: Reports | str
+    """Text says how the test was lost. It completes a sentence that starts with "the test"."""
+    sections: Sequence[tuple[str, str]] = ()
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.reports, str) or any(r["outcome"] == "failed" for r in self.reports)
+
+
+def _chosen(alone: _Ending, signs: Signs, on_ranks: OnRanks) -> _Ending:
+    """A failure in graph mode stands, unless the test has shown that it is written for ranks."""
+    if signs.communicated or on_ranks.used_ranks or (on_ranks.passed and not signs.compiled):
+        return _Ending(on_ranks.reports, on_ranks.sections)
+    failure = headline(on_ranks.reports)
+    if on_ranks.passed or not alone.failed or failure.endswith(headline(alone.reports)):
+        return alone
+    section = "On eager ranks, it fails before any collective", failure
+    return _Ending(alone.reports, [section, *on_ranks.sections])
+
+
 class _FileRunner:
     """Runs tests in a fork for each file. Answers with their reports, or with how it was lost."""
 
-    def __init__(self, session: pytest.Session, seconds: float) -> None:
+    def __init__(self, session: pytest.Session, seconds: float, ranks: RankSettings | None) -> None:
         self._session, self._seconds = session, seconds
+        self._file: Path
+        self._ranks = None
+        if ranks:
+            self._ranks = FileOnRanks(session, lambda: _collect_quietly(session, self._file), ranks)
         self._fork: Fork | None = None
         self._items: dict[str, pytest.Item] = {}
         self._reports: list[pytest.TestReport] = []
 
-    def __call__(self, request: _Request) -> list[Any] | str:
+    def __call__(self, request: _Request) -> _Ending:
+        self._file = request.file
+        ending, signs = self._alone(request)
+        if self._ranks and signs.suggest_ranks(ending.failed):
+            ending = _chosen(ending, signs, self._ranks.run(request.test, self._seconds))
+        if self._ranks and request.following is None:
+            self._ranks.end(self._seconds)
+        return ending
+
+    def _alone(self, request: _Request) -> tuple[_Ending, Signs]:
         self._fork = fork = self._fork or Fork(self._run)
         try:
-            answer: list[Any] | str = fork.ask(request, self._seconds)
+            answer: tuple[_Ending, Signs] = fork.ask(request, self._seconds)
         except LostError as lost:
             self._fork = None
-            return str(lost)
+            return _Ending(str(lost)), Signs(compiled=True) if "crashed" in str(lost) else Signs()
         if request.following is None:
             fork.end(grace=5)
             self._fork = None
         return answer
 
-    def _run(self, request: _Request) -> list[Any] | str:
+    def _run(self, request: _Request) -> tuple[_Ending, Signs]:
         config = self._session.config
+        watcher = config.pluginmanager.get_plugin(SIGN_WATCHER)
         if not self._items:
             items = _collect_quietly(self._session, request.file)
             self._items = {item.nodeid: item for item in items}
             config.pluginmanager.register(self)
         if request.test not in self._items:
-            return "was not found when its file was imported again. Give it a fixed id"
+            lost = "was not found when its file was imported again. Give it a fixed id"
+            return _Ending(lost), Signs()
         item, following = self._items[request.test], self._items.get(request.following or "")
         # Through the hook, whose wrappers explain failed assertions and filter warnings.
         config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         serialize = config.hook.pytest_report_to_serializable
-        return [serialize(config=config, report=report) for report in self._reports]
+        reports = [serialize(config=config, report=report) for report in self._reports]
+        return _Ending(reports), watcher.signs if watcher else Signs()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
@@ -154,14 +201,15 @@ def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
 
 
 class Isolation:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, ranks: RankSettings | None = None) -> None:
+        """With `ranks`, the tests that communicate in PyNative mode run on them."""
+        self._seconds, self._ranks = seconds, ranks
         self._source: Fork | None = None
-        self._run_test: Callable[[_Request], list[Any] | str]
+        self._run_test: Callable[[_Request], _Ending]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        self._source = source = Fork(_FileRunner(session, self._seconds))
+        self._source = source = Fork(_FileRunner(session, self._seconds, self._ranks))
         self._run_test = lambda request: source.ask(request, math.inf)
 
     @pytest.hookimpl(tryfirst=True)
@@ -201,12 +249,17 @@ class Isolation:
     def _reports(self, item: pytest.Item, following: str | None) -> list[pytest.TestReport]:
         config, started = item.config, time.time()
         try:
-            answer = self._run_test(_Request(item.path, item.nodeid, following))
+            ending = self._run_test(_Request(item.path, item.nodeid, following))
         except LostError as lost:
             pytest.exit(f"the process that starts the tests {lost}", pytest.ExitCode.INTERNAL_ERROR)
-        if isinstance(answer, str):
-            return _reports_of_loss(item, f"the test {answer}", started)
-        return [config.hook.pytest_report_from_serializable(config=config, data=d) for d in answer]
+        if isinstance(ending.reports, str):
+            reports = _reports_of_loss(item, f"the test {ending.reports}", started)
+        else:
+            restore = config.hook.pytest_report_from_serializable
+            reports = [restore(config=config, data=data) for data in ending.reports]
+        for report in reports:
+            report.sections = [*report.sections, *ending.sections]
+        return reports
 
 
 def _reports_of_loss(item: pytest.Item, message: str, started: float) -> list[pytest.TestReport]:
