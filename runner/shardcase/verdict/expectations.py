@@ -12,6 +12,7 @@ from shardcase.problem import Keys, Problem
 from shardcase.program.paths import layers_by_path, lies_in, matches
 from shardcase.protocol.metrics import BUDGETS, missed_budgets
 from shardcase.protocol.plan import Collective, Plan, count_by_op
+from shardcase.verdict.eager_expectations import without_graph_keys
 from shardcase.verdict.miss import Miss
 from shardcase.verdict.pattern_misses import misspelt_names, pattern_misses, unknown_communication
 from shardcase.verdict.result import Outcome
@@ -20,9 +21,11 @@ from shardcase.words import did_you_mean, listed, tallied, written
 
 def misses(case: Case, plans: Sequence[Plan]) -> Iterator[tuple[Outcome, Problem]]:
     """A problem for each expectation that does not hold, with the outcome that it leads to."""
+    is_eager = any(plan.eager for plan in plans)
     for block in case.expect.plans:
         chosen = [plan for plan in plans if block.applies_to(plan)]
-        on_ranks = _rank_misses(block, chosen, name_ranks=len(plans) > 1)
+        block, unseen = without_graph_keys(block) if is_eager else (block, [])
+        on_ranks = [*unseen, *_rank_misses(block, chosen, name_ranks=len(plans) > 1)]
         unknown = [*_names_without_match(case, block, chosen), *misspelt_names(block, chosen)]
         # A pattern with a wrong name matches nothing, and to say that too would only distract.
         pointless = {miss.keys[:2] for miss in unknown}

@@ -72,6 +72,7 @@ def attach(targets: Sequence[str] = ("Ascend",)) -> None:
         setter.replace(lambda _setting: None)
 
 
+@cache
 def add_target(target: str) -> None:
     libraries = _libraries()
     libraries.register_target(target)
