@@ -63,7 +63,7 @@ jobs:
       - name: Run the partition
         run: |
           mkdir -p "parts/$MINDSPORE"
-          shardcase run cases --allow-import --partition "$PARTITION" \
+          shardcase run cases -k "not mindformers" --allow-import --partition "$PARTITION" \
             --python "$RUNNER_TEMP/mindspore/bin/python" --json "parts/$MINDSPORE/$INDEX.json"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -33,6 +33,24 @@ jobs:
           cache: pip
       - run: make test
 
+  mindformers:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install MindFormers in an environment of its own
+        run: |
+          python -m venv "$RUNNER_TEMP/mindformers"
+          "$RUNNER_TEMP/mindformers/bin/pip" install mindformers==1.9.0 mindspore==2.9.0
+      - run: make test FLAGS="-k mindformers"
+        env:
+          SHARDCASE_MINDFORMERS_PYTHON: ${{ runner.temp }}/mindformers/bin/python
+
   arm64:
     runs-on: ubuntu-24.04-arm
     timeout-minutes: 30
