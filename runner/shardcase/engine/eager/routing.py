@@ -196,4 +196,5 @@ def _follow_subclasses(guard: Any) -> None:
         _guards.pop()
         return leave(self, *error)
 
-    guard.__enter__, guard.__exit__ = on_enter, on_exit
+    eager_targets.FALLBACK_GUARD.function_at("__enter__", 1).replace(on_enter)
+    eager_targets.FALLBACK_GUARD.function_at("__exit__", 4).replace(on_exit)
