@@ -15,7 +15,7 @@ run: $(VENV)/.installed
 
 ## test: the test suite
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(FLAGS)
+	$(BIN)/pytest -n 2 --dist loadfile
 
 ## lint: style, types, the import rules, and that the schema is current
 lint: $(VENV)/.installed-dev

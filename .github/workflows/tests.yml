@@ -35,7 +35,7 @@ jobs:
 
   mindformers:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
         with:
@@ -47,7 +47,7 @@ jobs:
         run: |
           python -m venv "$RUNNER_TEMP/mindformers"
           "$RUNNER_TEMP/mindformers/bin/pip" install mindformers==1.9.0 mindspore==2.9.0
-      - run: make test FLAGS="-k mindformers"
+      - run: make test
         env:
           SHARDCASE_MINDFORMERS_PYTHON: ${{ runner.temp }}/mindformers/bin/python
 
