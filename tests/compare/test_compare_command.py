@@ -87,7 +87,20 @@ def test_a_deep_net_is_extrapolated_and_its_winner_compiled_in_full(session):
     assert guess.seconds == pytest.approx(winner.seconds, rel=0.15)
     assert guess.sent == pytest.approx(winner.sent, rel=0.05)
 
-    # With a limit just below the winner's true peak, an extrapolation alone never says "fits".
-    limit = min(winner.fit.peak, other.fit.peak * 9 // 10) - 1
-    rows = rows_of(session, DEEP + f"expect: {{max_memory: {limit}}}\n", "winner")
-    assert [row.standing for row in rows] == [Standing.TOO_LARGE] * 2
+
+def test_a_winner_that_does_not_fit_in_full_gives_way_to_the_next(session):
+    text = """
+parallel: {parallel_mode: semi_auto_parallel, device_num: 2, full_batch: true}
+expect: {max_memory: 1M}
+cases:
+  doubling:  # it grows far faster than the line through its first two copies
+    inputs: {x: [8]}
+    layers: {y: {op: Tile, args: [x, [2]], repeat: 16}}
+  steady:
+    inputs: {x: [32768]}
+    layers: {y: {op: Exp, args: [x], repeat: 128}}
+"""
+    steady, doubling = rows_of(session, text, "winner")
+    assert doubling.shortlisted_as.standing is Standing.FITS
+    assert doubling.standing is Standing.TOO_LARGE
+    assert (steady.standing, steady.extrapolated) == (Standing.FITS, False)

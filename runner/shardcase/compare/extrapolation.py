@@ -38,8 +38,8 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
         if len(results[-1].plans) != len(ranks):
             return None
     lines = {
-        stage: _Line(*plans, steps=stack.layers[stage] / stack.chunks - _DEPTHS[0])
-        for stage, *plans in zip(ranks, *(result.plans for result in results), strict=True)
+        stage: _Line(first, second, steps=stack.layers[stage] / stack.chunks - _DEPTHS[0])
+        for stage, first, second in zip(ranks, results[0].plans, results[1].plans, strict=True)
     }
     plans = [line.plan() for line in lines.values()]
     return Row(

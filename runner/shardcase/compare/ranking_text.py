@@ -91,7 +91,7 @@ def _notes(rows: Sequence[Row], names: dict[str, str]) -> Iterator[str]:
             f"Peak and step time are estimates for the hardware {listed(machines)}. The peak is"
             " without fragments, so leave headroom. `sent` is the most that a rank sends in a step."
         )
-    unknown = defaultdict(list)
+    unknown: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in rows:
         name = names[row.result.id]
         if not (row.fit or row.time):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from shardcase.case.case import Case
+from shardcase.case.findings import Unreadable
 from shardcase.program.dataset import tensor_inputs
 from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.plan import Plan
@@ -97,7 +98,10 @@ def batch_of(case: Case) -> Batch:
     if isinstance(case.code, MindFormersConfig):
         from shardcase.case.mindformers.settings import ConfigValues
 
-        values = ConfigValues.of_case(case)
+        try:
+            values = ConfigValues.of_case(case)
+        except Unreadable:  # the file has changed during the compile
+            return Batch()
         length = values.tokens_of_a_sample
         return Batch(values.samples, length and length * values.samples)
     # Only in these modes are the inputs of a net those of all devices together.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from shardcase.case.case import Case
+from shardcase.case.findings import Unreadable
 from shardcase.program.edits import with_layer
 from shardcase.program.user_code import MindFormersConfig
 
@@ -47,7 +48,7 @@ def _of_config(case: Case, code: MindFormersConfig) -> Stack | None:
         values = ConfigValues.of_case(case)
         layers = layers_by_stage(values)
         return Stack(layers, values.chunks, values.micro_batches, with_depths) if layers else None
-    except (TypeError, ValueError):  # a value of a wrong type: the full compile will report it
+    except (TypeError, ValueError, Unreadable):  # the full compile will report what is wrong
         return None
 
 

@@ -95,7 +95,8 @@ class ConfigFile:
                 fix = "name another config, by its path from this one"
                 raise Unreadable(Problem(f"the base config `{name}` {what}", place, fix))
             inherited = self._read(str(base), users) | inherited
-        return _merged(inherited, {key: v for key, v in file.data.items() if key != _BASES})
+        own = {key: value for key, value in file.data.items() if key != _BASES}
+        return dict(_merged(inherited, own))
 
 
 def _parse(text: Text) -> dict[str, Any]:

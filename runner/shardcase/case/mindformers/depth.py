@@ -27,7 +27,7 @@ def layers_by_stage(values: ConfigValues) -> tuple[int, ...] | None:
     chunks, offset = values.chunks, values.model_value("offset") or 0
     if stages * chunks == 1:
         return (layers,)
-    rows = [[0] * stages] * chunks if offset == 0 else [offset] if chunks == 1 else offset
+    rows: Any = [[0] * stages] * chunks if offset == 0 else [offset] if chunks == 1 else offset
     if not _is_table(rows, chunks, stages):
         return None
     counts = [[layers // (stages * chunks) + extra for extra in row] for row in rows]
