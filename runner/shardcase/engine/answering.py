@@ -65,10 +65,8 @@ class _Graphs:
 
     def matches(self, search: NodeSearch) -> Matches:
         graph = self.final if search.graph == "final" else self.sharded
-        if graph is None:
-            return Matches(
-                0, None, "MindSpore has no sharded graph outside the auto-parallel modes"
-            )
+        if isinstance(graph, str):
+            return Matches(0, None, graph)
         return graph.matches(search.pattern)
 
     def collective_attrs(self, names: Sequence[str]) -> tuple[dict[str, Any], ...]:
@@ -85,12 +83,15 @@ class _Graphs:
         return PatternSearch(self._operations, (*paths, *plan.slices), _VOCABULARY)
 
     @cached_property
-    def sharded(self) -> PatternSearch | None:
+    def sharded(self) -> PatternSearch | str:
+        """The search, or why there is none."""
         try:
             executor = devices.executor()._graph_executor
             info = executor.get_parallel_graph_info(self._compiled.phase)
         except RuntimeError:
-            return None
+            return "MindSpore has no sharded graph outside the auto-parallel modes"
+        except IndexError:  # it fails to find the name of one of its own sub-graphs
+            return "MindSpore fails to describe this sharded graph; use the final graph"
         found = list(sharded_operations(info, self.paths).values())
         return PatternSearch(found, self.paths.values(), _VOCABULARY)
 

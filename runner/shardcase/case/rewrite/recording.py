@@ -16,17 +16,20 @@ from shardcase.protocol.metrics import BUDGETS, measured_budgets
 from shardcase.protocol.plan import Plan, count_by_op
 
 
-def expectations_of(case: Case, plans: Sequence[Plan], *, budgets: bool = False) -> dict[str, Any]:
-    """What differs by rank goes under `ranks`. What the case says already is left out."""
+def expectations_of(
+    case: Case, plans: Sequence[Plan], *, budgets: bool = False, written_strategies: bool = True
+) -> dict[str, Any]:
+    """What differs by rank goes under `ranks`."""
     everywhere = {path: strategy for plan in plans for path, strategy in plan.strategies.items()}
     # A strategy is checked where the layer is, so the stages of a pipeline can share one map.
     ranks_agree = all(plan.strategies.items() <= everywhere.items() for plan in plans)
+    stated = {} if written_strategies else dict(_written_strategies(case.program))
     by_rank: dict[int, dict[str, Any]] = {}
     for plan in plans:
         strategies = everywhere if ranks_agree else plan.strategies
         held = [path for path, shape in plan.slices.items() if shape is not None]
         by_rank[plan.rank] = {
-            "strategies": _folded(strategies, _chosen_by_the_compiler(case, strategies)),
+            "strategies": _folded(strategies, _worth_recording(case, strategies, stated)),
             "slices": _folded(plan.slices, held),
         }
         if not plan.unknown_collectives:
@@ -61,11 +64,13 @@ def take_common(blocks: list[dict[str, Any]]) -> dict[str, Any]:
     return common
 
 
-def _chosen_by_the_compiler(case: Case, strategies: Mapping[str, Strategy]) -> list[str]:
-    """The layers whose strategy the case does not state. A written one has its own warning."""
+def _worth_recording(
+    case: Case, strategies: Mapping[str, Strategy], written: Mapping[str, Strategy]
+) -> list[str]:
+    """The layers whose strategy is not the `written` one, which has a warning of its own."""
     if case.code:
         return [path for path, strategy in strategies.items() if any(strategy)]
-    paths, written = paths_of(case.program), dict(_written_strategies(case.program))
+    paths = paths_of(case.program)
     return [
         path
         for path, strategy in strategies.items()

@@ -176,7 +176,10 @@ class _FileUpdate:
             if not blank:
                 continue
             variant = blank[0].source.variant
-            blocks = [expectations_of(case, self._plans[case.id], budgets=True) for case in blank]
+            blocks = [
+                expectations_of(case, self._plans[case.id], budgets=True, written_strategies=False)
+                for case in blank
+            ]
             is_whole = len(blank) == sum(1 for _ in variant.choices())
             try:
                 if not _owns_expect(variant) and any(case.id in self._changed for case in group):
