@@ -28,7 +28,7 @@ cases:
         - {op: ReduceScatter, direction: forward, ranks: [0, 1, 2, 3], count: 1}
         - {op: AllGather, direction: backward, ranks: [0, 1, 2, 3], count: 1}
         - {count: 2}
-      # No numerics: MindSpore has no CPU kernel for EmbeddingDenseBackward.
+      numerics: true
   # The rows of the table and the ids can't both be split.
   refused:
     layers: {y: {strategy: [[2, 1], [2, 1]]}}

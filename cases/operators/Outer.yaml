@@ -13,7 +13,7 @@ cases:
       strategies: {y: [[2], [2]]}
       slices: {w: [4]}
       collectives: {AllGather: 2}
-      # No numerics: MindSpore has no CPU kernel for Outer.
+      numerics: true
   backward:
     step: grad
     grad: all

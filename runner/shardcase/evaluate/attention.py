@@ -60,6 +60,10 @@ class _Settings:
             return self._hidden_in_sequence(mask, queries, keys)
         hidden = np.ones((queries, keys), bool)
         rows, columns = [0, *map(int, self.query_ends)], [0, *map(int, self.key_ends)]
+        if rows != sorted(rows) or rows[-1] != queries:
+            raise Unverified(
+                "the lengths that FlashAttentionScore gets do not add up to its queries"
+            )
         for top, bottom, left, right in zip(rows, rows[1:], columns, columns[1:], strict=False):
             part = self._hidden_in_sequence(mask, bottom - top, right - left)
             hidden[top:bottom, left:right] = part

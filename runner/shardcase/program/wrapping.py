@@ -8,7 +8,7 @@ from shardcase.program.model import DEFAULT_OPTIMIZER, DType, LossScale, Optimiz
 
 
 @dataclass(frozen=True)
-class Update:
+class WeightUpdate:
     """What a trainer gets as its optimizer."""
 
     optimizer: Optimizer
@@ -23,7 +23,7 @@ class Construction:
     path: str
     """Its name below `mindspore`, such as `nn.PipelineCell`."""
     args: tuple[Any, ...] = ()
-    """Each is a `Value`, an `Update` of the net's parameters, or another `Construction`."""
+    """Each is a `Value`, a `WeightUpdate`, or another `Construction`."""
     prim_attrs: dict[tuple[str, str], Any] = field(default_factory=dict)
     """Attributes to add to the result's primitives, by the names of primitive and attribute."""
 
@@ -64,7 +64,7 @@ def gradient_keywords(by: str, has_sens: bool) -> dict[str, bool]:
 
 
 def _trainer(program: Program, accumulates: bool) -> Construction:
-    optimizer = Update(program.optimizer or DEFAULT_OPTIMIZER, program.clip_norm)
+    optimizer = WeightUpdate(program.optimizer or DEFAULT_OPTIMIZER, program.clip_norm)
     if program.loss_scale:
         path = "nn.TrainOneStepWithLossScaleCell"
         if accumulates:

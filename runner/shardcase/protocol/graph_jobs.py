@@ -54,6 +54,8 @@ class CodeStep(Message):
     micro_batches: int
     scalings: tuple[str, ...]
     """The settings in force by which MindSpore scales gradients differently from one device."""
+    has_optimizer: bool
+    """Whether the code has made one, which may run outside the graph."""
     arrays: str = ""
     """Packed: a rank's inputs by position, or for the unsharded step its parameters by name."""
     trained: tuple[str, ...] = ()

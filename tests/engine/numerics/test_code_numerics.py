@@ -58,6 +58,7 @@ def test_the_usual_ways_to_train_pass(check, function):
         ("clipping.py", {"args": ["own-constant", "0.01"]}, "a constant that depends on the rank"),
         ("training.py", {"function": "scaled_by_a_setting"}, "`gradients_mean` scales"),
         ("training.py", {"function": "without_an_update"}, "wrong gradients would pass"),
+        ("training.py", {"function": "update_outside_the_graph"}, "update were not checked"),
     ],
 )
 def test_what_proves_nothing_is_unverified(check, file, script, reason):

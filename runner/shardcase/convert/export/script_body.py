@@ -10,7 +10,7 @@ from shardcase.program.context import plain_keywords
 from shardcase.program.dataset import dataset_splits, queue_shapes, tensor_inputs
 from shardcase.program.lowering import Use
 from shardcase.program.model import Call, Program, Ref, Tensor
-from shardcase.program.wrapping import Construction, Update, gradient_keywords, wrappers
+from shardcase.program.wrapping import Construction, WeightUpdate, gradient_keywords, wrappers
 from shardcase.protocol.lookup_job import Lookup
 
 # A case may write 400 for 400.0, but the public setters check types. All other keys are floats.
@@ -80,7 +80,7 @@ def gradient_class(program: Program) -> list[str]:
 def step(program: Program, classes: Classes) -> Iterator[str]:
     """The statements that wrap the variable `net` until it is the step."""
     for wrapper in wrappers(program):
-        for update in (value for value in wrapper.args if isinstance(value, Update)):
+        for update in (value for value in wrapper.args if isinstance(value, WeightUpdate)):
             factory, attrs = attribute("nn", update.optimizer.name), update.optimizer.attrs
             yield f"optimizer = {call(factory, 'net.trainable_params()', *keywords(attrs))}"
             if update.clip_norm:
@@ -98,7 +98,7 @@ def _construction(construction: Construction, classes: Classes, *net: str) -> st
     def argument(value: object) -> str:
         if isinstance(value, Construction):
             return _construction(value, classes)
-        return "optimizer" if isinstance(value, Update) else source(value)
+        return "optimizer" if isinstance(value, WeightUpdate) else source(value)
 
     module, _, name = construction.path.rpartition(".")
     function = construction.path if module == "nn" else f"ms.{construction.path}"

@@ -19,7 +19,7 @@ from shardcase.engine.numerics.code.step_data import (
     telling_inputs,
 )
 from shardcase.engine.numerics.code.thresholds import Choices, UnknownNumber
-from shardcase.engine.numerics.comparer import Comparer, Findings, comparisons_in, mismatches_in
+from shardcase.engine.numerics.comparer import Compared, Comparer, comparisons_in, mismatches_in
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.obstacles import as_numerics
 from shardcase.engine.numerics.reference import StartingWeight, Tensors
@@ -138,7 +138,7 @@ class _CodeCheck(Comparer):
         own = self._own_batches and self._trains
         return [t for t in targets if not (own and t.key[0] == "output" and t.values.size == 1)]
 
-    def _agreed(self, findings: Findings) -> Numerics:
+    def _agreed(self, findings: Compared) -> Numerics:
         evidence = self._evidence()
         if not any(t.varied or (t.above_noise and not self._trains) for t in evidence):
             if not self._trains:
@@ -147,6 +147,12 @@ class _CodeCheck(Comparer):
                 "the step neither returns gradients that vary, nor changes a weight by them, so "
                 "wrong gradients would pass",
                 "see that it updates the weights, and that its loss scale does not overflow",
+            )
+        if self._job.ranks[0].has_optimizer and all(t.key[0] == "output" for t in evidence):
+            raise Unverified(
+                "the step's results agree, but the script's optimizer changes no weight in that "
+                "graph, so its clipping and its update were not checked",
+                "put the whole training step under one `jit`, or choose a later `graph`",
             )
         if self._own_batches and self._trains:
             self._notes.append("each rank has a loss of its own, so the loss was not compared")
@@ -190,7 +196,7 @@ class _CodeCheck(Comparer):
             "see that this number is worked out from the whole tensors, or lower the limit",
         )
 
-    def _wrong(self, findings: Findings) -> Numerics:
+    def _wrong(self, findings: Compared) -> Numerics:
         mismatches = mismatches_in(findings)
         numerics = Numerics(False, comparisons_in(findings), mismatches)
         if doubt := next(self._doubts(mismatches), None):

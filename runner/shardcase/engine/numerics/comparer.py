@@ -19,7 +19,7 @@ from shardcase.words import quoted
 
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 
-Findings: TypeAlias = Sequence[Comparison | Mismatch]
+Compared: TypeAlias = Sequence[Comparison | Mismatch]
 EvaluatorCheck: TypeAlias = Callable[[Tensors, Tensors, Tensors, Tensors, Sequence[Mismatch]], None]
 """Gets the expected tensors, our evaluator's with and without 16-bit rounding, their noise, and the
 mismatches. It raises Unverified if our evaluator is at fault."""
@@ -41,7 +41,7 @@ class Comparer:
     def _is_compared(self, weight: StartingWeight) -> bool:
         return True
 
-    def _compare(self, expected: Tensors, check: EvaluatorCheck | None = None) -> Findings:
+    def _compare(self, expected: Tensors, check: EvaluatorCheck | None = None) -> Compared:
         """A mismatch that rounding explains is none. Raises Stalled or Unverified.
 
         Give `check` if `expected` does not come from our evaluator.
@@ -71,7 +71,7 @@ class Comparer:
 
     def _findings(
         self, targets: Sequence[Target], pieces: Mapping[Key, Sequence[Piece]]
-    ) -> Findings:
+    ) -> Compared:
         self._compared = targets
         return [compare(target, pieces[target.key]) for target in targets]
 
@@ -108,7 +108,7 @@ class Comparer:
             self._one_device, self._ranks, own_batches, self._rounding, self._tolerance, precision
         )
 
-    def _verified(self, findings: Findings, own: Sequence[Target]) -> Numerics:
+    def _verified(self, findings: Compared, own: Sequence[Target]) -> Numerics:
         """Notes what `own`, the tensors that the step is there to compute, can't show."""
         if self._ranks.pairing.order_is_open:
             self._notes.append(
@@ -126,11 +126,11 @@ class Comparer:
         return Numerics(True, comparisons_in(findings), notes=tuple(self._notes))
 
 
-def mismatches_in(findings: Findings) -> tuple[Mismatch, ...]:
+def mismatches_in(findings: Compared) -> tuple[Mismatch, ...]:
     return tuple(finding for finding in findings if isinstance(finding, Mismatch))
 
 
-def comparisons_in(findings: Findings) -> tuple[Comparison, ...]:
+def comparisons_in(findings: Compared) -> tuple[Comparison, ...]:
     """The tensors that agreed, without the parameters that the step should not change."""
     agreed = (finding for finding in findings if isinstance(finding, Comparison))
     return tuple(item for item in agreed if item.quantity != "change" or item.largest_value)

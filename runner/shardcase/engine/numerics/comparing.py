@@ -6,8 +6,8 @@ from dataclasses import replace
 from shardcase.engine.numerics.batches import batch_effect
 from shardcase.engine.numerics.comparer import (
     EPSILON,
+    Compared,
     Comparer,
-    Findings,
     comparisons_in,
     mismatches_in,
 )
@@ -120,7 +120,7 @@ class Check(Comparer):
         """With a batch of its own, each rank keeps the statistics of that batch."""
         return weight.trained or self.step.own_batches == 1
 
-    def _wrong(self, findings: Findings) -> Numerics:
+    def _wrong(self, findings: Compared) -> Numerics:
         mismatches = mismatches_in(findings)
         divergence = self._divergence(self.step.own_batches)
         backward = self._program.step != "forward" and mismatches[0].quantity != "loss"
@@ -157,7 +157,7 @@ class Check(Comparer):
                         "the parallel compiler's"
                     )
 
-    def _agreed(self, findings: Findings) -> Numerics:
+    def _agreed(self, findings: Compared) -> Numerics:
         evidence = self._evidence()
         paths = self._members[0].net.parameters
         own = [target for target in evidence if target.key[0] != "change" or target.key[1] in paths]

@@ -59,6 +59,19 @@ def without_an_update():
     step(*next(iter(batches())))
 
 
+def update_outside_the_graph():
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
+    net = Classifier()
+    optimizer = nn.SGD(net.trainable_params(), 0.1)
+    gradients_of = ms.grad(net, None, optimizer.parameters)
+
+    @ms.jit
+    def gradients(x, labels):
+        return gradients_of(x, labels)
+
+    optimizer(gradients(*next(iter(batches()))))
+
+
 def pipeline():
     with no_init_parameters():
         net = Classifier()

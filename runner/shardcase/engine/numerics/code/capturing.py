@@ -64,9 +64,11 @@ class _Capture:
     def __init__(self, devices: int, whole_shapes: Sequence[Shape] | None) -> None:
         self._devices, self._whole_shapes = devices, whole_shapes
         self._settings: dict[str, Any] = {}
+        self._graphs = 0
         self.found: CodeStep | Unverified | None = None
 
     def before_compile(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        self._graphs += 1
         self._settings = {name: ms.get_auto_parallel_context(name) for name in _SETTINGS}
         if self._whole_shapes is None:
             return arguments
@@ -92,11 +94,15 @@ class _Capture:
         if why := compiled.subject.why_incomplete:
             raise Unverified(why, "put the whole step into one `jit` function")
         model, settings, sharded = compiled.model, self._settings, self._whole_shapes is None
+        if self._graphs > 1:
+            raise Unverified("the step consists of several graphs", "put all of it under one `jit`")
         check_graph(model, compiled.scopes, self._devices if sharded else 1)
         given = [item for item in compiled.subject.arguments if isinstance(item, ms.Tensor)]
         types = _input_types(model, len(given))
         weights = compiled.subject.parameters
-        sizes = (vars(cell).get("micro_size") for cell in _alive(nn.Cell))
+        cells = _alive(nn.Cell)
+        sizes = (vars(cell).get("micro_size") for cell in cells)
+        kinds = {kind.__name__ for cell in cells for kind in type(cell).__mro__}
         with failures_as_obstacles("reading the step's tensors"):
             arrays = (
                 {str(index): to_numpy(tensor) for index, tensor in enumerate(given)}
@@ -110,6 +116,7 @@ class _Capture:
             auto_parallel=settings["parallel_mode"] in AUTO_PARALLEL_MODES,
             micro_batches=max((size for size in sizes if isinstance(size, int)), default=1),
             scalings=tuple(name for name, value in _SCALINGS.items() if settings[name] == value),
+            has_optimizer="Optimizer" in kinds,  # mint's optimizers have another base of this name
             arrays=packed_arrays(arrays),
             trained=tuple(name for name, weight in weights.items() if weight.requires_grad),
         )

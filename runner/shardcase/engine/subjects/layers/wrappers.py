@@ -16,7 +16,7 @@ from shardcase.problem import Finding
 from shardcase.program.dataset import queue_shapes, tensor_inputs
 from shardcase.program.lowering import inlines_net_lazily
 from shardcase.program.model import Cell, Program, refs
-from shardcase.program.wrapping import Construction, Update, gradient_keywords, wrappers
+from shardcase.program.wrapping import Construction, WeightUpdate, gradient_keywords, wrappers
 
 
 class Gradients(nn.Cell):
@@ -91,7 +91,7 @@ def _construct(construction: Construction, *net: Any) -> Any:
     """Makes the object. For a wrapper, `net` is the one Cell to wrap."""
 
     def argument(value: Any) -> Any:
-        if isinstance(value, Update):
+        if isinstance(value, WeightUpdate):
             kind, attrs = catalog.optimizers()[value.optimizer.name], value.optimizer.attrs
             optimizer = kind(net[0].trainable_params(), **data.literal(attrs))
             return Clipping(optimizer, float(value.clip_norm)) if value.clip_norm else optimizer
