@@ -1,6 +1,6 @@
 """What changed between two reports: outcomes, and what the compiler made of each case."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ from shardcase.report import notation
 from shardcase.report.contents import Entry, Report
 from shardcase.report.notation import fold_paths, nested
 from shardcase.report.wording import Style, entry_message, shorten
-from shardcase.words import counted
+from shardcase.words import counted, listed
 
 
 @dataclass(frozen=True)
@@ -102,12 +102,20 @@ def _collective_changes(old: Plan, new: Plan) -> Iterator[str]:
         return c.op, c.direction, c.ranks, c.bytes, " or ".join(c.possible_layers) or c.layer or ""
 
     before, after = (Counter(map(identity, plan.communication)) for plan in (old, new))
-    for sign, surplus in (("-", before - after), ("+", after - before)):
-        folded = fold_paths((key[-1], (key[:-1], times)) for key, times in surplus.items())
-        for layer, ((op, direction, ranks, sent), times) in folded:
+    for sign, surplus, plan in (("-", before - after, old), ("+", after - before, new)):
+        # The Python line is shown, but not compared: an edit above it would move it.
+        lines: dict[object, list[str]] = defaultdict(list)
+        for each in plan.communication if surplus else ():
+            lines[identity(each)] += [each.line] if each.line else []
+        folded = fold_paths(
+            (key[-1], (key[:-1], times, listed(list(dict.fromkeys(lines[key])), "or", 3)))
+            for key, times in surplus.items()
+        )
+        for layer, ((op, direction, ranks, sent), times, line) in folded:
             yield (
                 f"{sign} {f'{times} x ' * (times > 1)}{op}{f' at `{layer}`' * bool(layer)},"
                 f" {direction}, {notation.ranks(ranks)}, {_exact(sent)} bytes"
+                + (line and f" ({line})")
             )
 
 

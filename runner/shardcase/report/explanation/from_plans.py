@@ -36,6 +36,10 @@ def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
             earlier = [use.source for use in flat.layers[cell].uses] if cell in flat.layers else []
             written = flat.layers[cell].written if cell in flat.layers else NetLayer("cell", "Cell")
             _add(flat, cell, written, [*earlier, path])
+    # A Cell comes right after its last operator. The sort keeps operators before such Cells.
+    places = {path: n for n, path in enumerate(flat.layers)}
+    order = sorted(places, key=lambda x: places[x if x in operators else last_inside.get(x, x)])
+    flat.layers = {path: flat.layers[path] for path in order}
     gathered = (each.layer for each in collectives if each.role == "output")
     flat.outputs = tuple(path for path in dict.fromkeys(gathered) if path and path in flat.layers)
     return flat

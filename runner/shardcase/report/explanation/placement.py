@@ -85,6 +85,15 @@ class Placement:
         placed = self.operators.get(self.parts.get(path, [path])[0])
         return placed.stage if placed else None
 
+    @cached_property
+    def stages_in_code(self) -> dict[str, list[int]]:
+        """The stages of each layer of a script or config. The optimizer, say, runs in all."""
+        found: dict[str, dict[int, None]] = defaultdict(dict)
+        for plan in self.plans if self.net.is_code else ():
+            for path in (*plan.layers, *map(self.home, plan.communication)):
+                found[path or ""][self.stage(plan.rank)] = None
+        return {path: sorted(stages) for path, stages in found.items()}
+
     def op_of(self, path: str) -> str:
         placed = self.operators.get(path)
         return placed.plan.op if placed and placed.plan else ""

@@ -63,7 +63,9 @@ def table_lines(table: Table, style: Style) -> Iterator[str]:
     widths = column_widths(cells)
     head, *lines = ("  ".join(map(_aligned, row, widths, table.align)) for row in cells)
     longest = max((width(row.note) for row in table.rows), default=0)
-    beside = style.columns - width(head) - 4 >= min(longest, _NARROWEST_NOTE)
+    words = (width(word) for row in table.rows for word in row.note.split())
+    needed = max([min(longest, _NARROWEST_NOTE), *words])
+    beside = needed <= style.columns - width(head) - 4
     indent = " " * (4 + (width(head) if beside else min(widths[0], 12)))
     yield from wrapped(head.rstrip(), style, "  ", "      ", "dim")
     for line, row in zip(lines, table.rows, strict=True):

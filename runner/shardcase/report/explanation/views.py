@@ -79,14 +79,14 @@ def explain(
         paths = [path for path in paths if is_chosen(path, patterns)]
     chosen = set(paths)
     parameters = _parameters(placement)
-    stages = {path: placement.stage_of(path) for path in paths}
+    stages = {path: _stages(path, placement) for path in paths}
     order = {pattern: n for n, pattern in enumerate(dict.fromkeys(map(for_every_copy, paths)))}
     pipeline = compiled and placement.net.stages > 1
 
     def sort_key(path: str) -> tuple[float, int]:
         """Sorts by stage. Within a stage, the copies of a repeated layer stay together."""
-        stage = stages[path] if pipeline else 0
-        return math.inf if stage is None else stage, order[for_every_copy(path)]
+        stage = min(stages[path], default=math.inf) if pipeline else 0
+        return stage, order[for_every_copy(path)]
 
     layers = fold_paths(
         (path, _layer(path, placement, collectives.get(path, ()), _stage(stages[path], pipeline)))
@@ -108,10 +108,17 @@ def is_chosen(path: str, patterns: Sequence[str]) -> bool:
     return any(lies_in(each, path) for pattern in patterns for each in unfold_path(pattern))
 
 
-def _stage(stage: int | None, pipeline: bool) -> str:
+def _stages(path: str, placement: Placement) -> list[int]:
+    stage = placement.stage_of(path)
+    return placement.stages_in_code.get(path, [] if stage is None else [stage])
+
+
+def _stage(stages: list[int], pipeline: bool) -> str:
     if not pipeline:
         return ""
-    return "not on the compiled ranks" if stage is None else f"stage {stage}"
+    if not stages:
+        return "not on the compiled ranks"
+    return f"stage{'s' * (len(stages) > 1)} {notation.numbers(stages)}"
 
 
 def setting(placement: Placement) -> str:
