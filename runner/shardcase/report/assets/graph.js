@@ -41,6 +41,22 @@ const drawGraph = (() => {
     return { width, height, above: [], below: [], x: 0, ...more };
   }
 
+  // Parts that no edge joins stand below each other, the largest first.
+  function stackParts(boxes, links) {
+    for (const each of boxes) each.part = [each];
+    for (const { top, bottom } of links) {
+      if (top.part === bottom.part) continue;
+      const joined = [...top.part, ...bottom.part];
+      for (const each of joined) each.part = joined;
+    }
+    const parts = [...new Set(boxes.map((each) => each.part))].sort((a, b) => b.length - a.length);
+    let free = 0;
+    for (const part of parts) {
+      for (const each of part) each.row += free;
+      free = Math.max(...part.map((each) => each.row)) + 2;
+    }
+  }
+
   // Nodes come in an order of evaluation, so an edge to an earlier one leads to the next copy.
   function assignRows(nodes, edges) {
     const boxes = new Map();
@@ -57,10 +73,16 @@ const drawGraph = (() => {
     const downward = links.filter((link) => link.top !== link.bottom);
     downward.sort((a, b) => a.bottom.order - b.bottom.order);
     for (const { top, bottom } of downward) bottom.row = Math.max(bottom.row, top.row + 2);
+    // Tensors, and layers that only prepare them, stand right above their first user.
     for (const each of boxes.values()) {
-      const users = downward.filter((link) => link.top === each).map((link) => link.bottom.row);
-      if (each.node.kind !== "layer" && users.length) each.row = Math.min(...users) - 2;
+      const starts = downward.filter((link) => link.bottom === each).map((link) => link.top);
+      each.prepares = starts.every((start) => start.prepares && start.node.kind !== "input");
     }
+    for (const each of [...boxes.values()].reverse()) {
+      const users = downward.filter((link) => link.top === each).map((link) => link.bottom.row);
+      if (each.prepares && users.length) each.row = Math.min(...users) - 2;
+    }
+    stackParts([...boxes.values()], links);
     return { boxes: [...boxes.values()], links };
   }
 

@@ -54,6 +54,8 @@ const netView = (() => {
         const top = canvas.scrollTop;
         zoom(Math.max(fitWidth(), SMALLEST_AT_FIRST));
         canvas.scrollTop = top;
+        const first = drawing.querySelector(".node").getBoundingClientRect();
+        canvas.scrollLeft += first.left - canvas.getBoundingClientRect().left - canvas.clientWidth / 3;
       });
     });
     placed.observe(canvas);
@@ -83,12 +85,15 @@ const netView = (() => {
     ];
     const canvas = focusable(make("div.canvas", drawing));
     canvas.addEventListener("keydown", (event) => event.key === "Escape" && close());
-    const leftOut = `${graph.left_out} layers without a parameter or a collective are left out.`;
+    const remarks = [
+      graph.left_out && `Layers left out, since they have no parameter or collective: ${graph.left_out}.`,
+      graph.without_edge && `Collectives that have no edge here, and are listed below: ${graph.without_edge}.`,
+    ];
     return make(
       "section.net",
       make("h3", "Net", legend, zoomControls(canvas, drawing)),
       canvas,
-      graph.left_out && make("p.facts", leftOut),
+      remarks.map((text) => text && make("p.facts", text)),
       picked,
     );
   };

@@ -103,7 +103,7 @@ const planView = (() => {
       ),
     elsewhere.length &&
       section(
-        layers.length ? "Outside the layers" : "Collectives",
+        layers.length ? "Collectives without a layer" : "Collectives",
         elsewhere.map((each) => collectiveView(each)),
         more(hidden.elsewhere, "collectives"),
       ),

@@ -18,6 +18,8 @@ def cause(collective: Collective, rank: int, placement: Placement) -> str:
         return "it communicates, but shardcase does not know which collectives a device runs for it"
     if collective.role == "written" and placement.net.is_code:
         return "the code calls it" if collective.direction == "forward" else _IN_BACKWARD_PASS
+    if not collective.layer and placement.net.is_code:
+        return "the graph does not show which Cell it is for"
     if not collective.layer:
         return "MindSpore adds it to the step, outside the layers"
     path, backward = collective.layer, collective.direction == "backward"

@@ -14,8 +14,8 @@ from shardcase.report.notation import fold_paths, nested, size
 OUTPUT = "(output)"
 """The id of the last node. No layer can have a name in brackets."""
 
-_MOST_UNFOLDED = 60
-_MOST_FOR_ALL_LAYERS = 120
+# Code has a layer for every small operator, so its graph is cut down sooner than a written one.
+_MOST_LAYERS_OF_CODE, _MOST_WRITTEN_LAYERS = 50, 120
 
 _Link = tuple[str, str]
 
@@ -57,6 +57,8 @@ class Edge:
 class Diagram:
     nodes: list[Box]
     edges: list[Edge]
+    without_edge: int
+    """How many collectives are not drawn, because they have no layer or it has no edge."""
     left_out: int = 0
     """How many layers are not drawn, because they have neither a parameter nor a collective."""
 
@@ -65,7 +67,7 @@ def diagram_of(placement: Placement) -> Diagram:
     """The copies of a repeated layer are one node, so an edge may lead back to an earlier one."""
     flow = _Flow(placement)
     # In code, a number in a path may also be the index in a SequentialCell of unlike Cells.
-    unfolded = placement.net.is_code and len(flow.layers) <= _MOST_UNFOLDED
+    unfolded = placement.net.is_code and len(flow.layers) <= _MOST_LAYERS_OF_CODE
     name: Callable[[str], str] = str if unfolded else for_every_copy
     edges = {
         (name(start), name(end)): Edge(name(start), name(end))
@@ -83,9 +85,12 @@ def diagram_of(placement: Placement) -> Diagram:
     for (start, end, op, direction, sent), members in found.items():
         folded = fold_paths((path, replace(view, times=n)) for (path, view), n in members.items())
         edges[start, end].labels.append(Label(op, direction, sent, members.total(), folded))
-    diagram = Diagram(_nodes(flow, placement, name), list(edges.values()))
+    drawn = sum(members.total() for members in found.values())
+    without_edge = sum(len(plan.communication) for plan in placement.plans) - drawn
+    diagram = Diagram(_nodes(flow, placement, name), list(edges.values()), without_edge)
     layers = sum(node.kind == "layer" for node in diagram.nodes)
-    return _thinned(diagram) if layers > _MOST_FOR_ALL_LAYERS else diagram
+    most = _MOST_LAYERS_OF_CODE if placement.net.is_code else _MOST_WRITTEN_LAYERS
+    return _thinned(diagram) if layers > most else diagram
 
 
 class _Flow:
@@ -176,10 +181,13 @@ def _nodes(flow: _Flow, placement: Placement, name: Callable[[str], str]) -> lis
 def _thinned(diagram: Diagram) -> Diagram:
     """Leaves out the layers that only pass data on. Their neighbours are joined directly."""
     plain = {node.id for node in diagram.nodes if node.kind == "layer"}
-    parameters = {node.id for node in diagram.nodes if node.kind == "param"}
     incoming = defaultdict(list)
     for edge in diagram.edges:
         incoming[edge.end].append(edge.start)
+    parameters = {node.id for node in diagram.nodes if node.kind == "param"}
+    casts = (node.id for node in diagram.nodes if node.detail == "Cast")
+    parameters |= {cast for cast in casts if parameters.intersection(incoming[cast])}
+    for edge in diagram.edges:
         if edge.labels or edge.start in parameters:
             plain -= {edge.start, edge.end}
     edges = {(e.start, e.end): e for e in diagram.edges if not {e.start, e.end} & plain}
@@ -191,4 +199,4 @@ def _thinned(diagram: Diagram) -> Diagram:
             else:
                 edges.setdefault((start, node.id), Edge(start, node.id))
     nodes = [node for node in diagram.nodes if node.id not in plain]
-    return Diagram(nodes, list(edges.values()), len(plain))
+    return Diagram(nodes, list(edges.values()), diagram.without_edge, len(plain))

@@ -29,13 +29,14 @@ def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
     for path in dict.fromkeys(each.layer for each in collectives if each.layer):
         if path in flat.layers or path in flat.first_users:
             continue
-        if path not in flat.tensors:
-            inside = last_inside.get(path)
-            _add(flat, path, NetLayer("cell", "Cell"), [inside] if inside else [])
-        elif cell := path.rpartition(".")[0]:  # no operator takes this parameter as it is
-            earlier = [use.source for use in flat.layers[cell].uses] if cell in flat.layers else []
-            written = flat.layers[cell].written if cell in flat.layers else NetLayer("cell", "Cell")
-            _add(flat, cell, written, [*earlier, path])
+        # No operator takes such a parameter as it is, so it is shown with the Cell that holds it.
+        cell, held = (path.rpartition(".")[0], [path]) if path in flat.tensors else (path, [])
+        if cell in flat.layers:
+            layer = flat.layers[cell]
+            _add(flat, cell, layer.written, [*(use.source for use in layer.uses), *held])
+        elif cell:
+            inside = [last_inside[cell]] if cell in last_inside else []
+            _add(flat, cell, NetLayer("cell", "Cell"), [*inside, *held])
     # A Cell comes right after its last operator. The sort keeps operators before such Cells.
     places = {path: n for n, path in enumerate(flat.layers)}
     order = sorted(places, key=lambda x: places[x if x in operators else last_inside.get(x, x)])

@@ -30,7 +30,7 @@ def explanation_lines(explanation: Explanation, style: Style) -> Iterator[str]:
             yield from wrapped(f"sharded as `{first}`, with {others}", style, "  ", "    ")
         yield from _collectives(layer.collectives, style)
     if explanation.elsewhere:
-        title = "Outside the layers" if explanation.layers else "Collectives"
+        title = "Collectives without a layer" if explanation.layers else "Collectives"
         yield from ("", style.paint(title, "bold"))
         yield from _collectives(explanation.elsewhere, style)
     if explanation.parameters:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
 from shardcase.program.paths import for_every_copy
@@ -76,6 +77,7 @@ def _by_group(plan: Plan) -> Table:
 def _largest(plan: Plan) -> Table:
     """The executions of a collective count together, also those in the copies of a layer."""
 
+    @cache  # a large step runs the same few many times
     def kind(each: Collective) -> Collective:
         return replace(each, layer=each.layer and for_every_copy(each.layer), source=None)
 
