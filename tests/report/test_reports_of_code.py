@@ -35,15 +35,27 @@ class Net(nn.Cell):
 Net()(ms.Tensor(np.ones((8, 16), np.float32)))
 """
 
+EAGER = """\
+import mindspore as ms
+from mindspore import mint
+from mindspore.mint import distributed
+
+distributed.init_process_group()
+x = mint.ones((4, 8), dtype=ms.float32)
+for _ in range(3):
+    distributed.all_reduce(x)
+x.clone()
+"""
+
 
 @pytest.fixture(scope="module")
 def folder(session, tmp_path_factory):
     folder = tmp_path_factory.mktemp("code")
     results = {}
-    for name, text in {"graph": GRAPH}.items():
+    for name, text in {"graph": GRAPH, "eager": EAGER}.items():
         (folder / f"{name}.py").write_text(text)
-        yaml = f'script: {json.dumps(str(folder / name))[:-1]}.py"\nparallel: {{device_num: 4}}\n'
-        (case,) = load_text(yaml, allow_import=True)
+        keys = {"script": str(folder / f"{name}.py"), "parallel": {"device_num": 4}}
+        (case,) = load_text(json.dumps(keys), allow_import=True)
         results[name] = session.judge(case)
         assert results[name].outcome == "passed", results[name].problems
     return save_reports(results, folder)
@@ -57,6 +69,7 @@ def test_explain_takes_a_script(explain, folder):
     assert re.findall("`.*?`", unsharded) == ["`act`"]
     assert "written [[1, 1], [4, 1]] applied [[1, 1], [4, 1]]" in flowing(output)
     assert "leaves its output split [1, 4]; `act` wants [4, 1]" in flowing(output)
+    assert "act Tanh line graph.py:21" in flowing(output)
     assert "front.weight [8, 16] of [32, 16]" in flowing(output)
 
 
@@ -75,6 +88,43 @@ def test_the_graph_of_a_script_comes_from_its_plan(page, folder):
     assert page.texts(".picked .name") == ["act"]
     page.search("tanh")
     assert page.texts(".row .id") == ["graph"]
+
+
+def test_explain_lists_what_an_eager_rank_calls(explain, folder):
+    output = flowing(explain("", "--devices", 4, id=folder / "eager.py"))
+    assert "script eager.py on eager ranks" in output
+    # A ring of 4 sends 2 * 3/4 of the 128 bytes.
+    assert "AllReduce, ranks 0-3, sends 192 bytes, 3 times eager.py:8: the code calls it" in output
+    assert "own maths stood in for Clone" in output
+    assert "holds" not in output
+    assert "stimate" not in output
+
+
+def test_the_page_lists_what_an_eager_rank_calls(page, folder):
+    page.open(folder / "run.html", "#eager")
+    assert page.texts(".collective p") == [
+        "forward, ranks 0-3, sends 192 bytes, 3 times",
+        "eager.py:8: the code calls it",
+    ]
+    assert "Note: shardcase's own maths stood in for Clone" in page.texts(".facts")
+    assert page.texts(".graph, .memory") == []
+
+
+def test_diff_shows_the_line_of_a_new_collective_but_not_a_moved_line(folder, tmp_path):
+    text = (folder / "run.json").read_text()
+    (tmp_path / "moved.json").write_text(text.replace("eager.py:8", "eager.py:9"))
+    assert shardcase("diff", folder / "run.json", tmp_path / "moved.json").exit_code == 0
+    report = json.loads(text)
+    report["cases"][1]["plans"][0].update(collectives=[], replaced=[])
+    (tmp_path / "fewer.json").write_text(json.dumps(report))
+    output = shardcase("diff", tmp_path / "fewer.json", folder / "run.json").output
+    assert "+ 3 x AllReduce, forward, ranks 0-3, 192 bytes (eager.py:8)" in output
+    assert "replaced operators [] -> [Clone]" in output
+
+
+def test_junit_names_the_replaced_operators(folder, tmp_path):
+    shardcase("merge", folder / "run.json", "--junit", tmp_path / "run.xml")
+    assert "stood in for Clone" in (tmp_path / "run.xml").read_text()
 
 
 def test_merge_makes_the_same_page_of_a_script(folder, tmp_path):

@@ -103,7 +103,7 @@ def command(
         _dumps_for(ir) as dumps,
         Session(options) as session,
         showing_progress(session),
-        session.inquiry(case, dumps and str(dumps.absolute())) as inquiry,
+        session.inquiry(case, str(dumps.absolute()) if dumps else None) as inquiry,
     ):
 
         def judged(expect: Expectations) -> Result:  # the inquiry compiles only once
@@ -121,6 +121,8 @@ def command(
     lines = [*wrapped(case.id, style, "", "  ", "bold")]
     lines += wrapped(f"{setting(placement)}; MindSpore {session.mindspore}", style, "", "  ")
     lines += _plan_lines(placement, entry, patterns, detail, style)
+    for note in (note for note in entry.notes if note != entry.fit_note):
+        lines += ["", *wrapped(f"note: {note}", style, "", "  ")]
     if not result.outcome.good:
         refused = "REFUSED, as the case expects" if expected else "REFUSED"
         lines += ["", style.paint(refused if result.refusal else result.outcome.upper(), "red")]

@@ -78,6 +78,10 @@ def _plan_changes(old: Plan, new: Plan) -> Iterator[str]:
             before[path], after[path] = earlier, layer.device_matrix
     yield from _map_changes("device matrix", before, after)
     yield from _collective_changes(old, new)
+    if old.eager != new.eager:
+        yield "runs eagerly, and was compiled" if new.eager else "is compiled, and ran eagerly"
+    elif set(old.replaced) != set(new.replaced):
+        yield f"replaced operators {nested(old.replaced)} -> {nested(new.replaced)}"
     for metric in METRICS:
         was, now = metric.measure(old), metric.measure(new)
         if was.value != now.value and not (was.absent or now.absent):

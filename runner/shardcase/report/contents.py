@@ -95,7 +95,8 @@ class Entry:
         """What a reader should know beside the outcome. Notes do not count as warnings."""
         numerics = self.numerics or {}
         notes = _texts(numerics.get("notes"))
-        if stand_ins := _texts(numerics.get("stand_ins")):
+        replaced = (name for plan in self.plans for name in plan.replaced)
+        if stand_ins := dict.fromkeys([*_texts(numerics.get("stand_ins")), *replaced]):
             notes.insert(0, f"shardcase's own maths stood in for {', '.join(stand_ins)}")
         # A missed budget is a problem already, and few need to know that a small net fits.
         if self.fit and self.fit.fits is self.has_memory_budget:

@@ -114,6 +114,7 @@ def _row(entry: Entry) -> dict[str, Any]:
     words = [
         *entry.tags,
         *(layer.target for cell in cells for layer in cell.layers.values()),
+        *(name for plan in entry.plans for name in plan.replaced),
         *(layer.op for plan in entry.plans for layer in plan.layers.values()),
         *(collective.op for plan in entry.plans for collective in plan.communication),
         entry.description,

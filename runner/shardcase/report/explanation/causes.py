@@ -7,7 +7,7 @@ from shardcase.report.explanation.placement import Placement
 from shardcase.report.notation import nested
 from shardcase.words import listed
 
-_IN_BACKWARD_PASS = "the code calls it, or the collective whose gradient it is"
+_IN_BACKWARD_PASS = "the backward pass runs it for this code"
 
 
 def cause(collective: Collective, rank: int, placement: Placement) -> str:

@@ -39,8 +39,8 @@ def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
             _add(flat, cell, NetLayer("cell", "Cell"), [*inside, *held])
     # A Cell comes right after its last operator. The sort keeps operators before such Cells.
     places = {path: n for n, path in enumerate(flat.layers)}
-    order = sorted(places, key=lambda x: places[x if x in operators else last_inside.get(x, x)])
-    flat.layers = {path: flat.layers[path] for path in order}
+    places |= {x: places[last_inside[x]] for x in places if x in last_inside and x not in operators}
+    flat.layers = {path: flat.layers[path] for path in sorted(places, key=places.__getitem__)}
     gathered = (each.layer for each in collectives if each.role == "output")
     flat.outputs = tuple(path for path in dict.fromkeys(gathered) if path and path in flat.layers)
     return flat

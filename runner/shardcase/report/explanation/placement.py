@@ -98,6 +98,10 @@ class Placement:
         placed = self.operators.get(path)
         return placed.plan.op if placed and placed.plan else ""
 
+    def line_of(self, path: str) -> str:
+        placed = self.operators.get(path)
+        return (placed.plan.line or "") if placed and placed.plan else ""
+
     def has_no_strategy(self, path: str) -> bool:
         """Whether it is known that neither the case nor the code gave the operator a strategy."""
         placed, layer = self.operators.get(path), self.flat.layers.get(path)
@@ -152,10 +156,8 @@ class Placement:
             return owner
         if self.net.is_code and path not in self.operators:
             # It is charged to a Cell. The Python line may tell which of its operators is meant.
-            inside = [(x, self.operators[x].plan) for x in self._in_cells.get(path, ())]
-            meant = [x for x, plan in inside if plan and plan.line == collective.line] or [
-                x for x, _ in inside
-            ]
+            inside = self._in_cells.get(path, [])
+            meant = [x for x in inside if self.line_of(x) == collective.line] or inside
             return meant[0] if len(meant) == 1 and meant[0] in self.flat.layers else owner
         for cell in (path, path.rpartition(".")[0]):  # it may be an inner Cell or its parameter
             inside = [x for x in self.parts.get(owner, ()) if f"{x}.".startswith(f"{cell}.")]

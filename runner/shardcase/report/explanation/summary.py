@@ -116,7 +116,7 @@ def layers_without_strategy(placement: Placement) -> list[Table]:
     copies: dict[tuple[str, str, str, str], dict[str, list[Collective]]] = {}
     for path, by_rank in found.items():
         placed = placement.operators[path]
-        op, line = (placed.plan.op, placed.plan.line or "") if placed.plan else ("", "")
+        op, line = placement.op_of(path), placement.line_of(path)
         key = for_every_copy(path), op, nested(placed.strategy) if placed.strategy else "-", line
         copies.setdefault(key, {})[path] = max(by_rank.values(), key=sent_by)
     entries = [

@@ -127,6 +127,8 @@ def setting(placement: Placement) -> str:
         return "PyNative mode: the calls run on the CPU, and nothing is sharded"
     stages = f" in {net.stages} stages" if net.stages > 1 else ""
     devices = counted(net.devices, "device") + stages
+    if any(plan.eager for plan in placement.plans):
+        return f"{devices}, script {net.code} on eager ranks"
     if net.is_code:
         return f"{devices}, {'script' if net.subject == 'script' else 'MindFormers'} {net.code}"
     return f"{devices}, {net.parallel_mode}, {net.step} step"
@@ -169,7 +171,7 @@ def _layer(
         and applied is not None
         and tensor_splits(strategy) != tensor_splits(applied),
         repeated=_repeated(devices) if devices and devices.repeats > 1 else "",
-        line=(plan and plan.line) or "",
+        line=placement.line_of(path),
         operands=() if has_parts else tuple(_operands(path, placement)),
         collectives=collectives,
     )
@@ -251,5 +253,5 @@ def _parameters(placement: Placement) -> Iterator[tuple[str, ParameterView]]:
         if parts := placement.optimizer_parts.get(path):
             gathered = f"{nested(used) if used else 'its slice'} from {parts:,} ranks"
         which = notation.ranks(ranks) if len(ranks) < len(placement.plans) else ""
-        shape = "" if whole is None else nested(whole)
-        yield path, ParameterView(shape, nested(stored), gathered, which)
+        whole_text = "" if whole is None else nested(whole)
+        yield path, ParameterView(whole_text, nested(stored), gathered, which)
