@@ -5,7 +5,8 @@ import re
 import pytest
 
 from report.samples import flowing
-from shardcase.report.notation import duration, fold_paths, rounded, unfold_path
+from shardcase.program.paths import matches
+from shardcase.report.notation import duration, fold_paths, rounded
 
 BLOCKS = """\
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
@@ -78,11 +79,10 @@ def test_only_a_layer_whose_missing_strategy_moves_data_is_named(explain):
     assert "applied" not in output
 
 
-@pytest.mark.parametrize("copies", [[3], [0, 1, 2], [0, 1, 5], [1, 3, 10, 11]])
-def test_a_folded_path_unfolds(copies):
-    paths = tuple(f"a.{outer}.b.{n}.c" for outer in (0, 1) for n in copies)
-    ((folded, _),) = fold_paths((path, None) for path in paths)
-    assert unfold_path(folded) == paths
+@pytest.mark.parametrize("copies", [[3], [0, 1, 2], [0, 3, 6, 9, 12], [0, 2, 5, 7, 9, 11, 13, 15]])
+def test_a_folded_name_matches_just_its_copies(copies):
+    ((folded, _),) = fold_paths((f"a.{n}.c", None) for n in copies)
+    assert [n for n in range(20) if matches(folded, f"a.{n}.c")] == copies
 
 
 def test_amounts_have_three_digits():

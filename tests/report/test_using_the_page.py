@@ -148,11 +148,11 @@ def test_equal_collectives_are_counted_and_a_click_shows_them_all(page, report):
     assert page.run("document.querySelector('.picked').getBoundingClientRect().top < innerHeight")
 
 
-@pytest.mark.parametrize(("word", "ids"), [("softplus", ["equal"]), ("biasadd", ["equal"])])
-def test_the_search_finds_operators_inside_cells(page, report, word, ids):
+@pytest.mark.parametrize("word", ["softplus", "biasadd"])
+def test_the_search_finds_operators_inside_cells(page, report, word):
     page.open(report)
     page.search(word)
-    assert page.texts(".row .id") == ids
+    assert page.texts(".row .id") == ["equal"]
 
 
 def test_the_page_draws_memory_over_the_step(page, report):

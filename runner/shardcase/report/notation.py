@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from functools import lru_cache
-from itertools import islice, pairwise, product
+from itertools import pairwise
 from typing import TypeVar
 
 _Value = TypeVar("_Value", bound=Hashable)
-_MOST_UNFOLDED = 10_000
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
@@ -87,25 +85,12 @@ def fold_paths(pairs: Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:
     return [(".".join(parts), value) for parts, value in items]
 
 
-@lru_cache(maxsize=64)
-def unfold_path(path: str) -> tuple[str, ...]:
-    """The paths that a folded one stands for. A list of copies that has gaps (`..`) becomes `*`."""
-    parts = []
-    for part in re.split(r"\.(?![^{]*\})", path):
-        if re.fullmatch(r"\{\d{1,4}(-\d{1,4})?(,\d{1,4}(-\d{1,4})?)*\}", part):
-            runs = [[*map(int, run.split("-"))] for run in part[1:-1].split(",")]
-            parts.append([str(n) for run in runs for n in range(run[0], run[-1] + 1)])
-        else:
-            parts.append(["*" if re.fullmatch(r"\{[-\d,.]+\}", part) else part])
-    return tuple(".".join(each) for each in islice(product(*parts), _MOST_UNFOLDED))
-
-
 def _is_copy(part: str) -> bool:
     return part.isascii() and part.isdigit() and len(part) < 10
 
 
 def _copies(copies: Sequence[int]) -> str:
-    text = numbers(sorted(set(copies)))
+    text = numbers(sorted(set(copies)), most=len(copies))  # whole, so that a case can use the name
     return text if text.isdigit() else f"{{{text}}}"
 
 

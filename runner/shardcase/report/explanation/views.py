@@ -12,7 +12,7 @@ from shardcase.report import notation
 from shardcase.report.explanation.collective_views import CollectiveView, collectives_by_layer
 from shardcase.report.explanation.grid import Devices, Grid, grid_of
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.notation import fold_paths, nested, unfold_path
+from shardcase.report.notation import fold_paths, nested
 from shardcase.words import counted
 
 
@@ -104,8 +104,8 @@ def explain(
 
 
 def is_chosen(path: str, patterns: Sequence[str]) -> bool:
-    """Whether a pattern names the path or a layer around it. It may be folded, as we print it."""
-    return any(lies_in(each, path) for pattern in patterns for each in unfold_path(pattern))
+    """Whether a pattern names the path or a layer around it."""
+    return any(lies_in(pattern, path) for pattern in patterns)
 
 
 def _stages(path: str, placement: Placement) -> list[int]:
