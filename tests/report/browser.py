@@ -62,6 +62,8 @@ class Browser:
             self._load("about:blank")
         self._load(path.as_uri() + fragment)
         self.wait_until("document.querySelector('main > *')")  # a large case is unpacked first
+        # Chromium drops keys and clicks until it has drawn the page.
+        self.run("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def _load(self, url):
         self.events.clear()

@@ -75,6 +75,7 @@ def tab_to(page, selector):
 
 def test_the_keyboard_alone_scrolls_a_case_and_reaches_its_graph(page, report):
     page.open(report)
+    assert page.run(f"{FOCUSED} === {PANE}")
     page.press("PageDown")
     page.wait_until(f"{PANE}.scrollTop > 300")
     tab_to(page, "g.layer")

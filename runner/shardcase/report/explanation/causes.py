@@ -74,7 +74,8 @@ def _split_in_words(split: Shape) -> str:
 
 
 def _redistribution(collective: Collective, path: str, placement: Placement) -> str:
-    source = collective.source or _only_producer(path, placement)
+    path = placement.flat.operators_meant.get((path, collective.line), path)
+    source = placement.producer(collective) or _only_producer(path, placement)
     name = _name(source, path) if source else "an operand"
     if collective.direction == "backward":
         return f"the backward counterpart of moving {name} to {_name(path)}"

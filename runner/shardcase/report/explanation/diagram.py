@@ -140,7 +140,7 @@ class _Flow:
         if collective.role == "output":
             links = [link for link in outgoing if link[1] == OUTPUT] + outgoing
         elif collective.role == "redistribution":
-            moved = collective.source
+            moved = self._placement.producer(collective)
             moved = moved if moved in flat.tensors else flat.owner(moved)
             links = [link for link in incoming if link[0] == moved]
             links += sorted(incoming, key=lambda link: link[0] in flat.tensors) + outgoing

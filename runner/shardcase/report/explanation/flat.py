@@ -40,6 +40,8 @@ class FlatNet:
     layers: dict[str, FlatLayer] = field(default_factory=dict)
     outputs: _Sources = ()
     first_users: dict[str, str] = field(default_factory=dict)
+    operators_meant: dict[tuple[str | None, str | None], str] = field(default_factory=dict)
+    """In code: for a Cell and a Python line, the one operator in the Cell that they can mean."""
     opened: int = 0
     """How many layers were visited, `cell` layers included."""
 

@@ -9,7 +9,7 @@ from shardcase.report.net import NetLayer, NetTensor
 
 
 def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
-    """Each operator is a layer. So is each Cell that is charged with a collective."""
+    """Each operator is a layer. So is a Cell whose collective fits none of its operators."""
     operators: dict[str, LayerPlan] = {}
     flat = FlatNet()
     for plan in plans:
@@ -24,10 +24,19 @@ def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
                 taken.append(operand.parameter)
         _add(flat, path, NetLayer("op", operator.op), taken)
 
-    last_inside = {cell: path for path in flat.layers for cell in prefixes(path)}
+    in_cells: dict[str, list[str]] = {}
+    for path in flat.layers:
+        for cell in prefixes(path.rpartition(".")[0]):
+            in_cells.setdefault(cell, []).append(path)
+    last_inside = {cell: paths[-1] for cell, paths in in_cells.items()}
     collectives = [each for plan in plans for each in plan.communication]
-    for path in dict.fromkeys(each.layer for each in collectives if each.layer):
-        if path in flat.layers or path in flat.first_users:
+    for path, line in dict.fromkeys((each.layer, each.line) for each in collectives if each.layer):
+        if path in operators or path in flat.first_users:
+            continue
+        inside = in_cells.get(path, [])
+        meant = [each for each in inside if line and operators[each].line == line] or inside
+        if len(meant) == 1:
+            flat.operators_meant[path, line] = meant[0]
             continue
         # No operator takes such a parameter as it is, so it is shown with the Cell that holds it.
         cell, held = (path.rpartition(".")[0], [path]) if path in flat.tensors else (path, [])
@@ -41,7 +50,11 @@ def net_from_plans(plans: Sequence[Plan]) -> FlatNet:
     places = {path: n for n, path in enumerate(flat.layers)}
     places |= {x: places[last_inside[x]] for x in places if x in last_inside and x not in operators}
     flat.layers = {path: flat.layers[path] for path in sorted(places, key=places.__getitem__)}
-    gathered = (each.layer for each in collectives if each.role == "output")
+    gathered = (
+        flat.operators_meant.get((each.layer, each.line), each.layer)
+        for each in collectives
+        if each.role == "output"
+    )
     flat.outputs = tuple(path for path in dict.fromkeys(gathered) if path and path in flat.layers)
     return flat
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from shardcase.program.model import Shape, Strategy
-from shardcase.program.paths import prefixes
 from shardcase.protocol.plan import Collective, LayerPlan, Plan
 from shardcase.report.explanation.flat import FlatNet, UsedValue, flatten
 from shardcase.report.explanation.from_plans import net_from_plans
@@ -140,30 +139,25 @@ class Placement:
             if each.role == "parallel_optimizer" and each.op == "AllGather" and each.layer
         }
 
-    @cached_property
-    def _in_cells(self) -> dict[str, list[str]]:
-        inside = defaultdict(list)
-        for path in self.operators:
-            for cell in prefixes(path.rpartition(".")[0]):
-                inside[cell].append(path)
-        return inside
-
     def home(self, collective: Collective) -> str | None:
         """The layer, or primitive inside one, under which to show a collective."""
         path = collective.layer
+        if meant := self.flat.operators_meant.get((path, collective.line)):
+            return meant
         owner = self.flat.owner(path)
         if path is None or owner is None or path in self.flat.tensors:
             return owner
-        if self.net.is_code and path not in self.operators:
-            # It is charged to a Cell. The Python line may tell which of its operators is meant.
-            inside = self._in_cells.get(path, [])
-            meant = [x for x in inside if self.line_of(x) == collective.line] or inside
-            return meant[0] if len(meant) == 1 and meant[0] in self.flat.layers else owner
         for cell in (path, path.rpartition(".")[0]):  # it may be an inner Cell or its parameter
             inside = [x for x in self.parts.get(owner, ()) if f"{x}.".startswith(f"{cell}.")]
             if inside:
                 return inside[0] if len(inside) == 1 else owner
         return owner
+
+    def producer(self, move: Collective) -> str | None:
+        """Whose value a redistribution moves. For a Cell in code, the operator that gives it."""
+        feeding = self.sources.get(self.home(move) or "", ()) if self.net.is_code else ()
+        inside = [path for path in feeding if path.startswith(f"{move.source}.")]
+        return inside[0] if len(inside) == 1 else move.source
 
     def operands(self, path: str) -> list[UsedValue | None]:
         """The case's value for each tensor that an operator takes, or None if that is unclear."""

@@ -145,7 +145,7 @@ def _ends(move: Collective, placement: Placement) -> list[str]:
     ends: list[str] = []
     for start, neighbours in (
         (placement.home(move), placement.users),
-        (move.source, placement.sources),
+        (placement.producer(move), placement.sources),
     ):
         reached = [start] if start else []
         for path in reached:  # it grows
