@@ -22,6 +22,7 @@ from shardcase.engine.errors import ProgramError
 from shardcase.engine.plan.lines import short
 from shardcase.engine.subjects.layers.names import check_names
 from shardcase.engine.subjects.script.entry import run_script, view_of
+from shardcase.engine.virtual.patches.targets import PatchGroup
 from shardcase.evaluate.values import Unverified
 from shardcase.problem import Finding
 from shardcase.protocol.answers import Answer, Compiled
@@ -41,8 +42,14 @@ def run(job: EagerJob) -> Answer:
     if job.specification:
         check_names(job.specification)
     view_of(job.code.folder, job.code.file)  # the ranks share their files, as on one host
-    routing.install()  # once, and not in every rank
+    with (patches := PatchGroup()):
+        routing.install()  # once, and not in every rank
     ranks = RankProcesses(job.device_num, partial(_serve, job))
+    with patches.taken_out():  # one device must share nothing with the ranks
+        return _coordinate(job, ranks)
+
+
+def _coordinate(job: EagerJob, ranks: RankProcesses) -> Answer:
     try:
         specification = Specification(job.specification) if job.specification else None
         outcome = ranks.run((specification.given(),) if specification else ())
@@ -54,6 +61,9 @@ def run(job: EagerJob) -> Answer:
         return outcome
     if isinstance(outcome, RankFault):
         return _fault(outcome)
+    if not (specification or ranks.communicated):
+        message = "the script ended, and neither compiled a parallel graph nor called a collective"
+        raise ProgramError(Finding(message, keys=("script",)))
     replaced = tuple(sorted({name for end in outcome for name in end.replaced}))
     plans = tuple(_plan(rank, outcome[rank], replaced) for rank in job.ranks or (0,))
     if not (specification and job.tolerance):

@@ -1,12 +1,11 @@
 """Turns a fresh fork into one eager rank, and says what an exception in it means."""
 
 import faulthandler
-import os
 import re
 import signal
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial, wraps
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -37,9 +36,9 @@ from shardcase.engine.errors import (
 )
 from shardcase.engine.plan.lines import CallSite, innermost_own
 from shardcase.engine.subjects.script.failures import raised
-from shardcase.engine.virtual import native
+from shardcase.engine.virtual import host, native
 from shardcase.engine.virtual.launch import launch_as
-from shardcase.engine.virtual.patches import eager_targets
+from shardcase.engine.virtual.patches import eager_targets, script_targets
 from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.evaluate.values import Unverified
 from shardcase.program.model import AUTO_PARALLEL_MODES
@@ -80,8 +79,7 @@ def become_rank(
         routing.rules[name] = routing.Rule(partial(rule, link), takes_primitive=True)
     detection.on_unanswered_collective(_lack)
     eager_targets.SYNCHRONIZE.replace(link.wait)
-    # A graph on the CPU has neither our collectives nor our replacements.
-    os.environ["MS_JIT"] = "0"
+    script_targets.RUN_JIT.replace(_run_uncompiled)
     eager_targets.CALL_CELL.wrap(_refusing_graphs)
     return link
 
@@ -98,6 +96,16 @@ def _draw_own_random_numbers(rank: int) -> None:
 
 def _lack(name: str) -> NoReturn:
     raise NotImplementedError(f"the eager ranks lack the collective {name}")
+
+
+def _run_uncompiled(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A `jit` function's graph would have neither our collectives nor our replacements.
+
+    As in a graph, a subclass of Tensor counts as a plain tensor.
+    """
+    __tracebackhide__ = True
+    with host.without_graphs(), (eager_targets.FALLBACK_GUARD.get() or nullcontext)():
+        return executor.fn(*args, **kwargs)
 
 
 def _refusing_graphs(call: Callable[..., Any]) -> Callable[..., Any]:

@@ -37,11 +37,11 @@ def _move(call: routing.OperatorCall) -> Any:
 
 
 def _shape_as_tuple(call: routing.OperatorCall) -> Any:
-    """Unlike those of a device, these two kernels refuse a list."""
-    if call.name not in ("Ones", "Zeros") or not isinstance(call.operands[0], list):
+    """Unlike those of a device, these two kernels take only a tuple of Python's own numbers."""
+    if call.name not in ("Ones", "Zeros") or not isinstance(call.operands[0], tuple | list):
         return NotImplemented
     shape, *others = call.operands
-    return routing.run_natively(replace(call, operands=(tuple(shape), *others)))
+    return routing.run_natively(replace(call, operands=(tuple(map(int, shape)), *others)))
 
 
 def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
