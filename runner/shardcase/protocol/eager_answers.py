@@ -11,7 +11,7 @@ from shardcase.words import ranks_in_words
 
 
 @dataclass(frozen=True)
-class Standing(Message):
+class StoppedRanks(Message):
     """Ranks that stand at the same collective. Lines are `file:number` with an absolute path."""
 
     ranks: tuple[int, ...]
@@ -30,7 +30,7 @@ class Stuck(Answer):
     """The ranks can't finish."""
 
     cause: Literal["deadlock", "disagreement"]
-    standings: tuple[Standing, ...]
+    standings: tuple[StoppedRanks, ...]
     finished: tuple[int, ...] = ()
     """The ranks that are waited for, but have reached the end of their code."""
 

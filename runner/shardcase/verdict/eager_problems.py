@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from shardcase.case.case import Case
-from shardcase.case.expand.casefile import display_path
+from shardcase.case.file_names import display_path
 from shardcase.problem import Problem
 from shardcase.protocol.answers import Answer
 from shardcase.protocol.eager_answers import (

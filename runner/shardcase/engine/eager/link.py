@@ -96,7 +96,7 @@ class Link:
 
     def _record(self, offers: Sequence[Offer], as_batch: bool) -> None:
         site = self.site()
-        line = site and self._name_of(site)
+        line = self._name_of(site) if site else None
         self.collectives.append(as_collective(offers, as_batch, cluster.rank, _is_backward(), line))
 
     def site(self) -> CallSite | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardcase.engine.eager.messages import POINT_TO_POINT, Offer, Pause
 from shardcase.evaluate.collective_maths import ALL_MEETINGS, Group, Uneven
-from shardcase.protocol.eager_answers import Standing, Stuck
+from shardcase.protocol.eager_answers import StoppedRanks, Stuck
 
 # In these, each member may bring another number of elements.
 _UNEVEN = ("AllGatherV", "AlltoAllV")
@@ -102,7 +102,7 @@ class Meetings:
             waits_at = pause.line if pause and absent and pause.line != offer.line else ""
             group = () if offer.op in POINT_TO_POINT and not absent else offer.members
             alike[offer.op, _brings(offer), group, offer.line, waits_at, absent].append(part.rank)
-        standings = tuple(Standing(tuple(ranks), *what) for what, ranks in alike.items())
+        standings = tuple(StoppedRanks(tuple(ranks), *what) for what, ranks in alike.items())
         return Stuck(cause, standings, finished)
 
 

@@ -175,7 +175,7 @@ class _RoutedOperator:
 def _follow_subclasses(guard: Any) -> None:
     """Inside the `guard`, MindSpore treats such a subclass as a plain tensor."""
 
-    def on_subclass(kind: Any, **_keywords: Any) -> None:
+    def on_subclass(kind: Any, /, **_keywords: Any) -> None:
         if fallback := vars(kind).get("__fallback__"):
             kind.__fallback__ = lambda tensor, native, *args, **kwargs: fallback(
                 tensor, _RoutedOperator(native), *args, **kwargs

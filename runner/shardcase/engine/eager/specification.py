@@ -58,8 +58,10 @@ class Specification:
         """What the script's function gets."""
         tensors = dict(self._constants())
         for name, item in self._program.inputs.items():
-            plain = isinstance(item, Plain)
-            tensors[name] = _typed(self._inputs[name], item.dtype) if not plain else _value(item)
+            if isinstance(item, Plain):
+                tensors[name] = _value(item)
+            else:
+                tensors[name] = _typed(self._inputs[name], item.dtype)
         for weight in self._forward.weights.values():
             tensors[weight.path] = _typed(weight.values, weight.dtype)
         return tensors if self._sens is None else tensors | {"sens": self._sens}

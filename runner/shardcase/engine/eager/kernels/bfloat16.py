@@ -77,7 +77,7 @@ def _keeps_its_type(call: OperatorCall, types: set[Any]) -> bool:
 def _without_bfloat16_operand(call: OperatorCall) -> tuple[Any, OperatorCall]:
     """The type that the caller asks for, if any, and the call with float32 for bfloat16."""
     operands, keywords = list(call.operands), dict(call.keywords)
-    place = _place_of_dtype(type(call.primitive)) if call.primitive else None
+    place = _place_of_dtype(call.primitive.__class__) if call.primitive else None
     if place is None:
         place = next((i for i, it in enumerate(operands) if isinstance(it, ms.dtype.Type)), None)
     wanted = given_type(keywords.get("dtype") if place is None else operands[place])

@@ -46,7 +46,7 @@ def _shape_as_tuple(call: routing.OperatorCall) -> Any:
 
 def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
     if size and isinstance(size[0], tuple | list):  # the operator takes the type by position
-        size, dtype = size[0], size[1] if len(size) > 1 else dtype
+        size, dtype = tuple(size[0]), size[1] if len(size) > 1 else dtype
     return tensor_of(np.zeros(size, np.float32), given_type(dtype, ms.float32))
 
 

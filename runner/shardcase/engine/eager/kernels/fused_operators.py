@@ -66,7 +66,7 @@ def _rotary(x: Any, cos: Any, sin: Any, mode: int = 0) -> Any:
 def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
     """The `others` are the shift and three masks, and then the settings."""
     tensors, axis = (query, key, value), int(others[_LAYOUT] == _SBH)
-    samples = list(_samples(*map(values_of, tensors), list(map(_plain, others)), axis))
+    samples = list(_samples(list(map(values_of, tensors)), list(map(_plain, others)), axis))
     results = [REPLACEMENTS["FlashAttentionScore"](*own, *rest) for own, rest in samples]
 
     def forward() -> tuple[Any, ...]:
@@ -88,17 +88,17 @@ def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
 
 
 def _samples(
-    query: Array, key: Array, value: Array, rest: list[Any], axis: int
+    operands: Sequence[Array], rest: list[Any], axis: int
 ) -> Iterator[tuple[Sequence[Array], list[Any]]]:
     """The operands for each sample of the batch. All scores at once would take much memory."""
+    query, key, _ = operands
     packed = rest[_LAYOUT] == _TND
     count = len(rest[_QUERY_ENDS]) if packed else query.shape[axis]
     ends = rest[_QUERY_ENDS : _QUERY_ENDS + 2] if packed else [range(1, count + 1)] * 2
     if (ends[0][-1], ends[1][-1]) != (query.shape[axis], key.shape[axis]):
         raise ValueError("the samples of FlashAttentionScore do not add up to its operands")
     cuts = [
-        np.split(x, list(at)[:-1], axis)
-        for x, at in zip((query, key, value), (*ends, ends[1]), strict=True)
+        np.split(x, list(at)[:-1], axis) for x, at in zip(operands, (*ends, ends[1]), strict=True)
     ]
     for number, own in enumerate(zip(*cuts, strict=True)):
         masks = [it[[number]] if np.ndim(it) == 4 and len(it) > 1 else it for it in rest[:4]]

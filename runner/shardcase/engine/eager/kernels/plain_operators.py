@@ -207,7 +207,7 @@ def _where(mask: Any, value: Any, x: Any) -> Any:
 
 
 def _tril(x: Any, diagonal: int = 0) -> Any:
-    return _where(ms.Tensor(~np.tri(*x.shape[-2:], diagonal, bool)), 0, x)
+    return _where(ms.Tensor(np.triu(np.ones(x.shape[-2:], bool), diagonal + 1)), 0, x)
 
 
 def _count(ids: Any, weights: Any = None, minlength: int = 0) -> Any:
