@@ -4,6 +4,7 @@ from typing import Any
 
 from shardcase.engine.subjects.subject import Subject
 from shardcase.engine.virtual.patches.callers import no_inline_callers
+from shardcase.engine.virtual.patches.morphs import scope_of_morph
 from shardcase.graph.scopes import Scopes, child_path, is_inside
 
 
@@ -40,6 +41,8 @@ def _add_tree(scopes: Scopes, cell: Any, path: str, first_paths: dict[int, str])
         return
     scopes.add(cell.get_scope(), path)
     scopes.attributes[path] = vars(cell).keys()
+    for name, attribute in vars(cell).items():
+        scopes.add(scope_of_morph(attribute) or "", child_path(path, name))
     if "lazy_inline" in (key := str(getattr(cell, "cell_init_args", ""))):
         scopes.lazy_in_trees[path] = f"{type(cell)}{key}"
     for name, child in cell._cells.items():

@@ -20,6 +20,7 @@ from mindspore._c_expression import MSContext, ms_ctx_param
 
 from shardcase.engine.errors import limit_of_the_devices
 from shardcase.engine.virtual.patches import script_targets, targets
+from shardcase.engine.virtual.patches.morphs import give_morphs_scopes
 
 _TARGET = ms_ctx_param.device_target
 _USE_GRAPHS = "MS_JIT"
@@ -93,6 +94,7 @@ def _install() -> None:
     script_targets.GET_SETTING.replace(get_param)
     script_targets.SET_SETTING.replace(set_param)
     _answer_set_device()
+    give_morphs_scopes()
     with _replacements:
         kernels.install()
     routing.watchers.append(lambda *_: setattr(_state, "ran_an_operator", True))

@@ -20,3 +20,5 @@ COLLECTIVE_MANAGERS = (
 )
 BIND_CORES = Target("runtime:set_cpu_affinity", 1)
 JOIN_CLUSTER = Target("communication.management:init_cluster", 0)
+NEW_MORPH = Target("ops:Morph.__init__", 4)
+SCOPE_NAME = Target("_extends.parse:get_scope_name", 1)
