@@ -14,6 +14,7 @@ cases:
         decoder.layers.0.mlp.linear_fc2.weight: [64, 48]
       collectives:  # each of the two layers adds up its attention and its MLP
         - {op: AllReduce, direction: forward, ranks: [0, 1], dtype: bfloat16, count: 4}
+        - {op: AllReduce, direction: forward, layer: "decoder.layers.*.mlp.linear_fc2", count: 2}
   experts:  # each rank holds two of the four experts of its stage's layer
     mindformers:
       config: configs/moe.yaml

@@ -1,4 +1,4 @@
-"""Cases that prove that the virtual devices work with a MindSpore: for `doctor`, and new releases."""
+"""The proof that the virtual devices work with a MindSpore, for `doctor` and new releases."""
 
 import logging
 from collections.abc import Callable

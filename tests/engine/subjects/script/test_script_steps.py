@@ -61,6 +61,14 @@ def test_a_jit_step_finds_its_global_cells(run):
     }
 
 
+def test_a_collective_inside_a_morph_is_charged_to_it(run):
+    called = line("morph", "morph.py")
+    assert causes(only_plan(run(None, file="morph.py"))) == [
+        ("AllReduce", "operator", "first.product", called),
+        ("AllReduce", "operator", "second.product", called),
+    ]
+
+
 def test_an_operator_outside_any_cell_goes_by_its_function(run):
     plan = only_plan(run("plain_function"))
     assert (plan.strategies, plan.slices) == ({"score.MatMul": ((1, 8), (8, 1))}, {"w": (1, 8)})
