@@ -5,6 +5,7 @@ import numpy as np
 from shardcase.graph.estimate import with_costs
 from shardcase.graph.nodes import Graph, Input, Model, Monad, Node, Primitive, TensorType, Weight
 from shardcase.graph.scopes import Scopes
+from shardcase.protocol.metrics import missed_budgets
 from shardcase.protocol.plan import Collective, Plan
 
 SQUARE, UNIT = TensorType((32, 32), "float32"), 4096
@@ -23,7 +24,11 @@ def costs(*nodes, functions=(), **constants):
     weights = {"w": Weight("w", SQUARE.shape, SQUARE.dtype)}
     model = Model(graph(*nodes), {item.name: item for item in functions}, weights, constants)
     sent = Collective("AllReduce", (0, 1), UNIT, "forward", None)
-    collectives = {item: sent for item in model.nodes.values() if item.op == "AllReduce"}
+    exchanged = Collective(
+        "AlltoAllV", (0, 1, 2, 3), None, "forward", None, uncounted="computed_splits"
+    )
+    by_op = {item.op: item for item in (sent, exchanged)}
+    collectives = {item: by_op[item.op] for item in model.nodes.values() if item.op in by_op}
     plan = with_costs(Plan(0), model, Scopes({}, {"w": "w"}, {}, {}), ["x"], collectives, 2)
     assert not plan.memory.failed, plan.memory.why_unknown
     return plan
@@ -116,3 +121,53 @@ def test_a_matrix_operator_without_a_rule_makes_only_the_flops_unknown():
     plan = costs(node("a", "NewAttention", "x", "table"), table=np.zeros((32, 32), "float32"))
     assert (plan.memory.peak, plan.flops) == (3 * UNIT, None)
     assert "NewAttention" in plan.work.why_unknown
+
+
+def experts(*more):
+    """Four ranks exchange rows, widen them four times, narrow them, and send them back."""
+    counts = TensorType((4,), "int64")
+    flat, rows, wide = (TensorType(shape, "float32") for shape in ((-1,), (-1, 32), (-1, 128)))
+    return costs(
+        node("send", "Counts", "x", type_=counts),
+        node("receive", "Counts", "send", type_=counts),
+        node("there", "AlltoAllV", "x", "send", "receive", type_=flat),
+        node("rows", "Reshape", "there", type_=rows),
+        node("wide", "MatMul", "rows", "w", type_=wide),
+        node("narrow", "ReduceLast", "wide", type_=rows),
+        node("back", "AlltoAllV", "narrow", "receive", "send", type_=flat),
+        *more,
+    )
+
+
+def test_what_an_exchange_brings_is_sized_for_an_even_load_and_for_the_worst():
+    plan = experts()
+    memory = plan.memory
+    held = 2 * UNIT + 2 * 512
+    assert (memory.peak, memory.at_least) == (None, held + 5 * UNIT)
+    assert memory.by_load == tuple((load, held + load * 5 * UNIT) for load in (1, 2, 4))
+    assert (plan.flops, plan.work.even_load) == (4 * PRODUCT, True)
+    assert {transfer.bytes for transfer in plan.work.transfers} == {UNIT * 3 // 4}
+
+
+def test_a_budget_between_the_two_bounds_says_up_to_which_load_it_holds():
+    plan = experts()
+    even, worst = plan.memory.at_least, plan.memory.at_most
+
+    def missed(limit):
+        return [found for _, found in missed_budgets({"max_memory": limit}, plan)]
+
+    assert not missed(worst)
+    assert missed(even - 1)[0].exceeds(even - 1)
+    (doubt,) = missed((even + worst) // 2)
+    assert doubt.value is None
+    assert "fits up to 2.5 times the even load" in doubt.why_unknown
+
+
+def test_what_comes_back_does_not_grow_with_the_load():
+    plan = experts(node("huge", "Widen", "back", type_=TensorType((-1, 100), "float32")))
+    assert plan.memory.peak == 103 * UNIT
+
+
+def test_a_size_that_does_not_follow_from_the_exchange_gives_no_upper_bound():
+    plan = experts(node("more", "Tile", "back", type_=TensorType((-1,), "float32")))
+    assert (plan.memory.peak, plan.memory.at_most) == (None, None)

@@ -7,6 +7,7 @@ from shardcase.graph.execution import DeviceRun
 from shardcase.graph.memory import held_buffers, peak_memory
 from shardcase.graph.nodes import Model, Node
 from shardcase.graph.scopes import Scopes
+from shardcase.graph.uneven_load import at_even_load
 from shardcase.graph.work import WorkCounter
 from shardcase.protocol.costs import Memory, Work
 from shardcase.protocol.plan import Collective, Plan
@@ -22,10 +23,14 @@ def with_costs(
 ) -> Plan:
     """`collectives` has one execution of each node that communicates."""
     try:
-        run = DeviceRun(model, collectives, held_buffers(model, scopes, inputs))
-        counter = WorkCounter(run, collectives, devices)
+        even = at_even_load(model, collectives)
+        run = DeviceRun(even.model, even.collectives, held_buffers(model, scopes, inputs))
+        counter = WorkCounter(run, even.collectives, devices)
         return replace(
-            plan, memory=peak_memory(run, scopes), flops=counter.flops, work=counter.work
+            plan,
+            memory=peak_memory(run, scopes, even.growth),
+            flops=counter.flops,
+            work=counter.work,
         )
     except Exception as error:  # most verdicts need no estimate; the others become `unverified`
         why = f"shardcase's estimate ended with an error ({type(error).__name__}: {error})"

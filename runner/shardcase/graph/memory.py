@@ -1,8 +1,10 @@
 """The peak of a rank's memory in one step, and what it is made of."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+
+import numpy as np
 
 from shardcase.graph.execution import LOOP, Allocation, Buffer, DeviceRun, in_optimizer
 from shardcase.graph.kernels import allocated, is_kernel, tensor_bytes, why_unsized
@@ -56,7 +58,8 @@ def _parts_of_parameters(model: Model, scopes: Scopes) -> dict[str, MemoryPart]:
     return parts
 
 
-def peak_memory(run: DeviceRun, scopes: Scopes) -> Memory:
+def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Memory:
+    """`growth` is that of an EvenLoad."""
     changes = {part: [0] * (run.length + 2) for part in MEMORY_PARTS}
     unsized: dict[Allocation, None] = {}
     for buffer in run.buffers:
@@ -72,6 +75,9 @@ def peak_memory(run: DeviceRun, scopes: Scopes) -> Memory:
     totals = list(map(sum, moments))
     peak = totals.index(max(totals))
     why_unknown = "; ".join(dict.fromkeys(_reasons(run, list(unsized))))
+    by_load = () if why_unknown else _peaks_by_load(run, totals, growth)
+    if by_load:
+        why_unknown = "the data decides how much a collective brings, and we assume an even load"
     alive = [buffer for buffer in run.buffers if buffer.first <= peak <= buffer.last]
     width = -(-len(totals) // _CURVE_POINTS)
     highest = (
@@ -84,7 +90,31 @@ def peak_memory(run: DeviceRun, scopes: Scopes) -> Memory:
         largest=_largest(alive, scopes),
         curve=tuple(moments[index] for index in highest),
         why_unknown=why_unknown,
+        by_load=by_load,
     )
+
+
+def _peaks_by_load(
+    run: DeviceRun, totals: list[int], growth: Mapping[str, int]
+) -> tuple[tuple[int, int], ...]:
+    """Empty if the load does not matter: the peak may be where no such tensor is alive."""
+    changes: dict[int, list[int]] = defaultdict(lambda: [0] * (len(totals) + 1))
+    for buffer in run.buffers if growth else ():
+        origin = buffer.allocation.origin
+        if isinstance(origin, Node) and (most := growth.get(origin.name, 1)) > 1:
+            size = allocated(buffer.allocation.bytes or 0)
+            changes[most][buffer.first] += size
+            changes[most][buffer.last + 1] -= size
+    if not changes:
+        return ()
+    growing = {most: np.cumsum(steps[:-1]) for most, steps in changes.items()}
+    even, worst = np.array(totals), max(growing)
+    loads = sorted({*growing, *(2**power for power in range(worst.bit_length()))})
+    peaks = tuple(
+        (load, int((even + sum((min(load, n) - 1) * part for n, part in growing.items())).max()))
+        for load in loads
+    )
+    return peaks if peaks[-1][1] > peaks[0][1] else ()
 
 
 def _reasons(run: DeviceRun, unsized: list[Allocation]) -> Iterator[str]:

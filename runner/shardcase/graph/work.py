@@ -9,6 +9,7 @@ from shardcase.graph.execution import LOOP, DeviceRun, Kernel, Wait
 from shardcase.graph.flops import UnknownFlopsError, product_of
 from shardcase.graph.kernels import tensor_bytes, type_on_device, why_unsized
 from shardcase.graph.nodes import Node, TensorType, tensor_types
+from shardcase.graph.uneven_load import EXCHANGES
 from shardcase.protocol.costs import COMPUTE, START, WAIT, Stretch, Transfer, Work
 from shardcase.protocol.plan import WHY_UNCOUNTED, Collective
 
@@ -29,6 +30,7 @@ class WorkCounter:
     ) -> None:
         self._model, self._collectives = run.model, collectives
         self._reasons: dict[str, None] = {LOOP: None} if run.has_loops else {}
+        self._even_load = False
         skipped = {index for branch in run.side_branches for index in branch}
         taken = Counter(event for index, event in enumerate(run.events) if index not in skipped)
         self.flops: int | None = None if run.has_loops else 0
@@ -43,7 +45,9 @@ class WorkCounter:
             if kernel.node in collectives
         }
         if self._reasons:
-            self.work = Work(devices, why_unknown="; ".join(self._reasons))
+            self.work = Work(
+                devices, why_unknown="; ".join(self._reasons), even_load=self._even_load
+            )
         else:
             self.work = self._in_order(run, skipped, devices)
 
@@ -75,7 +79,9 @@ class WorkCounter:
                 events.append(f"{START}{_number(self._transfers[event], transfers)}")
                 started += 1
         compute()
-        return Work(devices, tuple(stretches), tuple(transfers), " ".join(events))
+        return Work(
+            devices, tuple(stretches), tuple(transfers), " ".join(events), even_load=self._even_load
+        )
 
     def _cost(self, kernel: Kernel, times: int) -> Stretch:
         node = kernel.node
@@ -109,13 +115,18 @@ class WorkCounter:
 
     def _transfer(self, node: Node) -> Transfer:
         collective = self._collectives[node]
-        if collective.bytes is None:
-            self._reasons[WHY_UNCOUNTED[collective.uncounted]] = None
-        size = collective.bytes or 0
+        size, ranks = collective.bytes or 0, len(collective.ranks)
         if node.op == "Receive":
-            tensors = traffic.operands(node, self._model)
-            size = sum(self._size(tensor, tensor_bytes(tensor)) for tensor in tensors)
+            size = self._operand_bytes(node)
+        elif node.op in EXCHANGES and collective.uncounted == "computed_splits":
+            size, self._even_load = self._operand_bytes(node) * (ranks - 1) // ranks, True
+        elif collective.bytes is None:
+            self._reasons[WHY_UNCOUNTED[collective.uncounted]] = None
         return Transfer(node.op, collective.ranks, size, node.backward)
+
+    def _operand_bytes(self, node: Node) -> int:
+        tensors = traffic.operands(node, self._model)
+        return sum(self._size(tensor, tensor_bytes(tensor)) for tensor in tensors)
 
 
 def _number(item: T, numbers: dict[T, int]) -> int:

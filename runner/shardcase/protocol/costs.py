@@ -1,6 +1,8 @@
 """What one step costs a rank, as its plan holds it. docs/costs.md has the method."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from shardcase.codec import Message
@@ -42,6 +44,11 @@ class Memory(Message):
     why_unknown: str = ""
     failed: bool = False
     """Whether `why_unknown` is an error in shardcase itself."""
+    by_load: tuple[tuple[int, int], ...] = ()
+    """If the peak only depends on how much collectives bring: pairs of a load and its peak.
+
+    The load is a multiple of the even one, from 1 to the worst case. The parts are those at 1.
+    """
 
     @property
     def parts(self) -> dict[MemoryPart, int]:
@@ -51,6 +58,22 @@ class Memory(Message):
     def at_least(self) -> int:
         """The peak, or a lower bound of it if it is unknown."""
         return sum(self.parts.values())
+
+    @property
+    def at_most(self) -> int | None:
+        """The peak, or an upper bound of it if there is one."""
+        return self.by_load[-1][1] if self.by_load else self.peak
+
+    def load_note(self, limit: int) -> str:
+        """Up to which load the limit holds. Empty unless it lies between the two bounds."""
+        for (load, peak), (next_load, next_peak) in pairwise(self.by_load):
+            if peak <= limit < next_peak:
+                most = load + (next_load - load) * (limit - peak) / (next_peak - peak)
+                return (
+                    f"; that needs {self.at_least:,} bytes and the worst case {self.at_most:,},"
+                    f" so it fits up to {math.floor(most * 10) / 10} times the even load"
+                )
+        return ""
 
 
 class Stretch(NamedTuple):
@@ -92,3 +115,5 @@ class Work(Message):
     """Such as `c0 s0 c1 w1`: compute stretch 0, start transfer 0, compute stretch 1, and wait for
     the last transfer that was started. `w2` waits for the one before it. As text it stays small."""
     why_unknown: str = ""
+    even_load: bool = False
+    """Whether this, and the plan's FLOPs, assume that collectives spread their data evenly."""

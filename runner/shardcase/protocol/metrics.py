@@ -4,7 +4,7 @@ The keys of `expect`, `--update`, `sweep`, `diff`, `explain` and the page all fo
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shardcase.protocol.costs import LiveTensors
 from shardcase.protocol.hardware import size_in_bytes
@@ -29,6 +29,10 @@ class Measurement:
     """Lines that say what else adds to it, for the same message."""
     absent: bool = False
     """Whether the plan lacks the metric, as that of an eager rank or an old report does."""
+    at_most: int | None = None
+    """An upper bound, if the value is unknown and has one."""
+    note: Callable[[int], str] | None = None
+    """For a limit that can't be checked, what to add to `why_unknown`."""
 
     @property
     def value(self) -> int | None:
@@ -140,10 +144,16 @@ def _peak_memory(plan: Plan) -> Measurement:
     if (memory := plan.memory) is None:
         return _ABSENT
     dynamic = WHY_UNCOUNTED["dynamic_shape"] in memory.why_unknown
+    fix = "write the largest shapes in place of dynamic ones" if dynamic else ""
+    if memory.by_load:
+        fix = f"raise `{MAX_MEMORY}` to the worst case, or remove it"
+        fix += f"; `expect: {{{MAX_MEMORY}: null}}` turns off the limit of a MindFormers config"
     return Measurement(
         memory.at_least,
         why_unknown=memory.why_unknown,
-        fix="write the largest shapes in place of dynamic ones" if dynamic else "",
+        fix=fix,
+        at_most=memory.at_most,
+        note=memory.load_note,
         parts={} if memory.peak is None else {str(part): n for part, n in memory.parts.items()},
         details=tuple(map(_tensors_line, memory.largest)),
     )
@@ -160,7 +170,11 @@ def _tensors_line(tensors: LiveTensors) -> str:
 def _flops(plan: Plan) -> Measurement:
     if plan.work is None:
         return _ABSENT
-    return Measurement(plan.flops or 0, plan.work.why_unknown if plan.flops is None else "")
+    if plan.flops is None:
+        return Measurement(0, plan.work.why_unknown)
+    return Measurement(
+        plan.flops, parts={"at an even load": plan.flops} if plan.work.even_load else {}
+    )
 
 
 MAX_MEMORY = "max_memory"
@@ -203,8 +217,12 @@ def missed_budgets(limits: Mapping[str, int], plan: Plan) -> Iterator[tuple[str,
     for key in reversed(BUDGETS):
         if key in limits:
             found = BUDGETS[key].measure(plan)
-            if found.exceeds(limits[key]) or found.value is None:
+            limit, highest = limits[key], found.value if found.at_most is None else found.at_most
+            if found.exceeds(limit):
                 yield key, found
+            elif highest is None or highest > limit:
+                note = found.note(limit) if found.note else ""
+                yield key, replace(found, why_unknown=found.why_unknown + note)
 
 
 def measured_budgets(plans: Sequence[Plan]) -> dict[str, int]:

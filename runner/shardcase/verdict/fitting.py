@@ -11,7 +11,10 @@ from shardcase.protocol.plan import Plan
 
 @dataclass(frozen=True)
 class Fit:
-    """The rank that has the least room. Wherever it is said to fit, show `headroom` too."""
+    """The rank that decides: one that is too large, or else one in doubt, with the least room.
+
+    Wherever it is said to fit, show `headroom` too.
+    """
 
     rank: int
     peak: int
@@ -19,33 +22,40 @@ class Fit:
     limit: int
     """The rank's `max_memory`, or else the memory of the hardware."""
     why_unknown: str = ""
-    """Set if the peak of any rank is unknown."""
+    """Set if its peak is unknown."""
+    at_most: int | None = None
+    """An upper bound of the unknown peak, if there is one."""
 
     @property
     def headroom(self) -> int:
-        """In bytes. It is negative if the peak is over the limit."""
+        """In bytes; in the worst case, if even that fits. Negative if the peak is too high."""
+        if self.at_most is not None and self.at_most <= self.limit:
+            return self.limit - self.at_most
         return self.limit - self.peak
 
     @property
     def fits(self) -> bool | None:
         """None if we can't tell."""
-        if self.headroom < 0:
+        if self.peak > self.limit:
             return False
-        return None if self.why_unknown else True
+        highest = self.at_most if self.why_unknown else self.peak
+        return None if highest is None or highest > self.limit else True
 
 
 def fit_of(case: Case, plans: Sequence[Plan]) -> Fit | None:
     """None if the plans have no estimate, or if the case has no limit."""
-    ranks, why_unknown = [], ""
+    ranks = []
     for plan in plans:
         blocks = (block for block in case.expect.plans if block.applies_to(plan))
         limits = [block.budgets[MAX_MEMORY] for block in blocks if MAX_MEMORY in block.budgets]
         limit = min(limits, default=case.hardware.memory if case.hardware else None)
-        if plan.memory is not None and limit is not None:
-            ranks.append((plan.rank, plan.memory.at_least, limit))
-            why_unknown = why_unknown or plan.memory.why_unknown
-    fits = (Fit(*rank, why_unknown) for rank in ranks)
-    return min(fits, key=lambda fit: fit.headroom, default=None)
+        if (memory := plan.memory) is not None and limit is not None:
+            why = memory.why_unknown + memory.load_note(limit)
+            ranks.append(
+                Fit(plan.rank, memory.at_least, limit, why, memory.at_most if why else None)
+            )
+    worst_first = (False, None, True)
+    return min(ranks, key=lambda fit: (worst_first.index(fit.fits), fit.headroom), default=None)
 
 
 def estimate_warnings(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:

@@ -30,6 +30,8 @@ class StepTime:
     """For the other stages of a pipeline."""
     hardware: str = ""
     why_unknown: str = ""
+    even_load: bool = False
+    """Whether it assumes that collectives spread their data evenly over the ranks."""
 
 
 def step_time(plans: Sequence[Plan], hardware: Hardware | None) -> StepTime | None:
@@ -55,7 +57,8 @@ def step_time(plans: Sequence[Plan], hardware: Hardware | None) -> StepTime | No
     seconds = max(stage.clock for stage in stages.values())
     busiest = max(stages.values(), key=lambda stage: stage.compute + stage.communication)
     waiting = busiest.waiting + seconds - busiest.clock
-    return StepTime(seconds, busiest.compute, busiest.communication, waiting, hardware.name)
+    parts = busiest.compute, busiest.communication, waiting
+    return StepTime(seconds, *parts, hardware.name, even_load=any(w.even_load for _, w in works))
 
 
 def _run_together(stages: list["_Stage"]) -> bool:
