@@ -87,6 +87,8 @@ class Entry:
             return f"{peak}; it may not fit into {limit}, because {fit.why_unknown}"
         if not fit.fits:
             return f"{peak}, which is {size(-fit.headroom)} more than {limit}"
+        if fit.at_most is not None:
+            peak += f", and at most {size(fit.at_most)}"
         share = fit.headroom * 100 // max(fit.limit, 1)
         return f"{peak}; it fits into {limit}, with {size(fit.headroom)} ({share}%) of headroom"
 

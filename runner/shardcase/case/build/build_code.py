@@ -60,6 +60,7 @@ class CodeBuilder(ProgramBuilder):
         self._check_other_keys(name, is_specified)
         blocks = [model.expect, *(b for b in model.expect.when if b.if_)] if model.expect else []
         self._mentions_numerics = any(block.numerics is not None for block in blocks)
+        self._mentions_memory = any(MAX_MEMORY in block.model_fields_set for block in blocks)
         written = model.parallel or ParallelModel()
         if not allow_import:
             what = "its script" if name == "script" else "MindFormers, and any code that it names"
@@ -92,9 +93,7 @@ class CodeBuilder(ProgramBuilder):
             return expect
         if isinstance(self.code, Script) and self.model.layers and not self._mentions_numerics:
             return replace(expect, numerics=Tolerance())  # the layers are there to be compared with
-        if self._max_memory and not any(
-            MAX_MEMORY in block.budgets and block.rank is None for block in expect.plans
-        ):
+        if self._max_memory and not self._mentions_memory:  # `null` turns the default off
             block = PlanExpectation(("mindformers",), budgets={MAX_MEMORY: self._max_memory})
             return replace(expect, plans=(*expect.plans, block))
         return expect

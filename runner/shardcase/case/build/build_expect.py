@@ -29,7 +29,7 @@ from shardcase.problem import Keys
 from shardcase.program.model import Program
 from shardcase.program.paths import for_every_copy, is_wildcard, matches
 from shardcase.protocol.comparison import Tolerance
-from shardcase.protocol.metrics import BUDGETS
+from shardcase.protocol.metrics import BUDGETS, MAX_MEMORY
 from shardcase.protocol.plan import COLLECTIVES
 from shardcase.words import quoted
 
@@ -156,7 +156,8 @@ class _ExpectReader:
     def _add_plan(self, model: PlanModel, keys: Keys, rank: int | None) -> None:
         for name in sorted(model.model_fields_set):
             empty: tuple[object, ...] = (None, []) if name == "collectives" else (None, [], {})
-            if getattr(model, name) in empty and name not in ("numerics", "when"):
+            turns_off = name == MAX_MEMORY and not self._knows_names  # a config has a default
+            if getattr(model, name) in empty and name not in ("numerics", "when") and not turns_off:
                 self._report_empty((*keys, name))
         given = [name for name in _PLAN_KEYS if getattr(model, name) is not None]
         if not given and rank is None:

@@ -27,6 +27,8 @@ def _step_time(time: StepTime) -> str:
         f"a step takes an estimated {duration(time.seconds)} on {time.hardware}:"
         f" {duration(time.compute)} compute, {duration(time.communication)} communication,"
         f" {duration(time.waiting)} waiting. Use it only to rank layouts."
+        + " It assumes that collectives spread their data evenly."
+        * time.even_load
     )
 
 
