@@ -195,7 +195,7 @@ def new_tensors():
         (mint.full((2,), tensor(3), dtype=ms.int32), [3, 3], ms.int32),
         (mint.full_like(x, 2), np.full((4, 6), 2), ms.float16),
         (x.new_full((1,), 2), [2], ms.float16),
-        (mint.ones([2]), [1, 1], ms.float32),
+        (mint.ones([]), 1, ms.float32),
         (mint.zeros_like(x), np.zeros((4, 6)), ms.float16),
         (mint.ones_like(x, dtype=ms.bfloat16), np.ones((4, 6)), ms.bfloat16),
     ]:

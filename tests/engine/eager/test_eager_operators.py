@@ -71,6 +71,11 @@ def test_what_only_a_graph_shows_is_unverified(on_ranks, expect):
             "os.write(2, b'what(): The kernel Fused unregistered.'); os.abort()",
             "no CPU kernel for Fused",
         ),
+        (
+            "ms.context.MSContext.get_instance().set_param("
+            "ms._c_expression.ms_ctx_param.pynative_synchronize, False); mint.diag(x)",
+            "no CPU kernel for DiagExt",
+        ),
         ("ops.Primitive('DistCommNew')(x)", "lack the collective DistCommNew"),
         ("ms.set_context(mode=ms.GRAPH_MODE); ms.nn.ReLU()(x)", "also needs graph mode"),
         ("def f(x):\n  y = x * 1; v = y[1:]; y.add_(x); return v * 2\nms.grad(f)(x)", "in place"),
@@ -101,11 +106,23 @@ def test_a_subclass_of_tensor_gets_our_operators_but_not_those_of_a_jit_function
 
 def test_mindspores_own_data_parallel_training_runs(on_ranks):
     code = """
-        ms.set_auto_parallel_context(parallel_mode="data_parallel", gradients_mean=True, device_num=2)
+        ms.set_auto_parallel_context(parallel_mode="data_parallel", device_num=2)
         net = ms.nn.Dense(2, 1, weight_init="ones", has_bias=False)
         ms.nn.TrainOneStepCell(net, ms.nn.SGD(net.trainable_params(), 1.0))(x * rank)
-        assert (net.weight.asnumpy() == 1 - (0 + 4) / 2).all(), net.weight.asnumpy()
+        assert (net.weight.asnumpy() == 1 - (0 + 4)).all(), net.weight.asnumpy()
     """
     result = on_ranks(code)
     assert (result.outcome, result.problems) == ("passed", ())
     assert count_by_op(result.plans[0].collectives) == {"AllReduce": 1}
+
+
+def test_a_jit_function_applies_the_hooks_of_parameters(on_ranks):
+    code = """
+        dist.all_reduce(x)
+        net = ms.nn.SequentialCell(ms.nn.Dense(2, 1, weight_init="ones", has_bias=False))
+        net.register_parameter_forward_hook(lambda weight: ops.AllGather()(weight))
+        assert ms.jit(lambda x: net(x))(x).shape == (4, 2)
+        assert net(x).shape == (4, 1)
+    """
+    result = on_ranks(code)
+    assert (result.outcome, result.problems) == ("passed", ())

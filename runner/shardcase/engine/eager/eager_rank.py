@@ -5,13 +5,12 @@ import re
 import signal
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import partial, wraps
+from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-import mindspore as ms
 import numpy as np
 
 from shardcase.engine.eager import (
@@ -22,6 +21,7 @@ from shardcase.engine.eager import (
     kernels,
     missing_kernels,
     routing,
+    uncompiled,
 )
 from shardcase.engine.eager.cluster_calls import ClusterError
 from shardcase.engine.eager.link import Link
@@ -36,28 +36,23 @@ from shardcase.engine.errors import (
 )
 from shardcase.engine.plan.lines import CallSite, innermost_own
 from shardcase.engine.subjects.script.failures import raised
-from shardcase.engine.virtual import host, native
+from shardcase.engine.virtual import native
 from shardcase.engine.virtual.launch import launch_as
-from shardcase.engine.virtual.patches import eager_targets, script_targets
+from shardcase.engine.virtual.patches import eager_targets
 from shardcase.engine.virtual.support import UnsupportedError
 from shardcase.evaluate.values import Unverified
-from shardcase.program.model import AUTO_PARALLEL_MODES
 from shardcase.protocol.answers import OUT_OF_MEMORY, Answer, Crash, Invalid
 from shardcase.protocol.eager_answers import NotRunnable
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _NEVER_SEEDED = 0x80000000
 """The first word of numpy's random state, until it gets a number as its seed."""
-_PASS_CALLS_ON = ("routing.py", "eager_rank.py", "eager_job.py")
+_PASS_CALLS_ON = ("routing.py", "eager_rank.py", "eager_job.py", "uncompiled.py")
 _NO_KERNEL_FIX = "use other operators in its place; docs/eager.md lists those that are replaced"
 _GRAPHS = NotRunnable(
     "it calls collectives in PyNative mode, and also needs graph mode or an auto-parallel mode",
     "check the graph and the eager collectives in separate cases",
 )
-
-
-class NeedsGraphs(BaseException):
-    """It is no Exception, so that an `except` of the user's lets it pass."""
 
 
 def become_rank(
@@ -79,8 +74,7 @@ def become_rank(
         routing.rules[name] = routing.Rule(partial(rule, link), takes_primitive=True)
     detection.on_unanswered_collective(_lack)
     eager_targets.SYNCHRONIZE.replace(link.wait)
-    script_targets.RUN_JIT.replace(_run_uncompiled)
-    eager_targets.CALL_CELL.wrap(_refusing_graphs)
+    uncompiled.install()
     return link
 
 
@@ -98,39 +92,12 @@ def _lack(name: str) -> NoReturn:
     raise NotImplementedError(f"the eager ranks lack the collective {name}")
 
 
-def _run_uncompiled(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A `jit` function's graph would have neither our collectives nor our replacements.
-
-    As in a graph, a subclass of Tensor counts as a plain tensor.
-    """
-    __tracebackhide__ = True
-    with host.without_graphs(), (eager_targets.FALLBACK_GUARD.get() or nullcontext)():
-        return executor.fn(*args, **kwargs)
-
-
-def _refusing_graphs(call: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(call)
-    def call_cell(cell: Any, /, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if ms.context._get_mode() == ms.GRAPH_MODE or type(cell).__name__ == "AutoParallel":
-            raise NeedsGraphs
-        if is_auto_parallel():
-            raise NeedsGraphs
-        return call(cell, *args, **kwargs)
-
-    return call_cell
-
-
-def is_auto_parallel() -> bool:
-    return ms.parallel._utils._get_parallel_mode() in AUTO_PARALLEL_MODES
-
-
 def obstacle(error: BaseException | None) -> NotRunnable | None:
     """Why the code can't run on eager ranks, if that is what happened. None is a normal end."""
     frames = traceback.extract_tb(error.__traceback__) if error else []
     site = innermost_own(CallSite(frame.filename, frame.lineno or 0) for frame in frames)
     line = str(site or "")
-    if isinstance(error, NeedsGraphs) or is_auto_parallel():
+    if isinstance(error, uncompiled.NeedsGraphs) or uncompiled.is_auto_parallel():
         return NotRunnable(_GRAPHS.reason, _GRAPHS.fix, line)
     # If the user's code has caught the error, it has not run as it would on a device.
     if name := next(iter(missing_kernels.noted), None) or missing_kernels.missing_kernel(

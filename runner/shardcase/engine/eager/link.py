@@ -14,6 +14,7 @@ from shardcase.engine.eager.eager_plan import as_collective
 from shardcase.engine.eager.messages import Offer, Pause, Submission
 from shardcase.engine.plan.lines import CallSite, calling_line
 from shardcase.engine.virtual.devices import cluster
+from shardcase.engine.virtual.patches.eager_targets import PYNATIVE_EXECUTOR
 from shardcase.protocol.plan import Collective
 
 # MindSpore runs a backward pass inside one of these functions.
@@ -91,6 +92,7 @@ class Link:
 
         Their results are dropped, since code that never waits may read a tensor before they come.
         """
+        PYNATIVE_EXECUTOR.get().sync()  # it raises what has failed in MindSpore's own threads
         self._pending = {t: replace(it, deliver=lambda _: None) for t, it in self._pending.items()}
         self.wait()
 

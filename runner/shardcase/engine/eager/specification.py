@@ -10,13 +10,13 @@ import numpy as np
 from shardcase.codec import encode
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.reference import OneDevice, finite, rounding_noise
-from shardcase.engine.numerics.step import Inputs, Step, dynamic_sizes, input_values
+from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values
 from shardcase.engine.subjects.layers import data
 from shardcase.evaluate.compare import Key
 from shardcase.evaluate.rounding import as_float32, as_typed
 from shardcase.evaluate.slices import distance
 from shardcase.evaluate.values import Array, Unverified, widened
-from shardcase.program.model import Layer, Plain, Program, Ref, Tensor
+from shardcase.program.model import Layer, Plain, Program, Ref, Tensor, refs
 from shardcase.program.one_device import on_one_device
 from shardcase.program.paths import layer_copies
 
@@ -28,7 +28,7 @@ class Specification:
         self._program = program = on_one_device(program)
         self.kernels = CpuKernels()
         self._inputs = input_values(program, dynamic_sizes(program)[0])
-        self._forward = self._one_device(*_forward_only(program, self._inputs))
+        self._forward = self._one_device(replace(program, step="forward"))
         self.tensors, self.independent = self._forward.run()
         """One device's outputs and gradients, and whether PyNative mode has computed them."""
         self._devices = [self._forward]
@@ -43,10 +43,12 @@ class Specification:
         if program.step == "forward":
             return [key for key in self.tensors if key[0] == "output"]
         gradients = [key for key in self.tensors if key[0] == "gradient"]
-        inputs = [key for key in gradients if key[1] in program.inputs]
-        parameters = [key for key in gradients if key not in inputs]
-        chosen = {"first": inputs[:1], "inputs": inputs, "params": parameters, "all": gradients}
-        return chosen[program.grad]
+        parameters = [key for key in gradients if key[1] not in program.inputs]
+        # An input that no layer uses is there for a graph-mode case's `sens: input`.
+        used = {ref.name for layer in program.main.layers.values() for ref in refs(layer.args)}
+        inputs = [key for key in gradients if key[1] in used and key not in parameters]
+        chosen = {"first": inputs[:1], "inputs": inputs, "params": parameters}
+        return chosen.get(program.grad, inputs + parameters)
 
     @cached_property
     def precision(self) -> str:
@@ -83,19 +85,16 @@ class Specification:
                 reason = "the layers are random, and give other numbers in each run"
                 raise Unverified(reason, "`training: false` turns dropout off")
 
-    def _one_device(self, program: Program, inputs: Inputs) -> OneDevice:
-        return OneDevice(Step(program, inputs), self.kernels)
+    def _one_device(self, program: Program) -> OneDevice:
+        return OneDevice(Step(program, self._inputs), self.kernels)
 
     def _add_gradients(self) -> None:
-        program = replace(self._program, grad="all")
-        if program.sens == "input":
-            name = program.main.inputs[-1]
-            self._sens = self._inputs[name]
-        else:
-            outputs = {name: v for (kind, name), v in self.tensors.items() if kind == "output"}
-            program, slopes = _weighted(program, outputs)
-            self._sens = slopes[0] if len(slopes) == 1 else tuple(slopes)
-        self._devices.append(device := self._one_device(program, self._inputs))
+        outputs = {
+            name: values for (kind, name), values in self.tensors.items() if kind == "output"
+        }
+        program, slopes = _weighted(replace(self._program, grad="all"), outputs)
+        self._sens = slopes[0] if len(slopes) == 1 else tuple(slopes)
+        self._devices.append(device := self._one_device(program))
         gradients, independent = device.run()
         self.tensors |= {key: values for key, values in gradients.items() if key[0] == "gradient"}
         self.independent &= independent
@@ -120,16 +119,6 @@ def _value(item: Tensor | Plain, path: str = "") -> Any:
 def _typed(values: Array, dtype: str) -> Array:
     """numpy has no bfloat16, so such values stay float32."""
     return values.astype(np.float16) if dtype == "float16" else values
-
-
-def _forward_only(program: Program, inputs: Inputs) -> tuple[Program, Inputs]:
-    forward = replace(program, step="forward", sens=None)
-    if program.sens != "input":
-        return forward, inputs
-    *kept, _ = program.main.inputs
-    main = replace(program.main, inputs=tuple(kept))
-    forward = replace(forward, inputs={name: program.inputs[name] for name in kept}, main=main)
-    return forward, {name: values for name, values in inputs.items() if name in kept}
 
 
 def _weighted(program: Program, outputs: Mapping[str, Array]) -> tuple[Program, list[Array]]:

@@ -224,7 +224,11 @@ class _RankRunner:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
         if not (yield).excinfo:
-            self._link.drain()
+            try:
+                self._link.drain()
+            except Exception as error:
+                found = self._obstacle(error)
+                self._give_up(_not_checked(found) if found else f"failed in a kernel: {error}")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:

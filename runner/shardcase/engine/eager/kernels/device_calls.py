@@ -14,7 +14,7 @@ _DEVICES = ("Ascend", "GPU", "CPU", "npu", "cpu")
 
 
 def install() -> None:
-    routing.around_kernels.extend([_move, _shape_as_tuple])
+    routing.around_kernels.extend([_move, _single_number])
     MOVE_TENSOR.replace(lambda tensor, to, blocking=True: tensor)
     for name, rule in _UNINITIALISED.items():
         routing.rules[name] = routing.Rule(rule)
@@ -36,12 +36,14 @@ def _move(call: routing.OperatorCall) -> Any:
     return moved
 
 
-def _shape_as_tuple(call: routing.OperatorCall) -> Any:
-    """Unlike those of a device, these two kernels take only a tuple of Python's own numbers."""
+def _single_number(call: routing.OperatorCall) -> Any:
+    """Unlike those of a device, these two kernels refuse a shape without dimensions."""
     if call.name not in ("Ones", "Zeros") or not isinstance(call.operands[0], tuple | list):
         return NotImplemented
     shape, *others = call.operands
-    return routing.run_natively(replace(call, operands=(tuple(map(int, shape)), *others)))
+    if shape:
+        return NotImplemented
+    return routing.run_natively(replace(call, operands=((1,), *others))).reshape(())
 
 
 def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
