@@ -70,15 +70,16 @@ def deepseek(measured, overlapped, **settings):
 
 
 def llama2_13b(name, throughput, recompute=None):
-    """MindFormers' performance guide. It does not give the batch size of the pipelines.
+    """MindFormers' performance guide. It names no config, nor the pipelines' batch size.
 
+    The model card of MindFormers 1.1 gives 1,883 for this config, and the guide starts at 1,860.
     A second row has a quarter of the layers and of the micro-batches. It only shows the order.
     """
-    config, rows = "old/configs/llama2/pretrain_llama2_13b_bf16.yaml", {}
+    config, rows = "old/configs/llama2/pretrain_llama2_13b.yaml", {}
     for suffix, divisor in (("", 1), ("-quarter", 4)):
         # MindFormers 1.9 lacks the config's optimizer.
         settings = {f"{MODEL}.num_layers": 40 // divisor, "optimizer": {"type": "AdamW"}}
-        tokens = 4096 * 4
+        tokens = 4096 * 2
         if recompute:
             settings |= {f"{SIZES}.pipeline_stage": 2, f"{SIZES}.micro_batch_num": 128 // divisor}
             settings["runner_config.batch_size"], tokens = 1, 4096 * 128 // divisor // 2

@@ -199,3 +199,24 @@ def test_a_constant_in_bfloat16_takes_two_bytes_an_element(judge):
     )
     (ones,) = (item for item in plan.memory.largest if item.op == "Constant")
     assert (ones.dtype, ones.bytes) == ("bfloat16", MIB)
+
+
+def test_a_real_exchange_with_computed_splits_gets_two_bounds(judge):
+    result = judge("""
+        parallel: {parallel_mode: data_parallel, device_num: 4}
+        inputs:
+          x: [262144]
+          send: {shape: [4], dtype: int64}
+          receive: {shape: [4], dtype: int64}
+        params: {w: [512, 2048]}
+        layers:
+          there: {op: AlltoAllV, args: [x, send, receive]}
+          rows: {op: Reshape, args: [there, [-1, 512]]}
+          y: {op: MatMul, args: [rows, w]}
+        expect: {max_memory: 15M}
+    """)
+    (plan,) = result.plans
+    assert [peak // MIB for _, peak in plan.memory.by_load] == [10, 15, 25]
+    assert plan.flops == 2 * 512 * 512 * 2048
+    assert result.outcome is Outcome.UNVERIFIED
+    assert "fits up to 1.9 times the even load" in result.problems[0].message
