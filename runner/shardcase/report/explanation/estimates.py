@@ -23,12 +23,11 @@ def estimate_lines(entry: Entry) -> Iterator[tuple[str, str]]:
 def _step_time(time: StepTime) -> str:
     if time.seconds is None:
         return f"the step time can't be estimated: {time.why_unknown}"
+    assumption = " It assumes that collectives spread their data evenly." if time.even_load else ""
     return (
         f"a step takes an estimated {duration(time.seconds)} on {time.hardware}:"
         f" {duration(time.compute)} compute, {duration(time.communication)} communication,"
-        f" {duration(time.waiting)} waiting. Use it only to rank layouts."
-        + " It assumes that collectives spread their data evenly."
-        * time.even_load
+        f" {duration(time.waiting)} waiting. Use it only to rank layouts.{assumption}"
     )
 
 
