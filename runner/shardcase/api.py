@@ -51,7 +51,7 @@ def load(
     With `allow_import`, a path may also name a MindFormers config, or a script. `devices` is their
     number of devices, and `args` is the script's command line.
     """
-    named = NamedCode(list(map(os.fspath, paths)), devices, args, trusted=False)
+    named = NamedCode([os.fspath(path) for path in paths], devices, args, trusted=False)
     return loader.select(loader.load(paths, allow_import=allow_import, named=named), keyword, tags)
 
 

@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -61,3 +62,11 @@ def test_outcomes_under_xdist_and_then_the_last_failed(cases):
         "cases/variants.yaml::mended",
     ]
     cases.wait_until(lambda: not cases.processes())
+
+
+def test_a_config_is_an_item_only_if_it_is_named(project):
+    config = Path(__file__).parents[2] / "cases/mindformers/configs/dense.yaml"
+    project.write("cases/dense.yaml", config.read_text())
+    project.write("cases/case.yaml", "mindformers: dense.yaml\n")
+    assert collected(project, "cases") == ["cases/case.yaml"]
+    assert collected(project, "cases/dense.yaml") == ["cases/dense.yaml"]

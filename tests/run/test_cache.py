@@ -10,7 +10,7 @@ import pytest
 from shardcase.api import Options, Session, load_text
 from shardcase.engine.process import installation
 from shardcase.protocol.answers import Compiled, Crash, Reply, Timeout
-from shardcase.run import cache as cache_module
+from shardcase.run import store
 from shardcase.run.cache import Cache
 from shardcase.run.worker_python import find_installation
 
@@ -132,7 +132,7 @@ def test_a_reply_made_under_other_variables_is_not_kept(judge_with, monkeypatch)
 
 
 def test_other_code_of_ours_has_other_keys(cache, tmp_path, installed, monkeypatch):
-    monkeypatch.setattr(cache_module, "hash_of_our_code", lambda: "other")
+    monkeypatch.setattr(store, "hash_of_our_code", lambda: "other")
     assert Cache(tmp_path, installed).key("a") != cache.key("a")
 
 

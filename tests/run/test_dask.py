@@ -85,6 +85,8 @@ def test_a_lost_worker_changes_no_result(dask):
     project.mlp("cases/wrong", "expect: {slices: {w1: [1, 1]}}\n")
     project.mlp("cases/numerics", "expect: {numerics: true}\n")
     project.importing("cases/local", "assert 'ONLY_HERE' in os.environ")
+    project.write("cases/train.py", "import os\nraise ValueError(os.environ['ONLY_HERE'])\n")
+    project.write("cases/script.yaml", "script: train.py\nparallel: {device_num: 2}\n")
     flags = ("cases", "--no-cache", "--allow-import")
 
     running = project.start_run(*flags, "--scheduler", dask.address, ONLY_HERE="1")
@@ -92,7 +94,9 @@ def test_a_lost_worker_changes_no_result(dask):
     project.wait_until(lambda: running.poll() or len(victim.children(recursive=True)) > 1)
     victim.kill()  # in the middle of a case
     spread = project.finish(running)
-    assert (spread.status, spread.err) == (1, "")
+    assert spread.status == 1
+    assert all(line.startswith("Still working") for line in spread.err.splitlines())
+    assert "ValueError: 1" in spread.cases["cases/script"]["message"]
     local = project.run(*flags, ONLY_HERE="1")
 
     assert list(local.outcomes.values()).count("passed") == 10

@@ -46,7 +46,7 @@ class Inquiry:
             self._closed = True
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
-        for _, errand in self._started.values():
+        for _future, errand in self._started.values():
             errand.withdrawn = True
 
     def ask(self, job: Job) -> Reply:

@@ -37,6 +37,8 @@ class Remembered:
         self._rules = repr((options.numerics, options.strict, options.limits(for_code=False)))
         self._versions: dict[str, str] = {}
         """For each file, a text that changes with the file and with all that it includes."""
+        self._unwritten: list[tuple[str, bytes, str]] = []
+        """They wait until a case runs, so that a command which runs none leaves no folder."""
 
     def recall(self, text: Text, allow_import: bool, parse: Callable[[], Cases]) -> Cases:
         """The cases of this text: from the cache, or else from `parse`."""
@@ -50,40 +52,38 @@ class Remembered:
         version = f"{status.st_ino} {status.st_ctime_ns} {_hash(text.content)}"
         if content := self._store.read(key, version):
             on_demand = _ParsedOnDemand(text, parse)
-            includes, cases = _load(content, lambda case_id: _SourceOnDemand(on_demand, case_id))
+            includes, known = _load(content, lambda case_id: _SourceOnDemand(on_demand, case_id))
             if includes == _includes_now(*includes):
                 self._versions[text.file] = f"{key} {version} {includes}"
-                return iter(cases)
+                return chain(known)
         rest = parse()
-        cases = list(islice(rest, _MOST_CASES))
+        cases: list[Any] = list(islice(rest, _MOST_CASES))
         # A script, a config and the advice for a mistake depend on other files too.
         if 0 < len(cases) < _MOST_CASES and all(isinstance(c, Case) and not c.code for c in cases):
             file = cases[0].source.variant.file
             hashes = {name: _hash(content) for name, content in file.included_texts.items()}
             includes = (file.included_paths, hashes)
-            self._write(key, version, (includes, cases), {id(c.source): c.id for c in cases})
+            if content := _dump((includes, cases), {id(c.source): c.id for c in cases}):
+                self._unwritten.append((key, content, version))
             self._versions[text.file] = f"{key} {version} {includes}"
         return chain(cases, rest)
 
     def result_of(self, case: Case | InvalidCase) -> Result | None:
+        with suppress(IndexError):  # another thread may take the last one
+            while True:
+                self._store.write(*self._unwritten.pop())
         version = self._versions.get(case.file)
         content = version and self._store.read(self._key_of(case), version)
         result: Result | None = _load(content, lambda _: case) if content else None
         return result
 
     def keep(self, result: Result) -> None:
-        if version := self._versions.get(result.file):
-            self._write(self._key_of(result.case), version, result, {id(result.case): "case"})
+        version = self._versions.get(result.file)
+        if version and (content := _dump(result, {id(result.case): "case"})):
+            self._store.write(self._key_of(result.case), content, version)
 
     def _key_of(self, case: Case | InvalidCase) -> str:
         return self._store.key("result", case.id, self._rules)
-
-    def _write(self, key: str, version: str, value: object, left_out: dict[int, str]) -> None:
-        """`left_out` names the objects, by their `id`, that the reader will supply."""
-        content = io.BytesIO()
-        with suppress(RecursionError):
-            _Pickler(content, left_out).dump(value)
-            self._store.write(key, content.getvalue(), version)
 
 
 class _ParsedOnDemand:
@@ -137,6 +137,16 @@ class _Unpickler(pickle.Unpickler):
             if found is Outcome or (is_dataclass(found) and found.__module__ == module):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is no part of a case or a result")
+
+
+def _dump(value: object, left_out: dict[int, str]) -> bytes | None:
+    """`left_out` names the objects, by their `id`, that the reader will supply."""
+    content = io.BytesIO()
+    try:
+        _Pickler(content, left_out).dump(value)
+    except RecursionError:
+        return None
+    return content.getvalue()
 
 
 def _load(content: bytes, supply: Callable[[str], object]) -> Any:
