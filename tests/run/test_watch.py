@@ -1,6 +1,13 @@
 import signal
 import threading
 
+import pytest
+from click.testing import CliRunner
+
+from shardcase.cli import commands
+from shardcase.run import Session
+from shardcase.run.watch import Watcher
+
 BLOCK = """\
 vars: {{split: {split}}}
 """
@@ -51,3 +58,18 @@ def test_each_save_runs_the_cases_that_it_touches(project):
     ran = project.finish(process)
     assert (ran.status, "Traceback" in ran.err) == (130, False)
     project.wait_until_nothing_is_left()
+
+
+def test_a_signal_just_after_the_last_result_ends_it(tmp_path, monkeypatch):
+    (tmp_path / "case.yaml").write_text("layers: [")
+    monkeypatch.setattr(Session, "warm_up", lambda _: None)
+    monkeypatch.setattr(Watcher, "wait", lambda _: pytest.fail("it went on watching"))
+    run = Session.run
+
+    def run_and_signal(*args):
+        yield from run(*args)
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Session, "run", run_and_signal)
+    result = CliRunner().invoke(commands, ["run", "--watch", "--no-cache", str(tmp_path)])
+    assert result.exit_code == 130

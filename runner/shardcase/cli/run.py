@@ -130,6 +130,8 @@ class _Invocation:
                     self.run(session, watcher.noting_imports(cases), watcher.note_reads)
                 except CaseNotFound as error:  # it may come back with the next save
                     echo(str(error))
+                if session.stopped:  # by a signal just after the last result
+                    raise KeyboardInterrupt
                 echo("\nWatching for changes. Ctrl-C ends it.\n")
                 changed = watcher.wait()
 

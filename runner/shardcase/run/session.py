@@ -129,6 +129,10 @@ class Session:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
+    @property
+    def stopped(self) -> bool:
+        return self._stopped
+
     def stop(self) -> None:
         """Abandon the running cases, and all later ones. A signal handler may call this."""
         self._stopped = True
