@@ -122,7 +122,6 @@ layers:
   embedding: {cell: embedding, args: [ids]}
   blocks: {cell: block, args: [embedding], repeat: $depth, stage: spread}
   loss: {cell: loss, args: [blocks, labels]}
-lazy_inline: true  # compile one micro-batch, and not each
 step: train
 micro_batches: $micro
 clip_norm: 1.0
@@ -130,6 +129,7 @@ optimizer: {name: AdamWeightDecay, learning_rate: 0.001}
 cases:
   data-context-tensor:  # rank 0 shares tp with rank 1, cp with rank 2 and dp with rank 4
     vars: {dp: 2, cp: 2, tp: 2, micro: 1}
+    micro_batches: null  # MindSpore accumulates gradients only over two or more
     expect:
       slices:
         embedding.table: [48, 32]
@@ -150,6 +150,7 @@ cases:
         - {op: AllReduce, layer: loss.mean, direction: forward, ranks: [0, 2, 4, 6], count: 1}
   pipeline:  # the first stage takes the block that is left over
     vars: {pp: 2, tp: 2, depth: 3}
+    lazy_inline: true  # compile one micro-batch, and not each
     expect:
       ranks:
         0:
