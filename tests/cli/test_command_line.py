@@ -146,7 +146,7 @@ def test_doctor_proves_another_environment_that_has_only_mindspore(project, tmp_
     [
         (None, "MindSpore is not installed"),
         ("__version__ = '2.0.0'", "2.0.0 is not supported"),
-        ("__version__ = '3.1.0'", "lacks what the virtual devices need"),
+        ("__version__ = '3.1.0'", "can't import MindSpore"),
         ("__version__ = '2.10.0'\nraise ImportError('libgomp is missing')", "libgomp is missing"),
         ("__version__ = '2.10.0'\nimport ctypes; ctypes.string_at(0)", "SIGSEGV"),
     ],
