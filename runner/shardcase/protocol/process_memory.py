@@ -3,32 +3,43 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
-_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 2
-_SHARE_OF_TIME = 0.05
-"""With many processes a look is slow, and looking may take only this share of the time."""
+_PAUSE_SECONDS = 0.2
+_SLOW_READS_IN_A_LOOK = 2
 
 
 class Forks:
+    """It is quick to read what a process holds, and slow to read how much of that it shares.
+
+    So the first is read for all processes in each look, and the second for a few in turn.
+    """
+
     def __init__(self, pids: Callable[[], Iterable[int]]) -> None:
         self._pids = pids
+        self._shared: dict[int, int] = {}
+        """The process whose figure is the oldest comes first."""
         self._bytes = 0
         self._next_look = time.monotonic() + _PAUSE_SECONDS
 
     def own_bytes(self) -> int:
         """What they need beyond their parent's memory. Pages that they share are not counted."""
-        if (started := time.monotonic()) >= self._next_look:
-            work = time.thread_time()
-            self._bytes = sum(map(_written_by, self._pids()))
-            pause = (time.thread_time() - work) / _SHARE_OF_TIME
-            self._next_look = started + max(_PAUSE_SECONDS, min(pause, _LONGEST_PAUSE_SECONDS))
+        if time.monotonic() >= self._next_look:
+            held = {pid: _read(pid, "status", b"RssAnon") for pid in self._pids()}
+            known = {pid: shared for pid, shared in self._shared.items() if pid in held}
+            # A new fork shares all that it holds.
+            self._shared = {pid: size for pid, size in held.items() if pid not in known} | known
+            for pid in list(self._shared)[:_SLOW_READS_IN_A_LOOK]:
+                del self._shared[pid]
+                self._shared[pid] = _read(pid, "smaps_rollup", b"Shared_Dirty")
+            self._bytes = sum(max(size - self._shared[pid], 0) for pid, size in held.items())
+            self._next_look = time.monotonic() + _PAUSE_SECONDS
         return self._bytes
 
 
-def _written_by(pid: int) -> int:
-    with suppress(OSError):  # it has ended meanwhile
-        summary = Path(f"/proc/{pid}/smaps_rollup").read_bytes()
-        return sum(map(int, re.findall(rb"Private_Dirty:\s*(\d+) kB", summary))) << 10
-    return 0
+def _read(pid: int, file: str, figure: bytes) -> int:
+    try:
+        found = re.search(figure + rb":\s*(\d+) kB", Path(f"/proc/{pid}/{file}").read_bytes())
+    except OSError:  # it has ended meanwhile
+        return 0
+    return int(found[1]) << 10 if found else 0
