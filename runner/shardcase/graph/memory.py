@@ -40,7 +40,7 @@ def _parts_of_parameters(model: Model, scopes: Scopes) -> dict[str, MemoryPart]:
     """An optimizer names its state after the parameter, as in `adam_m.w`."""
     names = {weight.name for weight in model.parameters.values()}
     keys = {key: key for key in model.parameters}
-    outside_optimizer = set()
+    outside_optimizer: set[str] = set()
     for node in model.nodes.values():
         if node.op in ("Load", "Depend") and node.inputs[0] in keys:
             keys[node.name] = keys[node.inputs[0]]
@@ -84,9 +84,14 @@ def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Me
         max(range(start, min(start + width, len(totals))), key=totals.__getitem__)
         for start in range(0, len(totals), width)
     )
+    parameters, optimizer, gradients, activations, other = moments[peak]
     return Memory(
         None if why_unknown else totals[peak],
-        *moments[peak],
+        parameters,
+        optimizer,
+        gradients,
+        activations,
+        other,
         largest=_largest(alive, scopes),
         curve=tuple(moments[index] for index in highest),
         why_unknown=why_unknown,

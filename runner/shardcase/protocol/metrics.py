@@ -137,7 +137,7 @@ PARAM_BYTES = Metric(
     page_column="Parameters",
 )
 
-_ABSENT = Measurement(0, "only a compiled graph shows it, and this plan has none", absent=True)
+_ABSENT: Measurement = Measurement(0, "only a graph shows it, and this plan has none", absent=True)
 
 
 def _peak_memory(plan: Plan) -> Measurement:

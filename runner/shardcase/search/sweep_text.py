@@ -250,7 +250,7 @@ def _advice(result: SweepResult) -> Iterator[str]:
         yield f"Nothing kept the case's budgets. The lowest values were: {', '.join(lowest)}."
     if winner is None:
         return
-    limit, peak = result.limits.get(MAX_MEMORY), winner.cost and winner.cost.peak
+    limit, peak = result.limits.get(MAX_MEMORY), winner.cost.peak if winner.cost else None
     if limit and peak is not None:
         room = limit - peak
         yield f"The first leaves {size(room)} of `{MAX_MEMORY}` free, which is {room / limit:.0%}."
