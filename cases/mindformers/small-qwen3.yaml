@@ -16,10 +16,7 @@ cases:
         - {op: AllReduce, direction: forward, ranks: [0, 1], dtype: bfloat16, count: 4}
         - {op: AllReduce, direction: forward, layer: "decoder.layers.*.mlp.linear_fc2", count: 2}
   experts:  # each rank holds two of the four experts of its stage's layer
-    mindformers:
-      config: configs/moe.yaml
-      # The tokens that reach each expert depend on the data, so no limit can be verified.
-      set: {context.max_device_memory: null}
+    mindformers: {config: configs/moe.yaml}
     parallel: {global_rank: 0}
     expect:
       slices:  # the experts' matrices lie one below the other

@@ -93,7 +93,7 @@ class _Line:
             return first if first.seconds is None else second
         compute = self.value(first.compute, second.compute)
         talk = max(self.value(first.communication, second.communication), 0)
-        return StepTime(compute + talk, compute, talk, hardware=first.hardware)
+        return replace(second, seconds=compute + talk, compute=compute, communication=talk)
 
     def _memory(self) -> Memory | None:
         first, second = self.first.memory, self.second.memory
@@ -102,7 +102,12 @@ class _Line:
         pairs = zip(_high_points(first), _high_points(second), strict=True)
         peak = round(max(self.value(*pair) for pair in pairs))
         why_unknown = first.why_unknown or second.why_unknown
-        return Memory(None if why_unknown else peak, other=peak, why_unknown=why_unknown)
+        memory = Memory(None if why_unknown else peak, other=peak, why_unknown=why_unknown)
+        if not why_unknown or first.at_most is None or second.at_most is None:
+            return memory
+        worst_load = (second.by_load or first.by_load)[-1][0]
+        at_most = max(round(self.value(first.at_most, second.at_most)), peak)
+        return replace(memory, by_load=((1, peak), (worst_load, at_most)))
 
 
 def _high_points(memory: Memory) -> list[int]:

@@ -59,8 +59,8 @@ def _cells(row: Row, names: dict[str, str], unit: str) -> list[str]:
     headroom = peak = "?"
     if fit:
         peak = (">= " if fit.why_unknown else "") + mark + size(fit.peak)
-    if fit and not fit.why_unknown:
-        headroom = f"{mark}{'-' if fit.headroom < 0 else ''}{size(abs(fit.headroom))}"
+    if row.headroom is not None:
+        headroom = f"{mark}{'-' if row.headroom < 0 else ''}{size(abs(row.headroom))}"
     return [
         names[row.result.id],
         str(row.result.case.program.device_num),
@@ -91,6 +91,10 @@ def _notes(rows: Sequence[Row], names: dict[str, str]) -> Iterator[str]:
             f"Peak and step time are estimates for the hardware {listed(machines)}. The peak is"
             " without fragments, so leave headroom. `sent` is the most that a rank sends in a step."
         )
+    if any(row.time and row.time.even_load for row in rows):
+        yield "Where experts exchange tokens, the step time assumes an even load."
+    if any(row.fit and row.fit.fits and row.fit.why_unknown for row in rows):
+        yield "Beside a peak with `>=`, the headroom is that of the worst case."
     unknown: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in rows:
         name = names[row.result.id]

@@ -62,6 +62,12 @@ class Row:
     def seconds(self) -> float | None:
         return self.time.seconds if self.time else None
 
+    @property
+    def headroom(self) -> int | None:
+        """None unless it is known, at least for the worst case."""
+        fit = self.fit
+        return fit.headroom if fit and (fit.fits or not fit.why_unknown) else None
+
     def a_second(self, count: int | None) -> float | None:
         return count / self.seconds if count and self.seconds else None
 
