@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -25,21 +26,22 @@ class Forks:
     def own_bytes(self) -> int:
         """What they need beyond their parent's memory. Pages that they share are not counted."""
         if time.monotonic() >= self._next_look:
-            held = {pid: _read(pid, "status", b"RssAnon") for pid in self._pids()}
+            held = {pid: _sizes(pid, "status")["RssAnon"] for pid in self._pids()}
             known = {pid: shared for pid, shared in self._shared.items() if pid in held}
             # A new fork shares all that it holds.
             self._shared = {pid: size for pid, size in held.items() if pid not in known} | known
             for pid in list(self._shared)[:_SLOW_READS_IN_A_LOOK]:
                 del self._shared[pid]
-                self._shared[pid] = _read(pid, "smaps_rollup", b"Shared_Dirty")
+                sizes = _sizes(pid, "smaps_rollup")
+                self._shared[pid] = sizes["Anonymous"] - sizes["Private_Dirty"]
             self._bytes = sum(max(size - self._shared[pid], 0) for pid, size in held.items())
             self._next_look = time.monotonic() + _PAUSE_SECONDS
         return self._bytes
 
 
-def _read(pid: int, file: str, figure: bytes) -> int:
+def _sizes(pid: int, file: str) -> Counter[str]:
     try:
-        found = re.search(figure + rb":\s*(\d+) kB", Path(f"/proc/{pid}/{file}").read_bytes())
+        text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
     except OSError:  # it has ended meanwhile
-        return 0
-    return int(found[1]) << 10 if found else 0
+        return Counter()
+    return Counter({name: int(size) << 10 for name, size in re.findall(r"(\w+):\s*(\d+) kB", text)})
