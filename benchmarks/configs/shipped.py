@@ -43,7 +43,7 @@ def main():
     parser.add_argument("names", nargs="*", help="only the configs with one of these in their name")
     parser.add_argument("--cut", action="store_true", help="one layer for each stage and chunk")
     parser.add_argument("--keep", type=Path, help="a folder for the JSON reports")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as folder:
         copy_configs(args.python, folder)
         files = sorted(Path(folder).glob("configs/*/*.yaml"))
