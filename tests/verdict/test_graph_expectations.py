@@ -296,3 +296,19 @@ expect:
 )
 def test_copies_in_braces(copies, numbers):
     assert [n for n in range(20) if matches(f"b.{copies}.w", f"b.{n}.w")] == numbers
+
+
+def test_an_attribute_matches_as_it_was_given_to_the_constructor(judge):
+    result = judge("""
+        parallel: {parallel_mode: semi_auto_parallel, device_num: 4}
+        inputs: {x: [16, 32], w: [32, 8]}
+        layers:
+          y: {op: MatMul, args: [x, w], strategy: [[1, 4], [4, 1]]}
+          s: {op: Softmax, args: [y], attrs: {axis: -1}, strategy: [[1, 1]]}
+        expect:
+          operators:
+            - {op: Softmax, attrs: {axis: -1}}
+            - {op: Softmax, attrs: {axis: 0}, count: 0}
+          collectives: [{op: AllReduce, attrs: {op: SUM}}]
+    """)
+    assert result.outcome == "passed", result.problems

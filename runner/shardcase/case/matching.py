@@ -7,7 +7,7 @@ from typing import Any
 from shardcase.case.case import PlanExpectation
 from shardcase.case.expected import CollectivePattern, CountedSearch
 from shardcase.program.paths import matches, may_lie_inside
-from shardcase.protocol.patterns import Fit, layer_fit, same_value
+from shardcase.protocol.patterns import Fit, layer_fit, same_attribute
 from shardcase.protocol.plan import ANY_PART, Collective, Plan
 from shardcase.protocol.questions import AnsweredPlan, Matches
 from shardcase.words import listed, listed_names, tallied, written
@@ -109,7 +109,9 @@ def _fits(
     if pattern.attrs and attrs is None:
         yield "attrs", Fit.MAYBE
     elif attrs is not None:
-        same = (name in attrs and same_value(value, attrs[name]) for name, value in pattern.attrs)
+        same = (
+            name in attrs and same_attribute(value, attrs[name]) for name, value in pattern.attrs
+        )
         yield "attrs", Fit.of(all(same))
 
 

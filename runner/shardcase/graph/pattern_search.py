@@ -15,6 +15,7 @@ from shardcase.protocol.patterns import (
     NodePattern,
     OperandPattern,
     layer_fit,
+    same_attribute,
     same_value,
 )
 from shardcase.protocol.questions import Matches, UnknownName
@@ -138,7 +139,7 @@ class PatternSearch:
         found = operation.attribute(name)
         if isinstance(wanted, str) and isinstance(found, int):
             return found == self._vocabulary.number_of(operation.op, name, wanted)
-        return same_value(wanted, found)
+        return same_attribute(wanted, found)
 
     def _inputs_fit(self, patterns: Sequence[OperandPattern], operation: Operation) -> Fit:
         if operation.unsure_inputs:

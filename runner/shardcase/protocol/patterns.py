@@ -107,3 +107,15 @@ def _written_operand(pattern: OperandPattern) -> Any:
         return [_written_operand(item) for item in pattern]
     data = written_pattern(pattern)
     return data["layer"] if isinstance(data, dict) and list(data) == ["layer"] else data
+
+
+def same_attribute(wanted: Any, found: Any) -> bool:
+    """Like `same_value`, and also for what MindSpore makes of a constructor's argument.
+
+    It changes the case of a text, and repeats a number for each axis: `stride=2` is (1, 1, 2, 2).
+    """
+    if isinstance(wanted, str) and isinstance(found, str):
+        return wanted.lower() == found.lower()
+    if isinstance(wanted, int) and isinstance(found, tuple | list):
+        return set(found) == {wanted} or tuple(found) == (1, 1, wanted, wanted)
+    return same_value(wanted, found)

@@ -148,6 +148,16 @@ def test_wrong_shapes_are_named_as_the_line_writes_them(run):
     assert place_of(problem) == line("product")
 
 
+@pytest.mark.parametrize(
+    ("function", "comment"),
+    [("raises_in_a_graph", "raise in a graph"), ("misspells_in_a_graph", "misspelt attribute")],
+)
+def test_the_scripts_own_exception_in_a_graph_is_no_refusal(run, function, comment):
+    result = run(function, more={"expect": {"error": "."}})
+    assert (result.outcome, result.refusal) == ("failed", None)
+    assert place_of(result.problems[0]) == line(comment)
+
+
 def test_the_scripts_own_exception_is_no_refusal(run):
     result = run("raises", more={"expect": {"error": "learning_rate"}})
     (problem,) = result.problems

@@ -1,5 +1,7 @@
 """What an exception that leaves the user's code means: a refusal, a limit of ours, or their own."""
 
+import linecache
+import re
 import traceback
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from shardcase.engine.errors import (
     limit_of_the_devices,
     out_of_memory,
 )
+from shardcase.engine.plan.blame import refused_calls
 from shardcase.engine.plan.lines import is_users, original
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.code_jobs import Raised
@@ -18,6 +21,7 @@ from shardcase.protocol.code_jobs import Raised
 _MEANING = "_shardcase_meaning"
 # MindSpore checks strategies, layouts and parallel settings here, before any compile.
 _PARALLEL_CHECKS = ("mindspore/parallel/_auto_parallel_context.py", "mindspore/parallel/shard.py")
+_RAISING_STATEMENT = re.compile(r"(?:^|:)\s*(?:raise|assert)\b")
 
 
 def note_meaning(error: BaseException, meaning: Exception) -> None:
@@ -50,6 +54,19 @@ def raised(error: BaseException, rank: int) -> Raised:
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     printed = original("".join(report.format())).splitlines()
     return Raised(original(text), tuple(printed), original(own[-1]) if own else "", rank)
+
+
+def raised_in_graph(error: BaseException, rank: int) -> Raised | None:
+    """The code's own exception in a graph, which the compiler raises for it. None for a refusal."""
+    calls = refused_calls(str(error))
+    if not (calls and is_users(calls[-1].file)):
+        return None
+    statement = linecache.getline(calls[-1].file, calls[-1].line)
+    if not (isinstance(error, NameError | AttributeError) or _RAISING_STATEMENT.search(statement)):
+        return None
+    message = f"{type(error).__name__}: {error}".strip().split("\n")[0]
+    places = (f"  {place}" for place in dict.fromkeys(map(str, calls)))
+    return Raised(message, ("In the graph, outermost call first:", *places), str(calls[-1]), rank)
 
 
 def _drop_our_frames(report: traceback.TracebackException | None) -> None:

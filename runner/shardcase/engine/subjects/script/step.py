@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 import mindspore as ms
@@ -18,7 +19,7 @@ from shardcase.engine.plan.read_plan import CompiledRank, FinishedCompile, read_
 from shardcase.engine.process import notes
 from shardcase.engine.subjects.script import earlier_graphs
 from shardcase.engine.subjects.script.eager_calls import EagerCalls, under_parallel_mode
-from shardcase.engine.subjects.script.failures import meaning_of, note_meaning
+from shardcase.engine.subjects.script.failures import meaning_of, note_meaning, raised_in_graph
 from shardcase.engine.subjects.script.refused_operators import located_in_code
 from shardcase.engine.subjects.script.separate_reducer import (
     awaits_reducer,
@@ -208,8 +209,7 @@ class _Run:
                 with slices_left_empty(), cells.watching(), refusals(cluster.rank):
                     compile_(arguments)
             except Refused as refused:
-                subject = cells.subject(self.folder)
-                raise Refused(located_in_code(refused.refusal, subject, dumps)) from refused
+                raise self._meaning(refused, cells, dumps) from refused.__cause__
             pynative = ms.get_context("mode") == ms.PYNATIVE_MODE
             if sharded and pynative and not any(dumps.rglob("step_parallel_end_*.ir")):
                 raise ProgramError(_LEFT_UNSHARDED)
@@ -227,11 +227,16 @@ class _Run:
                 with cells.watching(), refusals(cluster.rank):
                     return compile_(arguments)
             except Refused as refused:
-                error, subject = refused.__cause__ or refused, cells.subject(self.folder)
-                note_meaning(error, Refused(located_in_code(refused.refusal, subject, dumps)))
+                error = refused.__cause__ or refused
+                note_meaning(error, self._meaning(refused, cells, dumps))
             except Answered as answered:
                 error = answered.__cause__ or answered
         raise error
+
+    def _meaning(self, refused: Refused, cells: StepCells, dumps: Path) -> Exception:
+        if own := raised_in_graph(refused.__cause__ or refused, cluster.rank):
+            return Answered(own)
+        return Refused(located_in_code(refused.refusal, cells.subject(self.folder), dumps))
 
 
 _runs: list[_Run] = []

@@ -167,6 +167,25 @@ def raises():
     raise KeyError("learning_rate")  # raise
 
 
+class Checking(nn.Cell):
+    def __init__(self, misspells):
+        super().__init__()
+        self.misspells = misspells
+
+    def construct(self, x):
+        if self.misspells:
+            return x * self.wieght  # misspelt attribute
+        raise ValueError("8 is not divisible by 3")  # raise in a graph
+
+
+def raises_in_a_graph():
+    AutoParallel(Checking(misspells=False))(ones(8, 8))
+
+
+def misspells_in_a_graph():
+    AutoParallel(Checking(misspells=True))(ones(8, 8))
+
+
 def reads_input():
     input()
 
