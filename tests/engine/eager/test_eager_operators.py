@@ -126,3 +126,12 @@ def test_a_jit_function_applies_the_hooks_of_parameters(on_ranks):
     """
     result = on_ranks(code)
     assert (result.outcome, result.problems) == ("passed", ())
+
+
+@pytest.mark.parametrize(
+    ("attrs", "outcome"),
+    [("op: max, dest_rank: 1", "passed"), ("op: sum", "failed"), ("fusion: 0", "unverified")],
+)
+def test_a_collective_is_matched_by_its_attributes(on_ranks, attrs, outcome):
+    case = f"script: train.py\nexpect: {{collectives: [{{op: Reduce, attrs: {{{attrs}}}}}]}}"
+    assert on_ranks("dist.reduce(x, 1, 'max')", 2, case).outcome == outcome

@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from shardcase.engine.eager import kernels, routing
+from shardcase.engine.eager.eager_plan import plan_of
 from shardcase.engine.eager.eager_rank import (
     become_rank,
     death_as_answer,
@@ -29,7 +30,6 @@ from shardcase.protocol.answers import Answer, Compiled
 from shardcase.protocol.code_jobs import EagerJob, Raised
 from shardcase.protocol.comparison import Numerics
 from shardcase.protocol.eager_answers import NotRunnable, RankRaised, Stuck
-from shardcase.protocol.plan import Plan
 
 
 def run(job: EagerJob) -> Answer:
@@ -65,7 +65,9 @@ def _coordinate(job: EagerJob, ranks: RankProcesses) -> Answer:
         message = "the script ended, and neither compiled a parallel graph nor called a collective"
         raise ProgramError(Finding(message, keys=("script",)))
     replaced = tuple(sorted({name for end in outcome for name in end.replaced}))
-    plans = tuple(_plan(rank, outcome[rank], replaced) for rank in job.ranks or (0,))
+    plans = tuple(
+        plan_of(rank, outcome[rank], replaced, job.questions) for rank in job.ranks or (0,)
+    )
     if not (specification and job.tolerance):
         return Compiled(plans)
     try:
@@ -87,7 +89,7 @@ def _serve(job: EagerJob, rank: int, pipe: Connection) -> None:
     else:
         found = obstacle(None)
         replaced = tuple(kernels.replaced)
-        pipe.send(Failed(found) if found else Finished(held, tuple(link.collectives), replaced))
+        pipe.send(Failed(found) if found else Finished(held, tuple(link.calls), replaced))
 
 
 def _run_script(job: EagerJob, link: Link, arguments: Sequence[Any]) -> Any:
@@ -106,9 +108,3 @@ def _fault(fault: RankFault) -> Answer:
         return death_as_answer(fault.cause, fault.rank)
     answer: Answer = fault.cause
     return RankRaised(answer, fault.others) if isinstance(answer, Raised) else answer
-
-
-def _plan(rank: int, end: Finished, replaced: tuple[str, ...]) -> Plan:
-    sent = [collective.bytes for collective in end.collectives]
-    total = None if None in sent else sum(filter(None, sent))
-    return Plan(rank, collectives=end.collectives, comm_bytes=total, eager=True, replaced=replaced)

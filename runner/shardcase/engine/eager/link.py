@@ -10,7 +10,7 @@ from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
 
-from shardcase.engine.eager.eager_plan import as_collective
+from shardcase.engine.eager.eager_plan import as_collective, attributes
 from shardcase.engine.eager.messages import Offer, Pause, Submission
 from shardcase.engine.plan.lines import CallSite, calling_line
 from shardcase.engine.virtual.devices import cluster
@@ -47,7 +47,7 @@ class Link:
         self._tickets = count()
         self._pending: dict[int, _Pending] = {}
         self._forward_site: CallSite | None = None
-        self.collectives: list[Collective] = []
+        self.calls: list[tuple[Collective, dict[str, Any]]] = []
 
     def start(self, offer: Offer, deliver: Callable[[Any], None] = lambda _: None) -> Handle:
         """`deliver` gets the result only in a wait, so that a missing wait shows as on a device."""
@@ -99,7 +99,8 @@ class Link:
     def _record(self, offers: Sequence[Offer], as_batch: bool) -> None:
         site = self.site()
         line = self._name_of(site) if site else None
-        self.collectives.append(as_collective(offers, as_batch, cluster.rank, _is_backward(), line))
+        collective = as_collective(offers, as_batch, cluster.rank, _is_backward(), line)
+        self.calls.append((collective, attributes(offers[0], as_batch)))
 
     def site(self) -> CallSite | None:
         return self._forward_site or calling_line()

@@ -53,7 +53,8 @@ class Pause:
 @dataclass(frozen=True)
 class Finished:
     value: Any
-    collectives: tuple[Collective, ...] = ()
+    calls: tuple[tuple[Collective, dict[str, Any]], ...] = ()
+    """Each collective, with its attributes."""
     replaced: tuple[str, ...] = ()
 
 

@@ -210,7 +210,7 @@ class _RankRunner:
             return
         self._reports = []
         self._replaced.clear()
-        self._link.collectives.clear()
+        self._link.calls.clear()
         # The file stays set up, since the next test may need the ranks too.
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
         sys.stdout.flush()
