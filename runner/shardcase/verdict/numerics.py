@@ -80,7 +80,7 @@ def _mismatches(case: Case, numerics: Numerics) -> Problem:
     elif numerics.layer:
         layer = numerics.layer
         details.insert(0, f"the forward pass agrees; going back, it first shows at `{layer}`")
-    elif layer:
+    elif layer and not (case.code and case.program.main.layers):  # a port shows no layer's values
         details.insert(0, "no layer's own values were found to differ, only the output")
     return Problem(_describe(first), _place(case, layer), details=tuple(details))
 
