@@ -1,7 +1,7 @@
 """`shardcase compare` over 12 layouts of Qwen3-32B, against compiling each in full.
 
-All in full take about two CPU hours. With --sample, the baseline is worked out from the CPU time
-that a rank of the sampled layouts takes, and is called an estimate.
+All in full take about two CPU hours. Without --all, the baseline is worked out from the CPU time
+that a rank of the winner takes, and is called an estimate.
 """
 
 import re
@@ -20,7 +20,7 @@ def stages(case_id):
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--sample", metavar="EXPR", help="compile only these in full, as with -k")
+    parser.add_argument("--all", action="store_true", help="compile every layout in full")
     parser.add_argument("--folder", help="a new folder, in which the cache is kept afterwards")
     parser.add_argument("-j", "--jobs", default="1")
     args = parser.parse_args()
@@ -28,8 +28,8 @@ def main():
         folder = args.folder or scratch
         copy_configs(args.python, folder)
 
-        def compare(in_full, *flags):
-            flags = ("--in-full", in_full, "-j", args.jobs, "--timeout", 36000, *flags)
+        def compare(in_full):
+            flags = ("--in-full", in_full, "-j", args.jobs, "--timeout", 36000)
             usage, report = shardcase("compare", args.python, folder, LAYOUTS, *flags)
             print(f"--in-full {in_full}: {usage.cpu_seconds:.0f} CPU s", flush=True)
             return usage.cpu_seconds, {row["id"]: row for row in report["ranking"]}
@@ -37,7 +37,7 @@ def main():
         # Through the cache, each run pays only for the compiles that the earlier ones lacked.
         shallow_seconds, shallow = compare("none")
         winner_seconds, confirmed = compare("winner")
-        rest_seconds, full = compare("all", *(["-k", args.sample] if args.sample else []))
+        rest_seconds, full = compare("all") if args.all else (0, {})
     full |= {name: row for name, row in confirmed.items() if "shortlisted_as" in row}
     for name, row in full.items():
         guess = shallow[name]
