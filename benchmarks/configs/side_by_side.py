@@ -17,8 +17,8 @@ def main():
         for workers in (2, 1):
             usage, report = shardcase("run", args.python, folder, case, "--no-cache", "-j", workers)
             (result,) = report["cases"]
-            if len(result["plans"]) != 4:
-                sys.exit(f"not every stage has a plan: {result['problems']}")
+            if len(result["plans"]) != 4 or result["outcome"] != "passed":
+                sys.exit(f"not every stage has passed: {result['problems']}")
             seconds.append(usage.seconds)
             print(f"-j {workers}: {usage.seconds:.1f} s, {usage.cpu_seconds:.1f} CPU s", flush=True)
     print(f"{seconds[1] / seconds[0]:.2f} times faster")

@@ -30,6 +30,7 @@ from shardcase.verdict.fitting import estimate_warnings
 from shardcase.verdict.numerics import numerics_problem
 from shardcase.verdict.questions_of_a_case import questions_of
 from shardcase.verdict.result import Outcome, Result
+from shardcase.verdict.stage_pairs import unpaired_transfers
 from shardcase.verdict.warnings import warnings
 
 _WORST_FIRST = (Outcome.INVALID, Outcome.FAILED, Outcome.UNVERIFIED)
@@ -195,6 +196,8 @@ def _accepted(case: Case, answer: Compiled | Called, answer_to: Callable[[Job], 
         found += [(Outcome.FAILED, _call_problem(case, miss)) for miss in answer.misses]
         return _worst_result(case, found, warned)
     found += misses(case, answer.plans)
+    if not (answer.numerics and answer.numerics.stall):  # which says the same, and more
+        found += [(Outcome.FAILED, problem) for problem in unpaired_transfers(case, answer.plans)]
     if not case.code:
         warned += warnings(case, answer.plans)
     warned += estimate_warnings(case, answer.plans)

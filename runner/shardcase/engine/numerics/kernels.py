@@ -20,6 +20,9 @@ from shardcase.evaluate.replacements import REPLACEMENTS, run_replacement
 from shardcase.evaluate.values import Unverified, Variable, leaves, read, widened
 from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
 
+# How the lines start that MindSpore puts around the reason for an error.
+_NO_REASON = ("-", "This exception is caused by framework")
+
 
 @contextmanager
 def on_cpu() -> Iterator[None]:
@@ -128,7 +131,7 @@ def failures_as_obstacles(subject: str) -> Iterator[None]:
 def _obstacle(error: BaseException, operator: str) -> Unverified:
     _pynative_executor.clear_res()
     lines = (line.strip() for line in str(error).splitlines())
-    reason = next((line for line in lines if line and not line.startswith("-")), "")
+    reason = next((line for line in lines if line and not line.startswith(_NO_REASON)), "")
     if _lacks_kernel(error):
         return _NoKernel(f"MindSpore has no CPU kernel for {operator}")
     return Unverified(f"{operator} failed on the CPU: {type(error).__name__}: {reason[:300]}")

@@ -92,6 +92,15 @@ def test_a_pipeline_gets_a_plan_for_each_stage(run):
     assert [item.ranks for item in first.collectives if item.op == "Send"] == [(0, 4)] * 2
 
 
+def test_stages_that_would_wait_for_each_other_fail(run):
+    """The first stage waits for a gradient for each micro-batch, and the last sends none."""
+    result = run("pipeline_not_in_training")
+    (problem,) = result.problems
+    assert result.outcome == "failed"
+    assert "rank 4 sends 0 tensors to rank 0, which waits for 2" in problem.message
+    assert "set_train()" in problem.fix
+
+
 def test_a_later_graph_can_be_the_step(run):
     first = run("evaluates_first")
     assert first.outcome == "invalid"

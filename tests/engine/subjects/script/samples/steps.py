@@ -81,12 +81,13 @@ def accumulating_model():
     ms.Model(sharded, optimizer=optimizer).train(1, rows.batch(4), dataset_sink_mode=True)
 
 
-def pipeline():
+def pipeline(training=True):
     with no_init_parameters():
         net = nn.SequentialCell(nn.Dense(8, 8, has_bias=False), nn.Dense(8, 8, has_bias=False))
         optimizer = nn.SGD(net.trainable_params())
     stages = {"_backbone.0": 0, "_backbone.1": 1, "_loss_fn": 1}
     staged = Pipeline(nn.WithLossCell(net, nn.MSELoss()), 2, stage_config=stages)
+    staged.set_train(training)
     gradients = ops.value_and_grad(staged, None, optimizer.parameters)
     reducer = nn.PipelineGradReducer(optimizer.parameters)
 
@@ -99,6 +100,10 @@ def pipeline():
     step = AutoParallel(train)
     step.pipeline(stages=2)
     step(ones(4, 8), ones(4, 8))
+
+
+def pipeline_not_in_training():
+    pipeline(training=False)
 
 
 def two_graphs():
