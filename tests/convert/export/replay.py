@@ -24,10 +24,12 @@ def replay(script):
     if "phase" in made:
         if sys.modules["shardcase"] is None:
             del sys.modules["shardcase"]
+        from shardcase.engine.plan.read_plan import final_graph
         from shardcase.engine.python_tests.trace.fingerprint import fingerprint
         from shardcase.protocol import encode
 
-        script.with_suffix(".json").write_text(encode(fingerprint(made["phase"], {}, {})))
+        found = fingerprint(made["phase"], {}, {}, final_graph(made["phase"]))
+        script.with_suffix(".json").write_text(encode(found))
 
 
 gc.freeze()
