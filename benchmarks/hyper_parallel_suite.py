@@ -4,7 +4,8 @@
 
 COPY is a copy of mindspore-ai/hyper-parallel at fdd0a80; the tests write into it. The tests are
 those that the wrappers under tests/mindspore/st give to `msrun`, each on as many ranks as its
-wrapper asks for. A second run with the same results folder runs only the tests without a result.
+wrapper asks for. Tests share their processes, and one that fails is run again by itself.
+A second run with the same results folder runs only the tests without a result.
 """
 
 import argparse
@@ -58,6 +59,9 @@ def main() -> None:
                 batches[Path(test.partition("::")[0]).parent, ranks].append(test)
         for (folder, ranks), tests in batches.items():
             outcomes |= run(folder, tests, ranks, results, options)
+            # Each wrapper starts new processes, and HyperParallel keeps layouts between tests.
+            for test in (test for test in tests if outcomes[test] and len(tests) > 1):
+                outcomes |= run(folder, [test], ranks, results, options)
             saved.write_text(json.dumps(outcomes, indent=1))
         report(list(launches), outcomes)
 

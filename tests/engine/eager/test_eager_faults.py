@@ -132,3 +132,12 @@ def test_ranks_draw_their_own_random_numbers(on_ranks):
         assert drawn[0] != drawn[1]
     """
     assert on_ranks(code).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    ("senders", "receivers", "outcome"),
+    [([1], [2], "passed"), ([1], [], "failed"), ([], [], "invalid")],
+)
+def test_ranks_run_although_rank_0_is_silent(on_ranks, senders, receivers, outcome):
+    code = f"if rank in {senders}: dist.send(x, 2)\nif rank in {receivers}: dist.recv(x, 1)"
+    assert on_ranks(code, 3).outcome == outcome

@@ -45,7 +45,10 @@ def test_lacks_a_kernel(own):
 def test_known_to_fail():
     dist.barrier()
     assert get_rank() != 2
-    dist.barrier()
+
+def test_only_another_rank_communicates(own):
+    if get_rank() == 1:
+        dist.all_reduce(own)
 
 def test_plain_failure():
     assert get_rank() == 5
@@ -65,11 +68,12 @@ def ran(tmp_path_factory):
 
 def test_an_eager_test_is_one_item_beside_graph_tests(ran):
     printed, problems = ran
-    assert "4 failed, 4 passed, 1 xfailed" in printed
+    assert "5 failed, 4 passed, 1 xfailed" in printed
     assert {name for name, problem in problems.items() if problem} == {
         "test_fails_on_one_rank",
         "test_hangs",
         "test_lacks_a_kernel",
+        "test_only_another_rank_communicates",
         "test_plain_failure",
     }
 

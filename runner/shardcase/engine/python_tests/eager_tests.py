@@ -45,8 +45,8 @@ class Signs:
     """What a test has done while it ran alone."""
 
     communicated: bool = False
-    made_groups: bool = False
-    """Only other ranks may then communicate, in a group that this one is not in."""
+    knows_the_cluster: bool = False
+    """Whether it, or its file, has joined the cluster. Other ranks may then communicate."""
     compiled: bool = False
     compiled_in_parallel: bool = False
     raised: bool = False
@@ -55,7 +55,7 @@ class Signs:
     def suggest_ranks(self, failed: bool) -> bool:
         """An eager test may fail on the virtual devices before it gets to its first collective."""
         may_be_ours = self.raised or self.compiled
-        if self.communicated or self.made_groups:
+        if self.communicated or (self.knows_the_cluster and not self.compiled):
             return True
         return failed and may_be_ours and not self.compiled_in_parallel
 
@@ -65,7 +65,9 @@ class SignWatcher:
 
     def __init__(self) -> None:
         self.signs = Signs()
-        self._has_compiled = False
+        self._knows_the_cluster = False
+        for target in (targets.COMMUNICATION_SETUP[0], targets.HCCL.function_at("get_rank_id", 1)):
+            target.wrap(self._noting_the_cluster)
         detection.on_collective(self._on_collective)
         for target in targets.NATIVE_COMPILES:
             target.wrap(self._noting_compiles)
@@ -76,7 +78,7 @@ class SignWatcher:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
-        self.signs.made_groups = bool(cluster.groups) and not self._has_compiled
+        self.signs.knows_the_cluster = self._knows_the_cluster or bool(cluster.groups)
         if call.excinfo and call.excinfo.errisinstance(Exception):
             self.signs.raised |= not call.excinfo.errisinstance(AssertionError)
 
@@ -85,10 +87,17 @@ class SignWatcher:
         self.signs.communicated = True
         pytest.fail(_ONLY_IN_TESTS)
 
+    def _noting_the_cluster(self, ask: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            self._knows_the_cluster = True
+            return ask(*args)
+
+        return call
+
     def _noting_compiles(self, compile_: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            self.signs.compiled = self._has_compiled = True
+            self.signs.compiled = True
             mode = ms.get_auto_parallel_context("parallel_mode")
             self.signs.compiled_in_parallel |= mode in ("semi_auto_parallel", "auto_parallel")
             return compile_(*args, **kwargs)
@@ -243,10 +252,11 @@ class _RankRunner:
             report.sections.append(
                 ("Operators that shardcase replaced", report.user_properties[-1][1])
             )
-        if report.failed:
+        if report.failed and call.excinfo:
             _name_the_rank(report, self._rank)
         self._keep(report)
-        if report.failed or (call.excinfo and hasattr(report, "wasxfail")):
+        # A strict `xfail` that has passed on this rank may still fail on another.
+        if call.excinfo and (report.failed or hasattr(report, "wasxfail")):
             # Its teardown may wait for ranks that never come.
             if call.when != "teardown":
                 self._keep(
