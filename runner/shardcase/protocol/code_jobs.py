@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shardcase.problem import Finding
 from shardcase.program.model import Program
 from shardcase.program.user_code import MindFormersConfig, Script, UserCode
 from shardcase.protocol.answers import Answer
@@ -50,6 +51,9 @@ class EagerJob(CodeJob):
 @dataclass(frozen=True)
 class CommunicatesEagerly(Answer):
     """The script called a collective outside a graph, so an `EagerJob` must run it."""
+
+    if_silent: Finding | None = None
+    """Set if this rank has called none, but others may. It is the mistake if no rank does."""
 
 
 @dataclass(frozen=True)

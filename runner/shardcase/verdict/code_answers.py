@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shardcase.case.case import Case
 from shardcase.program.user_code import Script
-from shardcase.protocol.answers import Answer, Compiled
+from shardcase.protocol.answers import Answer, Compiled, Invalid
 from shardcase.protocol.code_jobs import (
     CommunicatesEagerly,
     ConfigJob,
@@ -24,7 +24,9 @@ def code_answer(case: Case, ask: Asker, tolerance: Tolerance | None) -> Answer:
         return _eager_answer(case, ask, tolerance)
     answer = _compile(case, ask, graph_job if tolerance else rank_job)
     if isinstance(answer, CommunicatesEagerly):
-        return _eager_answer(case, ask, tolerance)
+        eager = _eager_answer(case, ask, tolerance)
+        is_silent = isinstance(eager, Invalid)
+        return Invalid((answer.if_silent,)) if answer.if_silent and is_silent else eager
     return answer
 
 

@@ -102,6 +102,9 @@ def compile_rank(
     if (communicated or at_limit) and run.is_for_eager_ranks:
         raise Answered(CommunicatesEagerly())
     if error is None or (isinstance(error, SystemExit) and not error.code):
+        is_plain = ms.get_context("mode") == ms.PYNATIVE_MODE and not run.fork_compiled[0]
+        if is_plain and run.is_for_eager_ranks and device_num > 1:  # only other ranks may talk
+            raise Answered(CommunicatesEagerly(if_silent=run.why_no_step()))
         raise ProgramError(run.why_no_step())
     meaning = meaning_of(error, rank)
     raise meaning from (error.__cause__ if meaning is error else error)
