@@ -15,7 +15,7 @@ SQUARE = TensorType((2, 2), "float32")
 
 
 def collective(kind, *inputs, name="y", **attrs):
-    return node(name, kind, *(inputs or ("x",)), group="all", **attrs)
+    return node(name, kind, *(inputs or ("x",)), group="hccl_world_group", **attrs)
 
 
 def all_reduce(name, *ranks, reduction="sum", operand="x"):

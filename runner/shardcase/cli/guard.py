@@ -89,6 +89,7 @@ def inputs_of(case: Case) -> Iterator[str | Path]:
     yield case.file
     yield from included_files(case.file)
     yield from imported_files(case.program)
+    yield from case.source.code_files
 
 
 def save(path: Path, text: str) -> None:

@@ -18,7 +18,8 @@ def load_net(path: str, command: str, *, allow_import: bool = False) -> Case | I
     if case is None or (isinstance(case, Case) and case.code):
         reason = f"`{command}` works on a net of YAML layers, not on a script or a config: {path}"
         raise CaseNotFound(safe(reason))
-    return case if allow_import else load_one(path)
+    is_plain = isinstance(case, Case) and not case.program.imports_code
+    return case if allow_import or is_plain else load_one(path)
 
 
 def load_one(path: str, *, allow_import: bool = False) -> Case | InvalidCase:

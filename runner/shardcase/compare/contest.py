@@ -66,8 +66,7 @@ def _may_fit(row: Row) -> bool:
 
 def _for_costs(case: Case) -> Case:
     """The step time needs a rank of each stage. Numerics and expected errors play no part."""
-    program = case.program
-    firsts = range(0, program.device_num, max(program.device_num // program.stages, 1))
+    firsts = wanted_ranks(replace(case, ranks=()), case.program.stages)
     ranks = () if case.code else tuple(sorted({*case.ranks, *firsts}))
     expect = replace(case.expect, errors=(), numerics=None)
     return replace(case, ranks=ranks, expect=expect, xfail=None)

@@ -35,7 +35,7 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
         shallow = stack.with_depths(_depths(stack, depth))
         shallow = replace(shallow, ranks=tuple(ranks.values()), expect=Expectations(), xfail=None)
         results.append(judge(shallow))
-        if len(results[-1].plans) != len(ranks):
+        if len(results[-1].plans) != len(ranks) or not results[-1].outcome.good:
             return None
     lines = {
         stage: _Line(first, second, steps=stack.layers[stage] / stack.chunks - _DEPTHS[0])

@@ -12,6 +12,7 @@ from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.plan import Plan
 from shardcase.verdict.fitting import Fit, fit_of
 from shardcase.verdict.result import Outcome, Result
+from shardcase.verdict.stage_pairs import unpaired_transfers
 from shardcase.verdict.step_time import StepTime, step_time
 
 MARGIN = 1.05
@@ -85,6 +86,8 @@ def row_of(result: Result) -> Row:
     case, plans = result.case, result.plans
     if not (isinstance(case, Case) and plans):
         return Row(result)
+    if hangs := tuple(unpaired_transfers(case, plans)):
+        return Row(replace(result, outcome=Outcome.FAILED, problems=hangs, plans=()))
     return Row(
         replace(result, plans=()),
         compiled=True,

@@ -80,10 +80,13 @@ class Inquiry:
         return self._send(job, errand, self)
 
     def _errand(self, job: Job) -> Errand:
+        is_one_device = getattr(job, "unsharded", None) is not None  # the reference for numerics
+        leads = isinstance(job, RankJob) and job.rank == 0 and not is_one_device
+
         def hear(note: Note) -> None:
             if isinstance(note, Reads):
                 self.files_read.update(dict.fromkeys(note.files))
-            elif isinstance(note, Stages) and isinstance(job, RankJob) and job.rank == 0:
+            elif isinstance(note, Stages) and isinstance(job, RankJob) and leads:
                 from shardcase.verdict.code_answers import wanted_ranks
 
                 for rank in wanted_ranks(self.case, note.count)[1:]:

@@ -53,8 +53,7 @@ def update_expectations(measured: Iterable[tuple[Case, Sequence[Plan]]]) -> Upda
 
 def _as_written(case: Case) -> Case:
     """The case without the expectations that it takes from a config."""
-    blocks = tuple(block for block in case.expect.plans if block.keys[0] == "expect")
-    return replace(case, expect=replace(case.expect, plans=blocks))
+    return replace(case, expect=replace(case.expect, plans=tuple(own_blocks(case))))
 
 
 @dataclass

@@ -93,6 +93,11 @@ class FolderView:
     def _make_private(self, event: str, name: Any, arguments: tuple[Any, ...]) -> None:
         if not isinstance(name, str | bytes | os.PathLike):
             return
+        parts = Path(os.fsdecode(name)).absolute().parts
+        for end in (index for index, part in enumerate(parts) if part == ".."):
+            before = Path(os.path.normpath(Path(*parts[:end])))
+            if before.is_relative_to(self._root):  # from a link, `..` would leave the view
+                self._open_folders(before)
         path = Path(os.path.abspath(os.fsdecode(name)))  # noqa: PTH100 - links must stay
         if not path.is_relative_to(self._root) or path == self._root:
             return
