@@ -9,6 +9,7 @@ from shardcase.compare.extrapolation import extrapolate, saves_time
 from shardcase.compare.row import MARGIN, Row, Standing, row_of
 from shardcase.compare.stacks import deep_stack
 from shardcase.run.session import Session
+from shardcase.verdict.code_answers import wanted_ranks
 
 InFull: TypeAlias = Literal["winner", "all", "none"]
 """Which of the deep models are compiled in full."""

@@ -144,6 +144,7 @@ def catches_everything():
 
 
 def writes():
+    Path("../shared/../beside.txt").write_text("through a link, and out again")
     assert (get_rank(), get_group_size(), os.environ["RANK_SIZE"]) == (0, 8, "8")
     assert (sys.argv[1:], os.environ["COLOUR"]) == (["--fast"], "red")
     assert Path("../shared/big.bin").read_text() == "shared"
