@@ -34,7 +34,7 @@ def test_mistakes_of_the_caller_are_named():
 
 
 def test_a_case_ends_with_a_result_even_after_an_internal_error(project, session, monkeypatch):
-    monkeypatch.setattr("shardcase.run.session.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("shardcase.run.answerer.judge", lambda *_: 1 / 0)
     project.mlp("a")
     project.mlp("b")
     results = list(session.run(api.load(project.folder)))

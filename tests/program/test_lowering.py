@@ -114,7 +114,7 @@ def test_wrappers_come_from_the_inside_out(keys, names):
 
 def test_a_pipeline_has_one_micro_batch_for_each_stage_by_default():
     pipeline, trainer = wrappers(program_of(f"{PIPELINE}step: train\n{RELU}"))
-    assert (pipeline.args, trainer.args) == ((4,), (DEFAULT_OPTIMIZER,))
+    assert (pipeline.args, trainer.args[0].optimizer) == ((4,), DEFAULT_OPTIMIZER)
 
 
 def test_the_dataset_cuts_the_batch_among_the_devices_of_a_stage():

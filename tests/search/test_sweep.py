@@ -95,7 +95,9 @@ def test_the_text_fits_its_columns_and_the_json_holds_every_trial(product):
         assert "Bytes are counted, not timed" in text
         assert "2* " in text, "the Pareto front is shown beyond --top"
     data = json.loads(sweep_as_json(product))
+    assert data["ranking"][0].pop("peak_memory") == 3 * 512  # x, w and y, a block of 512 each
     assert data["ranking"][0] == {
+        "flops": 384,
         "status": "legal",
         "strategies": {"y": [[1, 1], [1, 1]]},
         "comm_bytes": 0,

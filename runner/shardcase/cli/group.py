@@ -17,7 +17,7 @@ _SUMMARIES = {
     "compare": "Rank cases: those that fit into the device's memory first, by estimated step time.",
     "sweep": "Compile other strategies for a case, and rank the legal ones.",
     "export": "Write one case as a short Python script, for a bug report.",
-    "import": "Turn Python tests into case files. This runs them.",
+    "import": "Turn Python parallel tests into case files.",
     "diff": "Show the outcomes and plans that differ in two JSON reports.",
     "matrix": "Print a GitHub Actions matrix of partitions times versions.",
     "merge": "Join the JSON reports of a run's partitions.",

@@ -33,8 +33,10 @@ class Asker:
         self.replies: list[Reply] = []
 
     def __call__(self, job: Job) -> Answer:
-        self.replies.append(self._ask(self._whole(job)))
-        return self.replies[-1].answer
+        reply = self._ask(self._whole(job))
+        if not any(reply is known for known in self.replies):  # its time must count only once
+            self.replies.append(reply)
+        return reply.answer
 
     def side_by_side(self, jobs: Sequence[Job]) -> list[Answer]:
         """The answers, in the order of the jobs."""

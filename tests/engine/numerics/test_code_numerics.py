@@ -31,7 +31,8 @@ def test_clipping_by_the_global_norm_passes(check, variant):
     result = check("clipping.py", args=[variant, "0.01"])
     assert result.outcome is Outcome.PASSED, result.problems
     compared = {item.name: item.largest_value for item in result.numerics.compared}
-    assert compared.keys() == {"result", "split", "whole", "moments.split", "moments.whole"}
+    weights = {"split", "whole", "moments.split", "moments.whole", "global_step"}
+    assert compared.keys() == {"result", *weights}
     assert 0 < compared["moments.split"] < 0.01
 
 

@@ -7,7 +7,6 @@ and what happens there decides whether it runs again on the ranks. Only loaded i
 import os
 import sys
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -157,16 +156,18 @@ class FileOnRanks:
         reports, made_groups = outcome[0].value
         return OnRanks(reports, True, ranks.communicated or made_groups, self._take_output())
 
-    def end(self, seconds: float) -> None:
-        """Tears down the fixtures of the file, and ends the ranks."""
-        if ranks := self._ranks:
-            self._ranks = None
-            try:
-                with suppress(OverLimit):
-                    ranks.run(None, seconds)
-            finally:
-                ranks.end()
-                self._take_output()
+    def end(self, seconds: float) -> bool:
+        """Tears down the fixtures of the file, and ends the ranks. False if the teardown failed."""
+        ranks, self._ranks = self._ranks, None
+        if not ranks:
+            return True
+        try:
+            return isinstance(ranks.run(None, seconds), list)
+        except OverLimit:
+            return False
+        finally:
+            ranks.end()
+            self._take_output()
 
     def _take_output(self) -> list[tuple[str, str]]:
         text = self._printed.decode(errors="replace")
@@ -220,10 +221,11 @@ class _RankRunner:
         self._reports = []
         self._replaced.clear()
         self._link.calls.clear()
+        earlier_groups = dict(cluster.groups)
         # The file stays set up, since the next test may need the ranks too.
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
         sys.stdout.flush()
-        self._pipe.send(Finished((self._reports, bool(cluster.groups))))
+        self._pipe.send(Finished((self._reports, cluster.groups != earlier_groups)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:

@@ -148,7 +148,9 @@ class _FileRunner:
         if self._ranks and signs.suggest_ranks(ending.failed):
             ending = _chosen(ending, signs, self._ranks.run(request.test, self._seconds))
         if self._ranks and request.following is None:
-            self._ranks.end(self._seconds)
+            torn_down = self._ranks.end(self._seconds)
+            if not (torn_down or ending.failed):
+                return _Ending("passed, but the teardown of its file failed on the ranks")
         return ending
 
     def _alone(self, request: _Request) -> tuple[_Ending, Signs]:

@@ -101,6 +101,12 @@ def test_stages_that_would_wait_for_each_other_fail(run):
     assert "set_train()" in problem.fix
 
 
+def test_a_step_without_its_optimizer_is_not_said_to_fit(run):
+    result = run("optimizer_outside", more={"expect": {"max_memory": "1G"}})
+    assert result.outcome == "unverified", result.problems
+    assert "optimizer runs outside" in result.plans[0].memory.why_unknown
+
+
 def test_a_later_graph_can_be_the_step(run):
     first = run("evaluates_first")
     assert first.outcome == "invalid"

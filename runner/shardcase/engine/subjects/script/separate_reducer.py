@@ -12,6 +12,7 @@ from mindspore import nn
 
 from shardcase.engine.plan.lines import calling_line, short
 from shardcase.engine.plan.read_plan import CompiledRank
+from shardcase.graph.kernels import writes_in_place
 from shardcase.protocol.costs import Work
 
 _WHY = "the script compiles its gradients, their reducer and its optimizer as separate graphs"
@@ -41,3 +42,19 @@ def with_reducer(gradients: CompiledRank, reducer: CompiledRank, folder: str) ->
         work=own.work and Work(own.work.devices, why_unknown=_WHY),
     )
     return replace(gradients, plan=plan, subject=replace(gradients.subject, why_incomplete=_WHY))
+
+
+def without_false_peak(compiled: CompiledRank) -> CompiledRank:
+    """A graph that only computes gradients lacks the optimizer's state, so its peak is too low."""
+    model, memory = compiled.model, compiled.plan.memory
+    nodes = model.nodes.values()
+    if not (memory and any(node.backward for node in nodes)):
+        return compiled
+    if any(writes_in_place(node, model) for node in nodes):
+        return compiled
+    kinds = {type(thing) for thing in gc.get_objects()}
+    if not any(base.__name__ == "Optimizer" for kind in kinds for base in type.mro(kind)):
+        return compiled
+    why = "the script's optimizer runs outside the step's graph"
+    memory = replace(memory, peak=None, by_load=(), why_unknown=why)
+    return replace(compiled, plan=replace(compiled.plan, memory=memory))

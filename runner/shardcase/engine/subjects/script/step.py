@@ -25,6 +25,7 @@ from shardcase.engine.subjects.script.separate_reducer import (
     awaits_reducer,
     is_reducer,
     with_reducer,
+    without_false_peak,
 )
 from shardcase.engine.subjects.script.step_cells import StepCells
 from shardcase.engine.virtual import devices, launch
@@ -148,6 +149,8 @@ class _Run:
             elif awaits_reducer(compiled):
                 self.gradients = compiled
                 return True
+            else:
+                compiled = without_false_peak(compiled)
             for listener in after_step:
                 listener(compiled)
             self.outcome = compiled

@@ -106,6 +106,12 @@ def pipeline_not_in_training():
     pipeline(training=False)
 
 
+def optimizer_outside():
+    net = Blocks()
+    optimizer = nn.Adam(net.trainable_params())
+    optimizer(AutoParallel(ms.jit(ms.grad(net, None, optimizer.parameters)))(ones(1, 8)))
+
+
 def two_graphs():
     ms.set_auto_parallel_context(parallel_mode="data_parallel")
     net = nn.Dense(8, 4)
@@ -214,4 +220,5 @@ def other_count():
 
 
 def needs_a_device():
-    ms.device_context.ascend.device_count()
+    mint.special.sinc(ones(2)), mint.cdist(ones(2, 2), ones(2, 2)), mint.cummax(ones(2), 0)
+    mint.nn.functional.mish(ones(2)).asnumpy()
