@@ -117,8 +117,8 @@ def _all_to_all_v(_attrs: Attrs, offers: Sequence[Uneven]) -> Sequence[Array]:
     return [np.concatenate(mine) for mine in zip(*parts, strict=True)]
 
 
-ALL_MEETINGS: dict[str, Callable[[Attrs, Sequence[Any]], Sequence[Any]]] = {
-    **MEETINGS,
+_AnyMeeting = Callable[[Attrs, Sequence[Any]], Sequence[Any]]
+_EAGER_MEETINGS: dict[str, _AnyMeeting] = {
     "AllGatherV": lambda attrs, offers: _all_gather(attrs, [np.ravel(it) for it in offers]),
     "AlltoAllV": _all_to_all_v,
     "Barrier": lambda _attrs, offers: [None] * len(offers),
@@ -129,6 +129,7 @@ ALL_MEETINGS: dict[str, Callable[[Attrs, Sequence[Any]], Sequence[Any]]] = {
         _reduced(attrs, offers).ravel(), attrs["sizes"]
     ).parts(),
 }
+ALL_MEETINGS: dict[str, _AnyMeeting] = {**MEETINGS, **_EAGER_MEETINGS}
 """With those that only eager ranks run. A rank that gets nothing has the result None."""
 
 
