@@ -112,7 +112,8 @@ def _only_on_root(attrs: Attrs, results: Sequence[Array]) -> Sequence[Array | No
     return [result if at == attrs["root_rank"] else None for at, result in enumerate(results)]
 
 
-def _all_to_all_v(_attrs: Attrs, offers: Sequence[Uneven]) -> Sequence[Array]:
+def _all_to_all_v(_attrs: Attrs, offers: Sequence[Any]) -> Sequence[Any]:
+    """Each offer is an `Uneven`."""
     parts = [offer.parts() for offer in offers]
     return [np.concatenate(mine) for mine in zip(*parts, strict=True)]
 
