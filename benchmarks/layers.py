@@ -19,7 +19,7 @@ from shardcase.engine.process import compile_job
 from shardcase.engine.virtual import devices
 from shardcase.protocol.answers import Reply
 from shardcase.protocol.jobs import CompileJob
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 
 OURS = ((compile_job, "build_for_rank"), (observe, "read_compile"))
 CASE = """

@@ -29,7 +29,7 @@ MEASURED = {
 
 
 def peak_of(name):
-    from shardcase.engine.subjects.script.step import compile_rank
+    from shardcase.engine.subjects.script.step_watch import compile_rank
 
     def test():
         module = importlib.import_module("test_recompute")

@@ -8,7 +8,7 @@ import pytest
 from projects import MLP
 from shardcase.case import load_text
 from shardcase.cli.progress import status_text
-from shardcase.run import Options, Session, machine, slots
+from shardcase.run import Options, Session, machine, permits
 from shardcase.run.errand import Errand
 
 # Each rank leaves a sign when it starts. `wait_for` blocks until another rank has left its own.
@@ -84,7 +84,7 @@ def test_the_first_rank_without_a_plan_ends_the_others(judge_script, two_workers
 
 
 def test_the_newest_job_gives_way_when_memory_is_short(judge_script, tmp_path, monkeypatch):
-    monkeypatch.setattr(slots, "is_short_of_memory", lambda: (tmp_path / "both").exists())
+    monkeypatch.setattr(permits, "is_short_of_memory", lambda: (tmp_path / "both").exists())
     code = """
 wait_for(1 - RANK)
 (SIGNS / f"pid-{RANK}").write_text(str(os.getpid()))
@@ -113,7 +113,7 @@ def test_ranks_of_a_net_get_the_same_result_on_any_number_of_workers(two_workers
 
 
 def test_after_giving_way_a_job_waits_for_a_large_one_to_end():
-    three, running = slots.Slots(3), threading.Event()
+    three, running = permits.Permits(3), threading.Event()
 
     def ask_again():
         with three.take(first=True):
@@ -122,8 +122,8 @@ def test_after_giving_way_a_job_waits_for_a_large_one_to_end():
     with three.take() as oldest:
         oldest.peak = 5 << 30
         assert not three.is_newest_of_several(oldest)
-        with pytest.raises(slots.GaveWay), three.take():
-            raise slots.GaveWay
+        with pytest.raises(permits.GaveWay), three.take():
+            raise permits.GaveWay
         assert three.free == 0
         (thread := threading.Thread(target=ask_again)).start()
         assert not running.wait(0.05)

@@ -5,8 +5,8 @@ import pytest
 from shardcase.case import load_text
 from shardcase.protocol.jobs import CompileJob
 from shardcase.run.cache import Cache
-from shardcase.verdict import Rules
-from shardcase.verdict import judge as judge_with
+from shardcase.verdict.judging import Rules
+from shardcase.verdict.judging import judge as judge_with
 
 CASE = """
 parallel: {{parallel_mode: {mode}, device_num: 2}}

@@ -176,7 +176,7 @@ def test_what_the_compiler_silently_ignores_is_a_warning(judge):
 
 def test_strict_fails_on_a_warning(session):
     from shardcase.case import load_text
-    from shardcase.verdict import Rules, judge
+    from shardcase.verdict.judging import Rules, judge
 
     (case,) = load_text(MLP.replace("semi_auto_parallel", "data_parallel"))
     result = judge(case, session.ask, Rules(session.mindspore, strict=True))

@@ -10,7 +10,8 @@ import shardcase.cli.run, shardcase.report.reporter, shardcase.run
 from shardcase.case import load_text
 from shardcase.protocol.answers import Compiled, Reply
 from shardcase.protocol.plan import Plan
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import judge
+from shardcase.verdict.judging import Rules
 
 (case,) = load_text("{inputs: {x: [2]}, layers: {y: {op: Neg, args: [x]}}}")
 cached = Reply(Compiled((Plan(rank=0),)), seconds=0, cached=True)

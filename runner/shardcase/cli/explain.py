@@ -24,7 +24,7 @@ from shardcase.report.escape import safe
 from shardcase.report.terminal import echo, style_of
 from shardcase.report.wording import Style, problem_text, wrapped
 from shardcase.run import scratch
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Result
 from shardcase.words import did_you_mean
 

@@ -10,7 +10,7 @@ from shardcase.case.findings import Unreadable
 from shardcase.program.dataset import tensor_inputs
 from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.plan import Plan
-from shardcase.verdict.fitting import Fit, fit_of
+from shardcase.verdict.fitting import MemoryFit, fit_of
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.stage_pairs import unpaired_transfers
 from shardcase.verdict.step_time import StepTime, step_time
@@ -43,7 +43,7 @@ class Row:
     result: Result
     """Without its plans, which are large."""
     compiled: bool = False
-    fit: Fit | None = None
+    fit: MemoryFit | None = None
     time: StepTime | None = None
     sent: int | None = None
     """The most bytes that a rank sends in one step."""

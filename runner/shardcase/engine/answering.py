@@ -14,7 +14,7 @@ from shardcase.engine.plan.mindir import input_names, operand_names
 from shardcase.engine.plan.sharding import split_axes
 from shardcase.engine.virtual import devices
 from shardcase.graph.nodes import CALL, PLUMBING
-from shardcase.graph.operations import NO_VALUE, Operation, operations
+from shardcase.graph.operations import NO_VALUE, GraphOperation, operations
 from shardcase.graph.pattern_search import PatternSearch, Vocabulary
 from shardcase.graph.sharded_graph import sharded_operations
 from shardcase.program.paths import matches
@@ -96,7 +96,7 @@ class _Graphs:
         return PatternSearch(found, self.paths.values(), _VOCABULARY)
 
     @cached_property
-    def _operations(self) -> list[Operation]:
+    def _operations(self) -> list[GraphOperation]:
         compiled = self._compiled
         inputs, layers = compiled.subject.inputs, compiled.plan.layers
         return operations(compiled.model, compiled.scopes, inputs, layers, self._communication)

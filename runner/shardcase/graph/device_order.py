@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-from shardcase.graph.kernels import is_kernel
+from shardcase.graph.back_end import is_kernel
 from shardcase.graph.nodes import Graph, Model, Node
 
 _START, _END = "<start>", "<end>"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count, repeat
 from typing import Any, Literal
 
-from shardcase.graph import kernels
+from shardcase.graph import back_end
 from shardcase.graph.calls import DryRun, Function, Run, functions_in
 from shardcase.graph.communication import MARKERS
 from shardcase.graph.device_order import in_device_order
@@ -16,7 +16,7 @@ from shardcase.graph.nodes import Model, Node, TensorType, Type, tensor_types
 from shardcase.protocol.costs import MemoryPart
 
 LOOP = "the step has a loop, whose rounds are only known when it runs"
-_COPIES = kernels.RESHAPES | {"AllGather", "Cast", "Concat", "Split", "TensorMove", "Transpose"}
+_COPIES = back_end.RESHAPES | {"AllGather", "Cast", "Concat", "Split", "TensorMove", "Transpose"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Kernel:
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class StreamWait:
     """The device waits for a collective, which runs on a stream of its own."""
 
     number: int
@@ -80,7 +80,7 @@ class DeviceRun(DryRun):
         order = in_device_order(model, collectives)
         super().__init__(order.model)
         self.buffers = list(held.values())
-        self.events: list[Kernel | Wait] = []
+        self.events: list[Kernel | StreamWait] = []
         self.side_branches: list[range] = []
         """The events of the branches that are not the longest of their `if`."""
         self.length = 0
@@ -114,10 +114,10 @@ class DeviceRun(DryRun):
         return self._constants[name]
 
     def _constant(self, name: str) -> Buffer | None:
-        tensor = kernels.type_on_device(name, self.model)
+        tensor = back_end.type_on_device(name, self.model)
         if not isinstance(tensor, TensorType):
             return None
-        allocation = Allocation(tensor, kernels.tensor_bytes(tensor), "Constant", None)
+        allocation = Allocation(tensor, back_end.tensor_bytes(tensor), "Constant", None)
         self.buffers.append(Buffer(allocation, "other", is_weight=True, stays=True))
         return self.buffers[-1]
 
@@ -134,7 +134,7 @@ class DeviceRun(DryRun):
         return next((result for _, result in branches if result is not None), None)
 
     def apply(self, node: Node, operands: list[Any]) -> Run:
-        if not kernels.is_kernel(node):
+        if not back_end.is_kernel(node):
             if node.op in MARKERS:
                 return operands[0]
             return (yield from super().apply(node, operands))
@@ -177,13 +177,13 @@ class DeviceRun(DryRun):
         """Only now does the pool know that the other stream has finished with the buffers."""
         for node in collectives:
             number, buffers = self._in_flight.pop(node)
-            self.events.append(Wait(number))
+            self.events.append(StreamWait(number))
             for buffer in buffers:
                 buffer.last = max(buffer.last, self.length - 1)
 
     def _kernel(self, node: Node) -> Kernel:
         results = tuple(
-            Allocation(tensor, kernels.result_bytes(node, index, tensor), node.op, node)
+            Allocation(tensor, back_end.result_bytes(node, index, tensor), node.op, node)
             for index, tensor in enumerate(tensor_types(node.type))
         )
         part: MemoryPart | None = None
@@ -195,13 +195,13 @@ class DeviceRun(DryRun):
             part = "other"
         if node.op == "Send":
             return Kernel(node, "none", (), part)
-        if node.op in kernels.RESHAPES:
+        if node.op in back_end.RESHAPES:
             return Kernel(node, "reshape", results, part)
-        if kernels.is_view(node):
+        if back_end.is_view(node):
             return Kernel(node, "view", results, part)
-        if kernels.writes_in_place(node, self.model):
+        if back_end.writes_in_place(node, self.model):
             return Kernel(node, "in_place", results, part)
-        if size := kernels.workspace_bytes(node, self.model):
+        if size := back_end.workspace_bytes(node, self.model):
             workspace = Allocation(TensorType((size,), "uint8"), size, "Workspace", node)
             return Kernel(node, "new", results, part, workspace)
         return Kernel(node, "new", results, part)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
-from shardcase.graph.kernels import type_on_device
+from shardcase.graph.back_end import type_on_device
 from shardcase.graph.nodes import ITEM_BYTES, Model, Node, Shape, tensor_types
 from shardcase.protocol.plan import WHY_UNCOUNTED
 

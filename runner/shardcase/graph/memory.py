@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from shardcase.graph.back_end import allocated, is_kernel, tensor_bytes, why_unsized
 from shardcase.graph.execution import LOOP, Allocation, Buffer, DeviceRun, in_optimizer
-from shardcase.graph.kernels import allocated, is_kernel, tensor_bytes, why_unsized
 from shardcase.graph.nodes import Model, Node, TensorType, tensor_types
 from shardcase.graph.scopes import Scopes
 from shardcase.program.paths import for_every_copy, longest_prefix

@@ -18,11 +18,11 @@ _LARGEST_CONSTANT = 256  # a tensor with more elements is not read
 
 
 @dataclass(eq=False, slots=True)
-class Operation:
+class GraphOperation:
     """An execution of a node. With no `op` it is an input, a parameter or a constant."""
 
     op: str = ""
-    inputs: Sequence[Operation] = ()
+    inputs: Sequence[GraphOperation] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
     layers: tuple[str, ...] = ()
     """Its path, or all that it may have if the graph does not show which."""
@@ -30,7 +30,7 @@ class Operation:
     node: Node | None = None
     known_type: Type = None
     constant: Any = NO_VALUE
-    passes_on: Operation | None = None
+    passes_on: GraphOperation | None = None
     """The operand whose value it only hands on, as Load, Depend and TupleGetItem do."""
     in_loop: bool = False
     unsure_inputs: bool = False
@@ -59,9 +59,9 @@ class Operation:
     def _operand_names(self) -> tuple[str, ...]:
         return self.node.primitive.operand_names if self.node else ()
 
-    def sources(self) -> Iterator[Operation]:
+    def sources(self) -> Iterator[GraphOperation]:
         """The operation itself, and those whose value it only hands on."""
-        operation: Operation | None = self
+        operation: GraphOperation | None = self
         while operation:
             yield operation
             operation = operation.passes_on
@@ -85,7 +85,7 @@ def operations(
     inputs: Sequence[str],
     layers: Mapping[str, LayerPlan],
     communication: Sequence[Collective],
-) -> list[Operation]:
+) -> list[GraphOperation]:
     """`communication` has a collective for each execution of a node that communicates."""
     walk = _LayerWalk(model, scopes, inputs)
     found = _Linker(model, scopes, inputs).operations
@@ -151,19 +151,19 @@ class _Names:
 
 
 class _Linker(DryRun):
-    """A run in which each value is the Operation that gave it."""
+    """A run in which each value is the operation that gave it."""
 
     def __init__(self, model: Model, scopes: Scopes, inputs: Sequence[str]) -> None:
         super().__init__(model)
-        self.operations: list[Operation] = []
+        self.operations: list[GraphOperation] = []
         self._graphs: list[tuple[Graph, ...]] = []
-        self._constants: dict[str, Operation] = {}
+        self._constants: dict[str, GraphOperation] = {}
         given = [
-            Operation(layers=(path,), known_type=item.type)
+            GraphOperation(layers=(path,), known_type=item.type)
             for path, item in zip(inputs, model.main.inputs, strict=False)
         ]
         weights = {
-            name: Operation(
+            name: GraphOperation(
                 layers=(scopes.parameters.get(weight.name, weight.name),),
                 known_type=model.type_of(name),
             )
@@ -180,24 +180,26 @@ class _Linker(DryRun):
             return values.get(name)
         if name not in self._constants:
             value, type_ = self.model.constants[name], self.model.type_of(name)
-            self._constants[name] = Operation(known_type=type_, constant=value)
+            self._constants[name] = GraphOperation(known_type=type_, constant=value)
         return self._constants[name]
 
     def call(self, node: Node, callee: Any, operands: list[Any]) -> Run:
         function = _held(callee)
         result = yield from super().call(node, function, operands)
         if isinstance(function, list) and len(function) > 1:  # either branch may give the result
-            return Operation(CALL, node=node, unsure_inputs=True, held=_held(result))
+            return GraphOperation(CALL, node=node, unsure_inputs=True, held=_held(result))
         return result
 
     def apply(self, node: Node, operands: list[Any]) -> Run:
-        inputs = [item if isinstance(item, Operation) else Operation() for item in operands]
+        inputs = [
+            item if isinstance(item, GraphOperation) else GraphOperation() for item in operands
+        ]
         backward = node.backward or node.recomputed
-        operation = Operation(node.op, inputs, node.attrs, backward=backward, node=node)
+        operation = GraphOperation(node.op, inputs, node.attrs, backward=backward, node=node)
         self.operations.append(operation)
         self._graphs.append((self.model.main, *self._running))
         value = yield from super().apply(node, _opened(node.op, operands))
-        if isinstance(value, Operation):
+        if isinstance(value, GraphOperation):
             from_a_branch = any(source.op == CALL for source in inputs[0].sources())
             operation.passes_on = inputs[0] if from_a_branch else value
         operation.held = _held(value)
@@ -205,7 +207,7 @@ class _Linker(DryRun):
 
 
 def _held(value: Any) -> Any:
-    return value.held if isinstance(value, Operation) else value
+    return value.held if isinstance(value, GraphOperation) else value
 
 
 def _opened(op: str, operands: list[Any]) -> list[Any]:

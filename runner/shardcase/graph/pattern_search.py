@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from shardcase.graph.nodes import CALL, PLUMBING, tensor_types
-from shardcase.graph.operations import NO_VALUE, Operation, plain_value
+from shardcase.graph.operations import NO_VALUE, GraphOperation, plain_value
 from shardcase.program.paths import lies_in, matches
 from shardcase.protocol.patterns import (
     Equals,
@@ -43,18 +43,18 @@ class Vocabulary:
 
 class PatternSearch:
     def __init__(
-        self, operations: Sequence[Operation], paths: Iterable[str], vocabulary: Vocabulary
+        self, operations: Sequence[GraphOperation], paths: Iterable[str], vocabulary: Vocabulary
     ) -> None:
         """`paths` are those of the subject's layers, inputs and parameters."""
         self._operations, self._paths, self._vocabulary = operations, paths, vocabulary
-        self._by_op: dict[str, list[Operation]] = defaultdict(list)
+        self._by_op: dict[str, list[GraphOperation]] = defaultdict(list)
         for operation in operations:
             self._by_op[operation.op].append(operation)
-        self._needed: dict[NodePattern, dict[Operation, Fit]] = {}
+        self._needed: dict[NodePattern, dict[GraphOperation, Fit]] = {}
 
     def matches(self, pattern: NodePattern) -> Matches:
         sure, unsure, doubts = [], [], {}
-        by_distance: dict[int, list[tuple[Operation, list[str]]]] = defaultdict(list)
+        by_distance: dict[int, list[tuple[GraphOperation, list[str]]]] = defaultdict(list)
         for operation in self._of_kind(pattern.op):
             fits = dict(self._fits(pattern, operation))
             if differing := [key for key, fit in fits.items() if fit is Fit.NO]:
@@ -93,12 +93,12 @@ class PatternSearch:
             return None
         return UnknownName("attribute", name, did_you_mean(name, sorted(known)))
 
-    def _of_kind(self, op: str | None) -> Sequence[Operation]:
+    def _of_kind(self, op: str | None) -> Sequence[GraphOperation]:
         if op is None:
             return self._operations
         return [item for kind, found in self._by_op.items() if matches(op, kind) for item in found]
 
-    def _of_other_kinds(self, pattern: NodePattern) -> list[tuple[Operation, list[str]]]:
+    def _of_other_kinds(self, pattern: NodePattern) -> list[tuple[GraphOperation, list[str]]]:
         """The operations that differ only in their kind: the most similar kind, if there is one."""
         if pattern.op is None:
             return []
@@ -113,12 +113,12 @@ class PatternSearch:
         ]
         return [item for item in found if item[0].op == similar] or found
 
-    def _fit(self, pattern: NodePattern, operation: Operation) -> Fit:
+    def _fit(self, pattern: NodePattern, operation: GraphOperation) -> Fit:
         if pattern.op is not None and not matches(pattern.op, operation.op):
             return Fit.NO
         return min((fit for _, fit in self._fits(pattern, operation)), default=Fit.YES)
 
-    def _fits(self, pattern: NodePattern, operation: Operation) -> Iterator[tuple[str, Fit]]:
+    def _fits(self, pattern: NodePattern, operation: GraphOperation) -> Iterator[tuple[str, Fit]]:
         """How the operation fits each key of the pattern except `op`."""
         if pattern.layer is not None:
             yield "layer", layer_fit(pattern.layer, operation.layers)
@@ -135,23 +135,23 @@ class PatternSearch:
         if pattern.before is not None:
             yield "before", self._needed_by(pattern.before).get(operation, self._fit_if_not_needed)
 
-    def _has(self, operation: Operation, name: str, wanted: Any) -> bool:
+    def _has(self, operation: GraphOperation, name: str, wanted: Any) -> bool:
         found = operation.attribute(name)
         if isinstance(wanted, str) and isinstance(found, int):
             return found == self._vocabulary.number_of(operation.op, name, wanted)
         return same_attribute(wanted, found)
 
-    def _inputs_fit(self, patterns: Sequence[OperandPattern], operation: Operation) -> Fit:
+    def _inputs_fit(self, patterns: Sequence[OperandPattern], operation: GraphOperation) -> Fit:
         if operation.unsure_inputs:
             return Fit.MAYBE
         if len(patterns) > len(operation.inputs):
             return Fit.NO
         return min(map(self._operand_fit, patterns, operation.inputs))
 
-    def _operand_fit(self, pattern: OperandPattern, operand: Operation) -> Fit:
+    def _operand_fit(self, pattern: OperandPattern, operand: GraphOperation) -> Fit:
         return max(self._source_fit(pattern, source) for source in operand.sources())
 
-    def _source_fit(self, pattern: OperandPattern, source: Operation) -> Fit:
+    def _source_fit(self, pattern: OperandPattern, source: GraphOperation) -> Fit:
         if source.op == CALL and source.unsure_inputs:  # the result of a branch
             return Fit.YES if pattern == NodePattern() else Fit.MAYBE
         if isinstance(pattern, Equals):
@@ -162,16 +162,16 @@ class PatternSearch:
             return Fit.NO if skipped else self._fit(pattern, source)
         items = source.held if source.passes_on is None else None
         if isinstance(constant := plain_value(source.constant), tuple):
-            items = tuple(Operation(constant=item) for item in constant)
+            items = tuple(GraphOperation(constant=item) for item in constant)
         if not isinstance(items, tuple) or len(items) != len(pattern):
             return Fit.NO
-        items = [item if isinstance(item, Operation) else Operation() for item in items]
+        items = [item if isinstance(item, GraphOperation) else GraphOperation() for item in items]
         return min(map(self._operand_fit, pattern, items), default=Fit.YES)
 
-    def _needed_by(self, pattern: NodePattern) -> dict[Operation, Fit]:
+    def _needed_by(self, pattern: NodePattern) -> dict[GraphOperation, Fit]:
         """The operations that must run before one that matches can run."""
         if pattern not in self._needed:
-            needed: dict[Operation, Fit] = {}
+            needed: dict[GraphOperation, Fit] = {}
             fits = [(self._fit(pattern, item), item) for item in self._of_kind(pattern.op)]
             for level in (Fit.YES, Fit.MAYBE):
                 waiting = [source for fit, item in fits if fit is level for source in item.inputs]
@@ -214,7 +214,7 @@ class PatternSearch:
         yield from self._unknown_names((*pattern.inputs, pattern.before))
 
 
-def _description(operation: Operation, pattern: NodePattern) -> str:
+def _description(operation: GraphOperation, pattern: NodePattern) -> str:
     """The operation in words, with the attributes and operands that the pattern is about."""
     parts = [operation.op]
     if operation.node:
@@ -230,15 +230,15 @@ def _description(operation: Operation, pattern: NodePattern) -> str:
     return ", ".join(parts)
 
 
-def _shown_layers(operation: Operation) -> list[str]:
+def _shown_layers(operation: GraphOperation) -> list[str]:
     """The layers without those that lie in the first, since that one is then certain."""
     first = f"{operation.layers[0]}." if operation.layers else ""
     return [path for path in operation.layers if path and not path.startswith(first)]
 
 
-def _operand(operand: Operation) -> Any:
+def _operand(operand: GraphOperation) -> Any:
     *_, source = operand.sources()
-    if isinstance(source.held, tuple) and all(isinstance(i, Operation) for i in source.held):
+    if isinstance(source.held, tuple) and all(isinstance(i, GraphOperation) for i in source.held):
         return [_operand(item) for item in source.held]
     if source.op:
         return {"op": source.op}

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from shardcase.graph.nodes import CALL, PACKING, UNPACKING
-from shardcase.graph.operations import NO_VALUE, Operation
+from shardcase.graph.operations import NO_VALUE, GraphOperation
 
 GraphInfo: TypeAlias = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
@@ -23,23 +23,25 @@ _GETS_AN_ITEM = re.compile(r"\w*(?:_getitem|tuple_getitem)\w*")
 
 def sharded_operations(
     info: GraphInfo, paths: Mapping[str, str]
-) -> dict[tuple[str, str], Operation]:
+) -> dict[tuple[str, str], GraphOperation]:
     """By the names of its sub-graph and its node. `paths` names the inputs and parameters."""
     found = {
-        (graph, name): Operation(_operator(name), attrs=_attrs(node["attrs"]))
+        (graph, name): GraphOperation(_operator(name), attrs=_attrs(node["attrs"]))
         for graph, nodes in info.items()
         for name, node in nodes.items()
     }
 
-    def operand(graph: str, item: Any) -> Operation:
+    def operand(graph: str, item: Any) -> GraphOperation:
         if (graph, item) in found:
             return found[graph, item]
         if item in paths:
-            return Operation(layers=(paths[item],))
+            return GraphOperation(layers=(paths[item],))
         if isinstance(item, str) and _NODE.fullmatch(item):  # a node of the graph around it
-            return Operation(_operator(item), unsure_inputs=True)
+            return GraphOperation(_operator(item), unsure_inputs=True)
         value = parsed(item)
-        return Operation(constant=NO_VALUE if value is item and isinstance(item, str) else value)
+        return GraphOperation(
+            constant=NO_VALUE if value is item and isinstance(item, str) else value
+        )
 
     for (graph, name), operation in found.items():
         operation.inputs = [operand(graph, item) for item in info[graph][name]["inputs"]]
@@ -80,7 +82,7 @@ def _operator(name: str) -> str:
     return "TupleGetItem" if _GETS_AN_ITEM.fullmatch(found[1]) else found[1]
 
 
-def _passed_on(operation: Operation) -> Operation | None:
+def _passed_on(operation: GraphOperation) -> GraphOperation | None:
     if operation.op in UNPACKING:
         packed, index = operation.inputs[0], operation.inputs[1].constant
         is_item = packed.op in PACKING and isinstance(index, int) and index < len(packed.inputs)

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
+from shardcase.graph.back_end import RESHAPES, type_on_device
 from shardcase.graph.calls import DryRun, Function, Run
-from shardcase.graph.kernels import RESHAPES, type_on_device
 from shardcase.graph.nodes import Graph, Model, Node, Shape, TensorType, Type, tensor_types
 from shardcase.protocol.plan import Collective
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from shardcase.graph import traffic
-from shardcase.graph.execution import LOOP, DeviceRun, Kernel, Wait
+from shardcase.graph.back_end import tensor_bytes, type_on_device, why_unsized
+from shardcase.graph.execution import LOOP, DeviceRun, Kernel, StreamWait
 from shardcase.graph.flops import UnknownFlopsError, product_of
-from shardcase.graph.kernels import tensor_bytes, type_on_device, why_unsized
 from shardcase.graph.nodes import Node, TensorType, tensor_types
 from shardcase.graph.uneven_load import EXCHANGES
 from shardcase.protocol.costs import COMPUTE, START, WAIT, Stretch, Transfer, Work
@@ -69,7 +69,7 @@ class WorkCounter:
                 places.append(started)
             if index in skipped:
                 continue
-            if isinstance(event, Wait):
+            if isinstance(event, StreamWait):
                 compute()
                 events.append(f"{WAIT}{started - places[event.number]}")
                 continue

@@ -18,7 +18,7 @@ class Phase(Note):
 
 
 @dataclass(frozen=True)
-class Stages(Note):
+class StageCount(Note):
     """The step has this many pipeline stages, so the ranks of the others can start."""
 
     count: int

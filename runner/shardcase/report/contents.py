@@ -13,7 +13,7 @@ from shardcase.protocol.plan import Plan
 from shardcase.protocol.questions import without_answers
 from shardcase.report.net import Net, net_of
 from shardcase.report.notation import size
-from shardcase.verdict.fitting import Fit, fit_of
+from shardcase.verdict.fitting import MemoryFit, fit_of
 from shardcase.verdict.result import Outcome, Result
 from shardcase.verdict.step_time import StepTime, step_time
 
@@ -65,7 +65,7 @@ class Entry:
     log: tuple[str, ...] = ()
     net: Net | None = None
     plans: tuple[Plan, ...] = ()
-    fit: Fit | None = None
+    fit: MemoryFit | None = None
     has_memory_budget: bool = False
     """Whether the limit of `fit` is a `max_memory`, and not the memory of the hardware."""
     step_time: StepTime | None = None

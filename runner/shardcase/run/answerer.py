@@ -17,7 +17,7 @@ from shardcase.run.inquiry import Inquiry
 from shardcase.run.options import Options
 from shardcase.run.pool import Pool
 from shardcase.run.worker_handle import Request
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Outcome, Result
 
 

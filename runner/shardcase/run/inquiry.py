@@ -10,7 +10,7 @@ from shardcase.protocol import encode
 from shardcase.protocol.answers import Reply
 from shardcase.protocol.code_jobs import RankJob
 from shardcase.protocol.jobs import CompileJob, Job
-from shardcase.protocol.notes import Note, Reads, Stages
+from shardcase.protocol.notes import Note, Reads, StageCount
 from shardcase.run.errand import Errand
 
 
@@ -86,7 +86,7 @@ class Inquiry:
         def hear(note: Note) -> None:
             if isinstance(note, Reads):
                 self.files_read.update(dict.fromkeys(note.files))
-            elif isinstance(note, Stages) and isinstance(job, RankJob) and leads:
+            elif isinstance(note, StageCount) and isinstance(job, RankJob) and leads:
                 from shardcase.verdict.code_answers import wanted_ranks
 
                 for rank in wanted_ranks(self.case, note.count)[1:]:

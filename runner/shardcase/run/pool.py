@@ -6,7 +6,7 @@ import threading
 from shardcase.protocol.answers import Crash, Reply
 from shardcase.run.errand import Errand, Stopped, Withdrawn
 from shardcase.run.parent_handle import Parent, ParentLostError
-from shardcase.run.slots import GaveWay, Slot, Slots
+from shardcase.run.permits import GaveWay, Permit, Permits
 from shardcase.run.worker_handle import Request, Worker
 
 
@@ -15,7 +15,7 @@ class Pool:
 
     def __init__(self, executable: str, size: int) -> None:
         self._executable = executable
-        self._slots = Slots(size)
+        self._permits = Permits(size)
         self._lock = threading.Lock()
         self._parent: Parent | None = None
         self._apart: list[Parent] = []
@@ -33,14 +33,14 @@ class Pool:
     @property
     def idle_workers(self) -> int:
         """How many more jobs could start at once."""
-        return self._slots.free
+        return self._permits.free
 
     def ask(self, request: Request, errand: Errand | None = None) -> Reply:
         errand, gave_way = errand or Errand(), False
         while True:
             try:
-                with self._slots.take(first=gave_way) as slot:
-                    return self._ask_in(slot, request, errand)
+                with self._permits.take(first=gave_way) as permit:
+                    return self._ask_in(permit, request, errand)
             except GaveWay:
                 gave_way = True
 
@@ -55,24 +55,24 @@ class Pool:
         with self._lock:
             self._discard()
 
-    def _ask_in(self, slot: Slot, request: Request, errand: Errand) -> Reply:
+    def _ask_in(self, permit: Permit, request: Request, errand: Errand) -> Reply:
         if errand.withdrawn:
             raise Withdrawn
         with contextlib.suppress(ParentLostError):
-            return self._attempt(request, errand, slot)
+            return self._attempt(request, errand, permit)
         with contextlib.suppress(ParentLostError):
-            return self._attempt_apart(request, errand, slot)
+            return self._attempt_apart(request, errand, permit)
         self._check_not_stopped()
         return Reply(Crash("was killed with its parent process, twice in a row"))
 
-    def _attempt(self, request: Request, errand: Errand, slot: Slot) -> Reply:
+    def _attempt(self, request: Request, errand: Errand, permit: Permit) -> Reply:
         parent = self.start()
         self._check_not_stopped()  # `stop` may have missed a parent that was being made
         with self._lock:
             worker = self._idle.pop() if request.shared and self._idle else None
         worker = worker or Worker(parent)
         try:
-            reply = worker.ask(request, errand, slot)
+            reply = worker.ask(request, errand, permit)
         except BaseException:
             worker.close()
             raise
@@ -83,7 +83,7 @@ class Pool:
         worker.close()
         return reply
 
-    def _attempt_apart(self, request: Request, errand: Errand, slot: Slot) -> Reply:
+    def _attempt_apart(self, request: Request, errand: Errand, permit: Permit) -> Reply:
         """Retry under a new parent, so a job that kills parents can't hit other jobs again."""
         self._check_not_stopped()
         with contextlib.closing(Parent(self._executable)) as parent:
@@ -91,7 +91,7 @@ class Pool:
             try:
                 self._check_not_stopped()
                 with contextlib.closing(Worker(parent)) as worker:
-                    return worker.ask(request, errand, slot)
+                    return worker.ask(request, errand, permit)
             finally:
                 self._apart.remove(parent)
 

@@ -19,7 +19,7 @@ from shardcase.run.errand import Errand, Withdrawn
 from shardcase.run.family_memory import Family
 from shardcase.run.log import Log, complaints
 from shardcase.run.parent_handle import Parent, ParentLostError
-from shardcase.run.slots import GaveWay, Slot
+from shardcase.run.permits import GaveWay, Permit
 
 _POLL_SECONDS = 0.05
 _SUSPENDED_SECONDS = 5  # a poll takes this long only after Ctrl-Z, which is not the job's fault
@@ -63,13 +63,13 @@ class Worker:
         self._alive()
         self._peak_at_start = self._peak
 
-    def ask(self, request: Request, errand: Errand, slot: Slot) -> Reply:
+    def ask(self, request: Request, errand: Errand, permit: Permit) -> Reply:
         """Raises Withdrawn or GaveWay if the job must end early. The worker must then be closed."""
         errand.started = started = time.monotonic()
         try:
-            answer = self._exchange(request, started + request.timeout, errand, slot)
+            answer = self._exchange(request, started + request.timeout, errand, permit)
         finally:
-            errand.started, errand.phase, slot.peak = None, "", self._peak
+            errand.started, errand.phase, permit.peak = None, "", self._peak
         seconds = time.monotonic() - started
         if not self._ended and (no_room := self._lack_of_room()):
             answer = no_room
@@ -113,7 +113,9 @@ class Worker:
         self._connection.close()
         self._log.close()
 
-    def _exchange(self, request: Request, deadline: float, errand: Errand, slot: Slot) -> Answer:
+    def _exchange(
+        self, request: Request, deadline: float, errand: Errand, permit: Permit
+    ) -> Answer:
         unsent, received = memoryview(request.job.encode() + b"\n"), bytearray()
         self._connection.settimeout(_POLL_SECONDS)
         while True:
@@ -145,7 +147,7 @@ class Worker:
                     errand.hear(message)
             if errand.withdrawn:
                 raise Withdrawn
-            if silent and slot.must_give_way():
+            if silent and permit.must_give_way():
                 raise GaveWay
 
     def _alive(self) -> bool:

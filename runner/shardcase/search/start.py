@@ -21,7 +21,7 @@ from shardcase.search.slots import (
     find_slots,
     with_strategies,
 )
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Result
 from shardcase.words import listed
 

@@ -8,7 +8,7 @@ from shardcase.program.search_modes import search_mode
 from shardcase.program.user_code import MindFormersConfig
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.reasons import log_messages
-from shardcase.verdict.known_bugs.table import (
+from shardcase.verdict.known_bugs.bug_table import (
     INDEX_OPERATORS,
     argmax_local_index,
     gives_local_index,

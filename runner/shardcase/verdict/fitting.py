@@ -10,7 +10,7 @@ from shardcase.protocol.plan import Plan
 
 
 @dataclass(frozen=True)
-class Fit:
+class MemoryFit:
     """The rank that decides: one that is too large, or else one in doubt, with the least room.
 
     Wherever it is said to fit, show `headroom` too.
@@ -42,7 +42,7 @@ class Fit:
         return None if highest is None or highest > self.limit else True
 
 
-def fit_of(case: Case, plans: Sequence[Plan]) -> Fit | None:
+def fit_of(case: Case, plans: Sequence[Plan]) -> MemoryFit | None:
     """None if the plans have no estimate, or if the case has no limit."""
     ranks = []
     for plan in plans:
@@ -52,7 +52,7 @@ def fit_of(case: Case, plans: Sequence[Plan]) -> Fit | None:
         if (memory := plan.memory) is not None and limit is not None:
             why = memory.why_unknown + memory.load_note(limit)
             ranks.append(
-                Fit(plan.rank, memory.at_least, limit, why, memory.at_most if why else None)
+                MemoryFit(plan.rank, memory.at_least, limit, why, memory.at_most if why else None)
             )
     worst_first = (False, None, True)
     return min(ranks, key=lambda fit: (worst_first.index(fit.fits), fit.headroom), default=None)

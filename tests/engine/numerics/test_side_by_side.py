@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from shardcase.case import load_text
 from shardcase.protocol.graph_jobs import GraphJob
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 
 # The first layer has the known bug `segment-max-group`.
 CASE = """

@@ -12,7 +12,7 @@ from typing import Any
 
 from shardcase.case import limits
 from shardcase.case.expand.arithmetic import VAR
-from shardcase.case.expand.work import Work
+from shardcase.case.expand.work_counter import WorkCounter
 from shardcase.case.file_names import closest_file, display_path
 from shardcase.case.findings import Findings, Unreadable, described
 from shardcase.case.typos.lookalikes import is_mistyped, retype
@@ -33,7 +33,7 @@ class CaseFile:
         self.text = text
         self.documents = read_documents(text)
         self.has_vars = bool(_SIGN_OF_VARS.search(text.content))
-        self.work = Work(text)
+        self.work = WorkCounter(text)
         self.case_count = 0
         """How many cases the file holds. `variants` sets it."""
         self.included_bytes: dict[str, int] = {}

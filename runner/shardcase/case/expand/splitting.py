@@ -7,7 +7,7 @@ from shardcase.case import limits
 from shardcase.case.expand.casefile import CaseFile, Includes
 from shardcase.case.expand.merging import fill_variant
 from shardcase.case.expand.variants import CODE_KEYS, KIND_KEYS, Variant, is_library, printable
-from shardcase.case.expand.work import size
+from shardcase.case.expand.work_counter import size
 from shardcase.case.findings import UNKNOWN, Abandoned, Findings, Unreadable
 from shardcase.problem import Problem
 

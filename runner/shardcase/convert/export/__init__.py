@@ -11,7 +11,7 @@ from shardcase.protocol.graph_jobs import WrongWithWeights
 from shardcase.protocol.jobs import Job
 from shardcase.protocol.lookup_job import Lookup, LookupJob
 from shardcase.run import Session
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Outcome, Result
 
 __all__ = ["ExportError", "export", "show_numbers"]

@@ -25,7 +25,7 @@ from shardcase.protocol.tracing import (
     TraceJob,
 )
 from shardcase.run import Session
-from shardcase.verdict import Rules, judge
+from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Outcome
 
 _NO_LIMIT = 1e6  # the worker times the import and each test itself

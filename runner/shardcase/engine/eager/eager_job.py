@@ -20,7 +20,7 @@ from shardcase.engine.eager.rank_processes import MOST_RANKS, Died, RankFault, R
 from shardcase.engine.eager.returned import check, read_returned
 from shardcase.engine.eager.specification import Specification
 from shardcase.engine.errors import ProgramError
-from shardcase.engine.plan.lines import short
+from shardcase.engine.plan.code_lines import short
 from shardcase.engine.subjects.layers.names import check_names
 from shardcase.engine.subjects.script.entry import run_script, view_of
 from shardcase.engine.virtual.patches.targets import PatchGroup

@@ -34,7 +34,7 @@ from shardcase.engine.errors import (
     limit_of_the_devices,
     out_of_memory,
 )
-from shardcase.engine.plan.lines import CallSite, innermost_own
+from shardcase.engine.plan.code_lines import CallSite, innermost_own
 from shardcase.engine.subjects.script.failures import raised
 from shardcase.engine.virtual import native
 from shardcase.engine.virtual.launch import launch_as

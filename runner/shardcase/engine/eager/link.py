@@ -12,7 +12,7 @@ from typing import Any
 
 from shardcase.engine.eager.eager_plan import as_collective, attributes
 from shardcase.engine.eager.messages import Offer, Pause, Submission
-from shardcase.engine.plan.lines import CallSite, calling_line
+from shardcase.engine.plan.code_lines import CallSite, calling_line
 from shardcase.engine.virtual.devices import cluster
 from shardcase.engine.virtual.patches.eager_targets import PYNATIVE_EXECUTOR
 from shardcase.protocol.plan import Collective

@@ -11,8 +11,8 @@ import numpy as np
 from shardcase.engine.eager.arrays import values_of
 from shardcase.engine.eager.specification import Specification
 from shardcase.engine.errors import Answered
-from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.slices import Cut, Slice
+from shardcase.evaluate.tensor_comparison import Key, Piece, TargetTensor, compare
 from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.program.model import Shape
 from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
@@ -83,9 +83,11 @@ def check(
 
     def compared(
         noise: Mapping[Key, Array],
-    ) -> tuple[list[Target], list[Comparison], list[Mismatch]]:
+    ) -> tuple[list[TargetTensor], list[Comparison], list[Mismatch]]:
         precision, tensors = specification.precision, specification.tensors
-        targets = [Target(k, tensors[k], tolerance, precision, noise.get(k, 0.0)) for k in pieces]
+        targets = [
+            TargetTensor(k, tensors[k], tolerance, precision, noise.get(k, 0.0)) for k in pieces
+        ]
         found = [compare(target, pieces[target.key]) for target in targets]
         agreed = [item for item in found if isinstance(item, Comparison)]
         return targets, agreed, [item for item in found if isinstance(item, Mismatch)]
@@ -144,7 +146,7 @@ def _place(held: Held, whole: Shape, name: str, rank: int) -> Slice:
     return Slice(shape, (_Window(whole, shape, held.offsets),) if shape != whole else ())
 
 
-def _weaknesses(targets: Sequence[Target], given: Mapping[str, Any]) -> list[str]:
+def _weaknesses(targets: Sequence[TargetTensor], given: Mapping[str, Any]) -> list[str]:
     """Notes on what the comparison could not have seen. Raises Unverified if it proves nothing."""
     fix = "give the inputs and parameters an `init` whose values differ"
     if not any(target.above_noise for target in targets):

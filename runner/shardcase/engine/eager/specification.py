@@ -12,9 +12,9 @@ from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.reference import OneDevice, finite, rounding_noise
 from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values
 from shardcase.engine.subjects.layers import data
-from shardcase.evaluate.compare import Key
 from shardcase.evaluate.rounding import as_float32, as_typed
 from shardcase.evaluate.slices import distance
+from shardcase.evaluate.tensor_comparison import Key
 from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.program.model import Layer, Plain, Program, Ref, Tensor, refs
 from shardcase.program.one_device import on_one_device

@@ -8,8 +8,8 @@ import numpy as np
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.reference import OneDevice, StartingWeight, Tensors, rounding_noise
 from shardcase.engine.numerics.step import Step
-from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.slices import Slice
+from shardcase.evaluate.tensor_comparison import Piece, TargetTensor, compare
 from shardcase.evaluate.values import Array
 from shardcase.protocol.comparison import BatchEffect, Mismatch, Tolerance
 
@@ -39,7 +39,7 @@ def batch_effect(
             if key[0] != "change" and values.dtype.kind in "fc":
                 expected = _added_up(whole[key], values, step) * factor
                 allowance = _added_up(noise[key], values, step) * factor if noise else 0.0
-                target = Target(key, np.asarray(expected), Tolerance(), precision, allowance)
+                target = TargetTensor(key, np.asarray(expected), Tolerance(), precision, allowance)
                 findings.append(compare(target, [Piece((0,), values, Slice(expected.shape))]))
         return [finding for finding in findings if isinstance(finding, Mismatch)]
 

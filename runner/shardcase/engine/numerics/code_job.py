@@ -24,9 +24,9 @@ from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.obstacles import as_numerics
 from shardcase.engine.numerics.reference import StartingWeight, Tensors
 from shardcase.engine.numerics.transfer import unpacked_rank
-from shardcase.evaluate.compare import DEFAULT_RTOL, Target
 from shardcase.evaluate.lockstep import Stalled
 from shardcase.evaluate.rounding import as_float32, as_typed
+from shardcase.evaluate.tensor_comparison import DEFAULT_RTOL, TargetTensor
 from shardcase.evaluate.values import Unverified
 from shardcase.protocol.comparison import Mismatch, Numerics
 from shardcase.protocol.graph_jobs import EvaluateCodeJob, Evaluated
@@ -132,7 +132,7 @@ class _CodeCheck(Comparer):
 
     def _targets(
         self, tensors: Tensors, precision: str, noise: Tensors | None = None
-    ) -> list[Target]:
+    ) -> list[TargetTensor]:
         """With a batch of its own, each rank also has a loss of its own."""
         targets = super()._targets(tensors, precision, noise)
         own = self._own_batches and self._trains
@@ -159,7 +159,7 @@ class _CodeCheck(Comparer):
         states = {name for name, weight in self._one_device.weights.items() if weight.owner != name}
         return self._verified(findings, [t for t in evidence if t.key[1] not in states])
 
-    def _evidence(self) -> list[Target]:
+    def _evidence(self) -> list[TargetTensor]:
         """The tensors that the step is there to compute. A gradient has the shape of its tensor."""
         if not self._trains:
             return [target for target in self._compared if target.key[0] == "output"]

@@ -9,9 +9,9 @@ from shardcase.engine.numerics.divergence import first_divergence
 from shardcase.engine.numerics.final_rank import FinalRank
 from shardcase.engine.numerics.rank_group import RankGroup
 from shardcase.engine.numerics.reference import Reference, StartingWeight, Tensors, rounding_noise
-from shardcase.evaluate.compare import Key, Piece, Target, compare
 from shardcase.evaluate.lockstep import Stalled
 from shardcase.evaluate.rounding import as_float32, as_typed
+from shardcase.evaluate.tensor_comparison import Key, Piece, TargetTensor, compare
 from shardcase.evaluate.values import Array, Rounding
 from shardcase.graph.nodes import tensor_types
 from shardcase.protocol.comparison import Comparison, Mismatch, Numerics, Tolerance
@@ -34,7 +34,7 @@ class Comparer:
     def __init__(self, members: Sequence[FinalRank], tolerance: Tolerance) -> None:
         self._tolerance, self._precision = tolerance, _narrowest_type(members)
         self._notes: list[str] = []
-        self._compared: Sequence[Target] = ()
+        self._compared: Sequence[TargetTensor] = ()
         self._rounding: Rounding = as_typed
         """The rounding of the last comparison."""
 
@@ -70,7 +70,7 @@ class Comparer:
         return findings
 
     def _findings(
-        self, targets: Sequence[Target], pieces: Mapping[Key, Sequence[Piece]]
+        self, targets: Sequence[TargetTensor], pieces: Mapping[Key, Sequence[Piece]]
     ) -> Compared:
         self._compared = targets
         return [compare(target, pieces[target.key]) for target in targets]
@@ -85,7 +85,7 @@ class Comparer:
 
     def _targets(
         self, tensors: Tensors, precision: str, noise: Tensors | None = None
-    ) -> list[Target]:
+    ) -> list[TargetTensor]:
         weights = {("change", w.path): w for w in self._one_device.weights.values()}
         targets = []
         for key, values in tensors.items():
@@ -98,7 +98,7 @@ class Comparer:
                     if precision == "float32":
                         epsilon = min(epsilon, EPSILON[precision])
                     allowance = allowance + epsilon * np.abs(weight.values.astype(np.float64))
-            targets.append(Target(key, values, self._tolerance, precision, allowance))
+            targets.append(TargetTensor(key, values, self._tolerance, precision, allowance))
         return targets
 
     def _divergence(self, own_batches: int = 1) -> Mismatch | None:
@@ -108,7 +108,7 @@ class Comparer:
             self._one_device, self._ranks, own_batches, self._rounding, self._tolerance, precision
         )
 
-    def _verified(self, findings: Compared, own: Sequence[Target]) -> Numerics:
+    def _verified(self, findings: Compared, own: Sequence[TargetTensor]) -> Numerics:
         """Notes what `own`, the tensors that the step is there to compute, can't show."""
         if self._ranks.pairing.order_is_open:
             self._notes.append(

@@ -16,10 +16,10 @@ from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.ranks import Member, Ranks, loss_replicas, parameter_replicas
 from shardcase.engine.numerics.reference import OneDevice, StartingWeight, Tensors, finite
 from shardcase.engine.numerics.step import Step, dynamic_sizes, input_values, own_batches
-from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.lockstep import Stalled
 from shardcase.evaluate.rounding import as_typed
 from shardcase.evaluate.slices import Slice, distance
+from shardcase.evaluate.tensor_comparison import Piece, TargetTensor, compare
 from shardcase.evaluate.values import Unverified
 from shardcase.program.model import Program, Tensor
 from shardcase.program.paths import all_cells
@@ -169,7 +169,7 @@ class Check(Comparer):
             raise Unverified(*_ALL_ALIKE[self._program.step])
         return self._verified(findings, own)
 
-    def _shows_wrong_slices(self, target: Target) -> bool:
+    def _shows_wrong_slices(self, target: TargetTensor) -> bool:
         """Whether mixed-up slices would show. A single number is judged by the data behind it."""
         if target.values.size > 1 or not target.above_noise:
             return target.varied
@@ -184,12 +184,12 @@ class Check(Comparer):
             or any(not isinstance(constant.init, int | float) for constant in constants)
         )
 
-    def _proves_little(self, target: Target) -> bool:
+    def _proves_little(self, target: TargetTensor) -> bool:
         """A gradient that should be zero, as after a softmax, often comes out as tiny noise."""
         tiny = target.magnitudes.max(initial=0) < 16 * EPSILON["float32"]
         return tiny or not target.above_noise or bool(target.uniform_dimensions)
 
-    def _evidence(self) -> list[Target]:
+    def _evidence(self) -> list[TargetTensor]:
         """The tensors that the step is there to compute."""
         if self._program.step == "train":
             trained = {("change", w.path) for w in self._one_device.weights.values() if w.trained}

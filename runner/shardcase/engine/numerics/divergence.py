@@ -10,9 +10,9 @@ from shardcase.engine.numerics.final_rank import FinalRank
 from shardcase.engine.numerics.rank_group import RankGroup
 from shardcase.engine.numerics.ranks import Ranks
 from shardcase.engine.numerics.reference import Reference
-from shardcase.evaluate.compare import Piece, Target, compare_pieces, gap
 from shardcase.evaluate.interpreter import Rank
 from shardcase.evaluate.slices import closest, tiles
+from shardcase.evaluate.tensor_comparison import Piece, TargetTensor, compare_pieces, gap
 from shardcase.evaluate.values import Array, Rounding, leaves
 from shardcase.graph.nodes import Node
 from shardcase.program.model import refs
@@ -49,12 +49,14 @@ def first_divergence(
         for index, turn in enumerate(turns):
             holders = [index * own // len(turns)] if own > 1 else list(parts[layer])
             held = [(ranks.members[number], parts[layer][number]) for number in holders]
-            if mismatch := _mismatch(Target(("value", layer), turn, tolerance, precision), held):
+            if mismatch := _mismatch(
+                TargetTensor(("value", layer), turn, tolerance, precision), held
+            ):
                 return mismatch
     return None
 
 
-def _mismatch(target: Target, held: Sequence[tuple[FinalRank, Computed]]) -> Mismatch | None:
+def _mismatch(target: TargetTensor, held: Sequence[tuple[FinalRank, Computed]]) -> Mismatch | None:
     right: list[Piece] = []
     for member, computed in held:
         pieces = list(_pieces(member, computed, target))
@@ -73,7 +75,7 @@ def _main_tensor(value: Any) -> Array | None:
     return max(tensors, key=np.size, default=None)
 
 
-def _pieces(member: FinalRank, computed: Computed, target: Target) -> Iterator[Piece]:
+def _pieces(member: FinalRank, computed: Computed, target: TargetTensor) -> Iterator[Piece]:
     """The layer's last value that could be a slice; there is one for each micro-batch."""
     whole = target.values
     fitting = [

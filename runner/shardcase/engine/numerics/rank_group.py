@@ -10,11 +10,11 @@ import numpy as np
 from shardcase.engine.numerics.final_rank import FinalRank
 from shardcase.engine.numerics.kernels import on_cpu
 from shardcase.engine.numerics.reference import StartingWeight, change
-from shardcase.evaluate.compare import Key, Piece
 from shardcase.evaluate.interpreter import Kernels, Observer, Rank
 from shardcase.evaluate.lockstep import run_ranks
 from shardcase.evaluate.pairing import paired
 from shardcase.evaluate.slices import Slice
+from shardcase.evaluate.tensor_comparison import Key, Piece
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
 from shardcase.program.model import Shape
 

@@ -16,9 +16,9 @@ from shardcase.engine.numerics.step import Step, input_gradients, named_outputs,
 from shardcase.engine.plan.observe import compile_subject
 from shardcase.engine.subjects.layers.as_subject import BuiltNet, build_for_rank
 from shardcase.engine.virtual import devices
-from shardcase.evaluate.compare import Key, Piece, added_shares
 from shardcase.evaluate.interpreter import Kernels
 from shardcase.evaluate.slices import Slice, closest, distance, on_devices, tiles
+from shardcase.evaluate.tensor_comparison import Key, Piece, added_shares
 from shardcase.evaluate.values import Array, Unverified, fits
 from shardcase.graph.nodes import TensorType, Type
 from shardcase.program.dataset import dataset_splits, tensor_inputs

@@ -26,11 +26,11 @@ from shardcase.engine.plan.read_plan import final_graph
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.layers.as_subject import BuiltNet, build
 from shardcase.engine.virtual import devices
-from shardcase.evaluate.compare import Key
 from shardcase.evaluate.interpreter import Observer, Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
 from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
+from shardcase.evaluate.tensor_comparison import Key
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
 from shardcase.graph.nodes import Model
 from shardcase.graph.scopes import Scopes

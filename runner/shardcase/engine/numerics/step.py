@@ -9,8 +9,8 @@ import numpy as np
 
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.subject import Subject
-from shardcase.evaluate.compare import Key
 from shardcase.evaluate.rounding import as_typed
+from shardcase.evaluate.tensor_comparison import Key
 from shardcase.evaluate.values import Array, Unverified, widened
 from shardcase.program.dataset import tensor_inputs
 from shardcase.program.model import Dynamic, Program, Tensor

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from shardcase.engine.plan.cell_tree import scopes_of
+from shardcase.engine.plan.code_lines import CallSite, call_sites, innermost_own, original
 from shardcase.engine.plan.dump import has_dumps, tensors
-from shardcase.engine.plan.lines import CallSite, call_sites, innermost_own, original
 from shardcase.engine.plan.read_plan import for_each_use
 from shardcase.engine.plan.sharding import unsharded_layers
 from shardcase.engine.subjects.subject import Subject

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.engine.errors import BadDump
-from shardcase.engine.plan.lines import CallSite, call_sites, innermost_own
+from shardcase.engine.plan.code_lines import CallSite, call_sites, innermost_own
 from shardcase.graph.nodes import TensorType
 
 _NODE = re.compile(

@@ -6,8 +6,8 @@ Only the dumps have lines, and in them only the nodes that the user's code has m
 import re
 from collections.abc import Iterable
 
+from shardcase.engine.plan.code_lines import call_sites, short
 from shardcase.engine.plan.dump import DumpedNode
-from shardcase.engine.plan.lines import call_sites, short
 from shardcase.graph.nodes import PLUMBING
 from shardcase.graph.scopes import ADDED_NODE_ID, Scopes
 

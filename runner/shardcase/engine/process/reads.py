@@ -126,7 +126,7 @@ class ReadRecorder:
 
     def _of_the_user(self, paths: Iterable[str]) -> tuple[str, ...]:
         """Without the paths that the cache's key covers anyway, and those that we made."""
-        from shardcase.engine.plan.lines import original  # it needs MindSpore
+        from shardcase.engine.plan.code_lines import original  # it needs MindSpore
 
         folders, found = code_folders(), set()
         for path in filter(None, map(_absolute, paths)):

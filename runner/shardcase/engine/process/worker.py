@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from shardcase.engine.process import libc, notes, user_variables
+from shardcase.engine.process import libc, telling, user_variables
 from shardcase.engine.process.dispatch import answer
 from shardcase.engine.process.reads import ReadRecorder
 from shardcase.protocol import decode, encode
@@ -52,7 +52,7 @@ def _move_to(folder: Path) -> None:
 
 def _serve(connection: socket.socket) -> None:
     connection.set_inheritable(False)
-    notes.connect(connection)
+    telling.connect(connection)
     for line in connection.makefile("rb"):
         job = decode(line)
         if job.runs_user_code:
@@ -60,7 +60,7 @@ def _serve(connection: socket.socket) -> None:
         recorder = ReadRecorder() if isinstance(job, CodeJob) else None
         text = encode(answer(job))
         if recorder:
-            notes.tell(recorder.finish())
+            telling.tell(recorder.finish())
         sys.stdout.flush()
         sys.stderr.flush()
         libc.flush_native_output()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shardcase.protocol.costs import Memory
 from shardcase.protocol.plan import Plan
 from shardcase.report.contents import Entry
-from shardcase.report.explanation.table import Row, Table
+from shardcase.report.explanation.table import Table, TableRow
 from shardcase.report.notation import duration, nested, size
 from shardcase.verdict.step_time import StepTime
 
@@ -51,7 +51,7 @@ def largest_tensors(plan: Plan) -> list[Table]:
     if not (plan.memory and plan.memory.largest):
         return []
     rows = tuple(
-        Row(
+        TableRow(
             (size(each.bytes), each.part, f"{each.count:,} x {nested(each.shape)} {each.dtype}"),
             f"{each.op} `{each.layer}`" if each.layer else each.op,
         )

@@ -10,7 +10,7 @@ from shardcase.program.paths import for_every_copy
 from shardcase.protocol.plan import Collective, Plan, count_by_op
 from shardcase.report import notation
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.explanation.table import Row, Table
+from shardcase.report.explanation.table import Table, TableRow
 from shardcase.report.notation import fold_paths, nested, size
 from shardcase.words import counted, listed
 
@@ -50,11 +50,11 @@ def _grouped(
     return sorted(groups.items(), key=lambda group: -sent_by(group[1]))
 
 
-def _by_direction(label: str, members: Sequence[Collective]) -> Row:
+def _by_direction(label: str, members: Sequence[Collective]) -> TableRow:
     forward = [each for each in members if each.direction == "forward"]
     backward = [each for each in members if each.direction == "backward"]
     kinds = ", ".join(f"{count:,} {op}" for op, count in count_by_op(members).items())
-    return Row((label, _amount(forward), _amount(backward)), kinds)
+    return TableRow((label, _amount(forward), _amount(backward)), kinds)
 
 
 def _by_role(plan: Plan) -> Table:
@@ -88,7 +88,7 @@ def _largest(plan: Plan) -> Table:
         about = [first.role, layers and f"for {layers}", first.line and f"at {first.line}"]
         cells = f"{len(members):,} x {size(first.bytes)}", first.op, first.direction
         note = " ".join(filter(None, about))
-        rows.append(Row((_amount(members), *cells, notation.ranks(first.ranks)), note))
+        rows.append(TableRow((_amount(members), *cells, notation.ranks(first.ranks)), note))
     rest = [each for _, members in groups[_MOST_COLLECTIVES:] for each in members]
     return Table(
         f"The largest collectives of rank {plan.rank}",
@@ -125,7 +125,7 @@ def layers_without_strategy(placement: Placement) -> list[Table]:
     ]
     entries.sort(key=lambda entry: -sent_by(entry[2]))
     rows = [
-        Row((_amount(moves), op, strategy), _folded(paths) + (line and f" at {line}"))
+        TableRow((_amount(moves), op, strategy), _folded(paths) + (line and f" at {line}"))
         for (_, op, strategy, line), paths, moves in entries[:_MOST_LAYERS]
     ]
     rest = sum(len(paths) for _, paths, _ in entries[_MOST_LAYERS:])

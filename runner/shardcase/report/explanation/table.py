@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     cells: tuple[str, ...]
     note: str = ""
     """A sentence or a name, which may be too long for a column."""
@@ -16,6 +16,6 @@ class Table:
     heads: tuple[str, ...]
     align: str
     """For each column, `<` or `>`."""
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
     remark: str = ""
     """A sentence below the rows."""

@@ -7,7 +7,7 @@ from shardcase.protocol.metrics import COMM_BYTES, METRICS, PEAK_MEMORY, Metric
 from shardcase.protocol.plan import Plan, count_by_op
 from shardcase.report import notation
 from shardcase.report.explanation.placement import Placement
-from shardcase.report.explanation.table import Row, Table
+from shardcase.report.explanation.table import Table, TableRow
 from shardcase.report.notation import rounded, size
 
 _Lines = tuple[tuple[str, str], ...]
@@ -51,7 +51,7 @@ def totals_table(placement: Placement) -> Table:
         cells = f"{len(plan.communication):,}", *amounts
         ranks.setdefault((placement.stage(plan.rank), cells), []).append(plan.rank)
     rows = tuple(
-        Row((*[str(stage)] * pipeline, notation.numbers(which), *cells))
+        TableRow((*[str(stage)] * pipeline, notation.numbers(which), *cells))
         for (stage, cells), which in ranks.items()
     )
     heads = *["Stage"] * pipeline, "Rank", "Collectives", *(each.page_column for each in metrics)

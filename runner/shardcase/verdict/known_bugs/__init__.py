@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from shardcase.problem import Problem
+from shardcase.verdict.known_bugs.bug_table import KNOWN_BUGS
 from shardcase.verdict.known_bugs.evidence import Evidence, Match
-from shardcase.verdict.known_bugs.table import KNOWN_BUGS
 
 __all__ = ["KNOWN_BUGS", "Evidence", "with_known_bugs"]
 

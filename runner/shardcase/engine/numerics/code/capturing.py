@@ -22,7 +22,7 @@ from shardcase.engine.numerics.transfer import packed_arrays, packed_rank
 from shardcase.engine.plan.read_plan import CompiledRank
 from shardcase.engine.process.dispatch import MODULES
 from shardcase.engine.subjects.layers import data
-from shardcase.engine.subjects.script import step
+from shardcase.engine.subjects.script import step_watch
 from shardcase.evaluate.values import Array, Unverified
 from shardcase.graph.nodes import Model, TensorType, tensor_types
 from shardcase.program.model import AUTO_PARALLEL_MODES, Shape, Tensor
@@ -43,8 +43,8 @@ _SETTINGS = ("parallel_mode", "pipeline_stages", "dataset_strategy", "full_batch
 def run(job: ScriptGraphJob | ConfigGraphJob) -> Answer:
     ms.set_seed(0)  # so that every run draws the same constants, weights and batches
     capture = _Capture(job.device_num, job.unsharded)
-    step.before_step.append(capture.before_compile)
-    step.after_step.append(capture.after_compile)
+    step_watch.before_step.append(capture.before_compile)
+    step_watch.after_step.append(capture.after_compile)
     plain_job = "ScriptJob" if isinstance(job, ScriptGraphJob) else "ConfigJob"
     try:
         answer: Answer = import_module(MODULES[plain_job]).run(job)

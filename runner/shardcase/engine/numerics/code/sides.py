@@ -15,9 +15,9 @@ from shardcase.engine.numerics.rank_group import ACCUMULATED, RankGroup
 from shardcase.engine.numerics.reference import StartingWeight, Tensors, change, run_alone
 from shardcase.engine.numerics.step import named_tensors
 from shardcase.evaluate.collective_maths import MEETINGS
-from shardcase.evaluate.compare import Key, Piece, added_shares
 from shardcase.evaluate.interpreter import Kernels, Observer, Rank
 from shardcase.evaluate.slices import Slice, closest, distance, tiles
+from shardcase.evaluate.tensor_comparison import Key, Piece, added_shares
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, leaves, read
 from shardcase.graph.communication import communicates, group_of
 from shardcase.graph.nodes import Node, Primitive, Shape

@@ -14,7 +14,7 @@ import mindspore as ms
 
 from shardcase.engine.plan.sharding import split_axes
 from shardcase.graph.nodes import CALL
-from shardcase.graph.operations import NO_VALUE, Operation
+from shardcase.graph.operations import NO_VALUE, GraphOperation
 from shardcase.graph.sharded_graph import parsed, sharded_operations
 from shardcase.protocol.patterns import Equals, NodePattern, OperandPattern
 from shardcase.protocol.questions import TensorLayout
@@ -108,20 +108,20 @@ class ValidatorChecks:
         yield _node_claim(operation, by_place)
 
     @cached_property
-    def _operations(self) -> Mapping[tuple[str, str], Operation]:
+    def _operations(self) -> Mapping[tuple[str, str], GraphOperation]:
         return sharded_operations(self._validator._graph_info_dict, self._compiled.paths)
 
     def _graph(self, graph_id: int) -> Any:
         return self._validator._graph_info_dict[f"@graph_{graph_id}"]
 
-    def _node(self, name: str, graph_id: int) -> Operation:
+    def _node(self, name: str, graph_id: int) -> GraphOperation:
         operation = self._operations[f"@graph_{graph_id}", name]
         if operation.op == CALL:
             raise NoClaimError("it is about the call of a sub-graph")
         return operation
 
 
-def _node_claim(operation: Operation, wanted: Mapping[int, Any]) -> NodeClaim:
+def _node_claim(operation: GraphOperation, wanted: Mapping[int, Any]) -> NodeClaim:
     """`wanted` has what the check says of some operands, by their places."""
     if not wanted:
         raise NoClaimError("it lists nothing")
@@ -132,7 +132,7 @@ def _node_claim(operation: Operation, wanted: Mapping[int, Any]) -> NodeClaim:
     return NodeClaim(NodePattern(operation.op, inputs=inputs))
 
 
-def _operand(operand: Operation, wanted: Any) -> OperandPattern:
+def _operand(operand: GraphOperation, wanted: Any) -> OperandPattern:
     if operand.op == "Load" and "Load" not in str(wanted):  # the validator looks through it
         operand = operand.inputs[0]
     if operand.op:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardcase.engine.errors import Answered
 from shardcase.engine.subjects.mindformers.trainer import train
-from shardcase.engine.subjects.script.step import compile_rank
+from shardcase.engine.subjects.script.step_watch import compile_rank
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.code_jobs import ConfigJob
 

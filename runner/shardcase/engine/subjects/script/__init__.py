@@ -6,7 +6,7 @@ from typing import Any
 
 from shardcase.engine.errors import ProgramError
 from shardcase.engine.subjects.script.entry import run_script
-from shardcase.engine.subjects.script.step import compile_rank
+from shardcase.engine.subjects.script.step_watch import compile_rank
 from shardcase.problem import Finding
 from shardcase.protocol.answers import Compiled
 from shardcase.protocol.code_jobs import ScriptJob

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import mindspore as ms
 
 from shardcase.engine.eager import cluster_calls, detection, routing
-from shardcase.engine.plan.lines import CallSite, calling_line
+from shardcase.engine.plan.code_lines import CallSite, calling_line
 
 _FINISHED = SimpleNamespace(wait=lambda: None)
 

@@ -14,7 +14,7 @@ from shardcase.engine.errors import (
     out_of_memory,
 )
 from shardcase.engine.plan.blame import refused_calls
-from shardcase.engine.plan.lines import is_users, original
+from shardcase.engine.plan.code_lines import is_users, original
 from shardcase.protocol.answers import Refusal
 from shardcase.protocol.code_jobs import Raised
 

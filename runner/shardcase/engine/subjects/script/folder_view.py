@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shardcase.engine.plan import lines
+from shardcase.engine.plan import code_lines
 
 _MOST_ENTRIES = 2000
 _SMALL_FILE, _MOST_BYTES = 1 << 20, 32 << 20
@@ -42,7 +42,7 @@ class FolderView:
         for folder in dict.fromkeys(folders):
             self._open_folders(self.path(folder))
             self._copy_cheap_part(self.path(folder))
-        lines.copies.append(str(self._root))
+        code_lines.copies.append(str(self._root))
         sys.addaudithook(self._before)
 
     def path(self, real: Path) -> Path:

@@ -14,8 +14,8 @@ from mindspore import get_auto_parallel_context, ops
 from shardcase.engine.errors import BadDump
 from shardcase.engine.plan.blame import failed_node, refused_calls, without_traceback
 from shardcase.engine.plan.cell_tree import scopes_of
+from shardcase.engine.plan.code_lines import CallSite, call_sites, calling_line, is_users
 from shardcase.engine.plan.dump import DumpedNode, has_dumps, read_dump
-from shardcase.engine.plan.lines import CallSite, call_sites, calling_line, is_users
 from shardcase.engine.plan.mindir import operand_names
 from shardcase.engine.plan.node_lines import path_of
 from shardcase.engine.plan.sharding import unsharded_layer, written_strategy

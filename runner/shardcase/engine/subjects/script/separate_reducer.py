@@ -10,9 +10,9 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
-from shardcase.engine.plan.lines import calling_line, short
+from shardcase.engine.plan.code_lines import calling_line, short
 from shardcase.engine.plan.read_plan import CompiledRank
-from shardcase.graph.kernels import writes_in_place
+from shardcase.graph.back_end import writes_in_place
 from shardcase.protocol.costs import Work
 
 _WHY = "the script compiles its gradients, their reducer and its optimizer as separate graphs"

@@ -17,7 +17,7 @@ from typing import Any
 
 from mindspore import Parameter, Tensor, nn
 
-from shardcase.engine.plan.lines import is_users
+from shardcase.engine.plan.code_lines import is_users
 from shardcase.engine.subjects.subject import Frames, NamedCell, Subject
 from shardcase.engine.virtual.native import scope_reader
 from shardcase.engine.virtual.patches import callers

@@ -19,7 +19,7 @@ _FEWEST_STEPS = limits.FILE_STEPS // 250
 """The estimate in `limited` is trusted only after this many items and steps."""
 
 
-class Work:
+class WorkCounter:
     def __init__(self, text: Text) -> None:
         self._text = text
         self._spent = 0

@@ -26,7 +26,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetTensor:
     """One device's tensor, and how far from it the ranks may be."""
 
     key: Key
@@ -90,7 +90,7 @@ def added_shares(shares: Iterable[Piece]) -> list[Piece]:
     ]
 
 
-def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
+def compare(target: TargetTensor, pieces: Sequence[Piece]) -> Comparison | Mismatch:
     """The pieces must agree with the target and with each other, and cover all of it."""
     found = compare_pieces(target, pieces)
     if isinstance(found, Mismatch):
@@ -98,7 +98,7 @@ def compare(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
     return gap(target, pieces) or found
 
 
-def compare_pieces(target: Target, pieces: Sequence[Piece]) -> Comparison | Mismatch:
+def compare_pieces(target: TargetTensor, pieces: Sequence[Piece]) -> Comparison | Mismatch:
     placed: list[tuple[Piece, Slice]] = []
     for piece in pieces:
         if piece.slice is None or piece.slice.shape != piece.values.shape:
@@ -121,7 +121,7 @@ def compare_pieces(target: Target, pieces: Sequence[Piece]) -> Comparison | Mism
 
 
 class _Errors:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: TargetTensor) -> None:
         self.largest = 0.0
         self._target = target
         self._pairs: list[tuple[Array, Array]] = []
@@ -188,7 +188,7 @@ def _texts(actual: np.generic, expected: np.generic) -> tuple[str, str]:
     return str(actual), str(expected)
 
 
-def gap(target: Target, pieces: Sequence[Piece]) -> Mismatch | None:
+def gap(target: TargetTensor, pieces: Sequence[Piece]) -> Mismatch | None:
     """A mismatch for the first element that no rank holds, if there is one."""
     parts = {piece.slice for piece in pieces if piece.slice}
     if Slice(target.values.shape) in parts:

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardcase.evaluate.compare import Piece, Target, compare
 from shardcase.evaluate.rounding import COARSE, as_typed
 from shardcase.evaluate.slices import Slice, closest, on_devices
+from shardcase.evaluate.tensor_comparison import Piece, TargetTensor, compare
 from shardcase.protocol.comparison import Comparison, Mismatch, Tolerance
 
 WHOLE = np.float32([[1, -2], [3, 4], [-5, 6], [7, 8]])
@@ -19,7 +19,7 @@ def halves(first, second, whole=WHOLE, tolerance=None, **target):
         Piece((rank,), np.asarray(values), Slice(whole.shape).rows(2, rank))
         for rank, values in enumerate((first, second))
     ]
-    return compare(Target(("output", "y"), whole, tolerance or Tolerance(), **target), pieces)
+    return compare(TargetTensor(("output", "y"), whole, tolerance or Tolerance(), **target), pieces)
 
 
 def test_a_mismatch_has_the_rank_and_the_index_in_the_whole():
@@ -71,13 +71,13 @@ def test_integers_must_be_equal():
 
 def test_replicas_that_are_each_near_enough_must_also_be_near_each_other():
     pieces = [Piece((rank,), WHOLE + shift, Slice((4, 2))) for rank, shift in ((0, 0.4), (3, -0.4))]
-    found = compare(Target(("output", "y"), WHOLE, Tolerance(0, 0.5)), pieces)
+    found = compare(TargetTensor(("output", "y"), WHOLE, Tolerance(0, 0.5)), pieces)
     assert (found.ranks, found.replica) == ((3,), 0)
 
 
 def test_a_slice_that_no_rank_holds():
     top = Piece((0,), WHOLE[:2], Slice((4, 2)).rows(2, 0))
-    found = compare(Target(("output", "y"), WHOLE, Tolerance()), [top, top])
+    found = compare(TargetTensor(("output", "y"), WHOLE, Tolerance()), [top, top])
     assert (found.ranks, found.index) == ((), (2, 0))
 
 
@@ -103,7 +103,7 @@ def test_one_factor_on_all_elements_is_named():
     ],
 )
 def test_what_a_tensor_can_prove(values, allowance, above_noise, varied):
-    target = Target(("gradient", "x"), np.float32(values), Tolerance(), allowance=allowance)
+    target = TargetTensor(("gradient", "x"), np.float32(values), Tolerance(), allowance=allowance)
     assert (target.above_noise, target.varied) == (above_noise, varied)
 
 

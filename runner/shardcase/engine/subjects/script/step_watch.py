@@ -13,10 +13,10 @@ from mindspore.parallel._auto_parallel_context import auto_parallel_context
 from mindspore.parallel._utils import _is_in_auto_parallel_mode
 
 from shardcase.engine.errors import Answered, ProgramError, Refused, limit_of_the_devices, refusals
-from shardcase.engine.plan.lines import CallSite, calling_line, short
+from shardcase.engine.plan.code_lines import CallSite, calling_line, short
 from shardcase.engine.plan.observe import recording
 from shardcase.engine.plan.read_plan import CompiledRank, FinishedCompile, read_compile
-from shardcase.engine.process import notes
+from shardcase.engine.process import telling
 from shardcase.engine.subjects.script import earlier_graphs
 from shardcase.engine.subjects.script.eager_calls import EagerCalls, under_parallel_mode
 from shardcase.engine.subjects.script.failures import meaning_of, note_meaning, raised_in_graph
@@ -35,7 +35,7 @@ from shardcase.engine.virtual.patches.allocation import slices_left_empty
 from shardcase.problem import Finding
 from shardcase.protocol.answers import Answer, Crash
 from shardcase.protocol.code_jobs import CommunicatesEagerly
-from shardcase.protocol.notes import Phase, Stages
+from shardcase.protocol.notes import Phase, StageCount
 from shardcase.words import counted
 
 Arguments: TypeAlias = Sequence[Any]
@@ -207,8 +207,8 @@ class _Run:
         for change in before_step:
             arguments = tuple(change(arguments))
         stages, sharded = auto_parallel_context().get_pipeline_stages(), _is_in_auto_parallel_mode()
-        notes.tell(Stages(stages))
-        notes.tell(Phase("compiling"))
+        telling.tell(StageCount(stages))
+        telling.tell(Phase("compiling"))
         cells = StepCells(step, arguments)
         with recording(self.ir_folder) as dumps:
             try:
@@ -219,7 +219,7 @@ class _Run:
             pynative = ms.get_context("mode") == ms.PYNATIVE_MODE
             if sharded and pynative and not any(dumps.rglob("step_parallel_end_*.ir")):
                 raise ProgramError(_LEFT_UNSHARDED)
-            notes.tell(Phase("reading the plan"))
+            telling.tell(Phase("reading the plan"))
             executor = devices.executor()._graph_executor
             layouts = executor.get_parameter_layout(phase) if sharded else {}
             finished = FinishedCompile(phase, dumps, layouts, sharded, stages)
