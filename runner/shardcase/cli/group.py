@@ -1,5 +1,6 @@
 """The group of all commands. A subcommand's module is imported only when it is used."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -57,11 +58,16 @@ class _Commands(click.Group):
         return args[0], command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
+        words = list(ctx.args)
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(Status.INTERRUPTED)
+        except click.NoSuchOption as error:
+            from shardcase.cli.script_options import with_script_advice
+
+            raise with_script_advice(error, words) from None
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:
@@ -77,7 +83,9 @@ class _Commands(click.Group):
 def _advice(word: str) -> str:
     from shardcase.words import did_you_mean
 
-    if "/" in word or ".y" in word or word.endswith(".py"):
+    if word in ("help", "version"):
+        return f"Did you mean `shardcase --{word}`?"
+    if "/" in word or ".y" in word or word.endswith(".py") or os.path.isdir(word):  # noqa: PTH112
         return f"To run it: shardcase run {word}"
     return did_you_mean(word, _SUMMARIES).capitalize()
 
@@ -98,9 +106,11 @@ def _status_of(error: Exception) -> Status | None:
 def commands() -> None:
     """Check how MindSpore's real parallel compiler shards a model, with no accelerator.
 
-    The model is a YAML case, your training script, or a MindFormers config. Start with
-    `shardcase init`, then `shardcase run cases`.
+    \b
+    A YAML case:           shardcase init && shardcase run cases
+    Your training script:  shardcase run train.py --devices 8
+    A MindFormers config:  shardcase run config.yaml --python ENVIRONMENT
 
-    Exit status: 0 all good; 1 a case is not; 2 wrong usage, no case found, or an output that
-    can't be written; 3 MindSpore can't be used here; 130 interrupted.
+    Exit status: 0 all cases are good; 1 a case is not good; 2 wrong usage, no case found, or an
+    output that can't be written; 3 MindSpore can't be used here; 130 interrupted.
     """

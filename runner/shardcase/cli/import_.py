@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from shardcase.cli import Status
+from shardcase.cli.counts import count_up_to
 from shardcase.cli.guard import Kind, Output, check_outputs
 from shardcase.cli.shared_options import parse_seconds, parse_size, python_option
 from shardcase.convert.importer.destination import save, sources
@@ -39,7 +40,7 @@ _LONGEST_REASON = 400
 @click.option(
     "-j",
     "--jobs",
-    type=click.IntRange(1, 4096),
+    type=count_up_to(4096),
     metavar="N",
     help="Files at a time.  [default: the cores]",
 )

@@ -4,6 +4,7 @@ import re
 
 import click
 
+from shardcase.cli.counts import count_up_to
 from shardcase.engine.virtual.support import NEWEST, UnsupportedError, check_release
 
 _MOST_JOBS = 256
@@ -30,13 +31,13 @@ def _versions(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
 @click.option(
     "-n",
     "--partitions",
-    type=click.IntRange(min=1),
+    type=count_up_to(),
     metavar="N",
     help="Jobs for each version.  [default: as PATHS need, or else 1]",
 )
 @click.option(
     "--cases-per-job",
-    type=click.IntRange(min=1),
+    type=count_up_to(),
     default=500,
     show_default=True,
     metavar="N",

@@ -6,6 +6,7 @@ import click
 
 from shardcase.case.loading import is_code
 from shardcase.case.named_code import NamedCode, is_script
+from shardcase.cli.counts import count_up_to
 from shardcase.files import is_file
 
 _DEVICES, _ARGS = "shardcase.devices", "shardcase.script_args"
@@ -17,7 +18,7 @@ def _keep_devices(ctx: click.Context, _: click.Parameter, devices: int | None) -
 
 script_options = click.option(
     "--devices",
-    type=click.IntRange(1, 2**31 - 1),
+    type=count_up_to(),
     metavar="N",
     expose_value=False,
     callback=_keep_devices,
@@ -44,8 +45,21 @@ def named_code(paths: Sequence[str]) -> NamedCode:
 def take_script_args(ctx: click.Context, command: click.Command, words: list[str]) -> list[str]:
     """The words before `--`, if a script is among them. The rest is kept for that script."""
     end = words.index("--")
-    takes_scripts = any(param.name == "devices" for param in command.params)
-    if not (takes_scripts and any(map(is_script, words[:end]))):
+    if not _script_among(words[:end], command):
         return words
     ctx.meta[_ARGS] = words[end + 1 :]
     return words[:end]
+
+
+def with_script_advice(error: click.NoSuchOption, words: Sequence[str]) -> click.UsageError:
+    """An option that we don't know is probably meant for the script, if one is named."""
+    script = error.ctx and _script_among(words, error.ctx.command)
+    if not script:
+        return error
+    advice = f"Options for {script} go last, after `--`: ... -- {error.option_name} ..."
+    return click.UsageError(f"{error.format_message()}\n{advice}", error.ctx)
+
+
+def _script_among(words: Sequence[str], command: click.Command) -> str | None:
+    takes_scripts = any(param.name == "devices" for param in command.params)
+    return next(filter(is_script, words), None) if takes_scripts else None

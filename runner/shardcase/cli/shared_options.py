@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from shardcase.cli.counts import count_up_to
 from shardcase.run.options import (
     CODE_MEMORY_LIMIT,
     CODE_TIMEOUT,
@@ -23,12 +24,6 @@ from shardcase.run.partition import Partition
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": GIB, "t": 1 << 40}
-
-
-def parse_count(text: str) -> int:
-    if not re.fullmatch(r"[1-9]\d{0,3}", text):
-        raise ValueError(f"{text!r} is not a number from 1 to 9999")
-    return int(text)
 
 
 def parse_seconds(text: str) -> float:
@@ -70,7 +65,9 @@ OUTPUT_FILE = click.Path(dir_okay=False, readable=False, writable=True, path_typ
 """The type of an output option. The command must also pass the path to `guard.check_outputs`."""
 
 python_option = click.option(
-    "--python", metavar="EXE", help="Use the MindSpore of this Python, or of this environment."
+    "--python",
+    metavar="EXE",
+    help="Use the MindSpore (and MindFormers) of another environment: its folder or its python.",
 )
 
 allow_import_option = click.option(
@@ -87,7 +84,12 @@ report_options = _together(
 
 selection_options = _together(
     click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
-    click.option("-k", "keyword", metavar="EXPR", help="Select by id: -k 'mlp and not train'."),
+    click.option(
+        "-k",
+        "keyword",
+        metavar="EXPR",
+        help="Select by words in the id or tags: -k 'mlp and not train'.",
+    ),
     click.option("--tag", "tags", multiple=True, metavar="TAG", help="Select by tag; repeatable."),
     click.option(
         "--partition", type=parse_partition, metavar="I/N", help="Only part I of N, counted from 1."
@@ -98,22 +100,22 @@ _worker_options = _together(
     click.option(
         "-j",
         "--jobs",
-        type=parse_count,
+        type=count_up_to(9999),
         metavar="N",
-        help="Workers at a time.  [default: the cores]",
+        help="How many workers run at one time.  [default: one for each core]",
     ),
     click.option(
         "--timeout",
         type=parse_seconds,
         metavar="SECONDS",
-        help="For a case that has no `timeout` of its own."
+        help="The time limit for a case that has no `timeout` of its own."
         f"  [default: {DEFAULT_TIMEOUT:g}; {CODE_TIMEOUT:g} for a script or config]",
     ),
     click.option(
         "--memory-limit",
         type=parse_size,
         metavar="SIZE",
-        help=f"For each worker.  [default: {DEFAULT_MEMORY_LIMIT // GIB}G;"
+        help=f"The limit for each worker.  [default: {DEFAULT_MEMORY_LIMIT // GIB}G;"
         f" {CODE_MEMORY_LIMIT // GIB}G for a script or config]",
     ),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),

@@ -1,5 +1,5 @@
-# Run this file with `shardcase run`, and see a case's slices with `shardcase explain`.
-# For completion in an editor, point it at what `shardcase schema` prints.
+# In this folder, run both cases:    shardcase run mlp.yaml
+# See which rank holds which slice:  shardcase explain mlp.yaml::column-then-row
 description: A two-layer MLP on 8 devices.
 parallel: {parallel_mode: semi_auto_parallel, device_num: 8}
 inputs:
@@ -13,7 +13,7 @@ layers:
   act: {op: GeLU, args: [up], strategy: [[1, 8]]}
   down: {op: MatMul, args: [act, w2], strategy: [[1, 8], [8, 1]]}
 
-# Each case changes some of the above, and says what must hold.
+# Each case changes some of the keys above, and says what must hold.
 cases:
   # Columns, then rows: a device holds an eighth of each weight, and a partial sum of the output.
   column-then-row:

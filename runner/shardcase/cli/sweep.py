@@ -10,6 +10,7 @@ import click
 from shardcase.api import Options, Session, UnsupportedError
 from shardcase.case.case import Case
 from shardcase.cli import Status
+from shardcase.cli.counts import count_up_to
 from shardcase.cli.guard import Kind, Output, check_outputs, inputs_of, save
 from shardcase.cli.one_case import load_net
 from shardcase.cli.shared_options import OUTPUT_FILE, allow_import_option, session_options
@@ -37,7 +38,7 @@ _COLUMNS_IN_A_PIPE = 100
 )
 @click.option(
     "--budget",
-    type=click.IntRange(min=1),
+    type=count_up_to(),
     default=DEFAULT_BUDGET,
     metavar="N",
     help=f"Compile at most N candidates; a larger space is searched.  [default: {DEFAULT_BUDGET}]",
@@ -48,7 +49,7 @@ _COLUMNS_IN_A_PIPE = 100
 @click.option("--json", type=OUTPUT_FILE, metavar="FILE", help="Write every trial as JSON.")
 @click.option(
     "--top",
-    type=click.IntRange(min=1),
+    type=count_up_to(),
     default=10,
     metavar="N",
     help="Show the best N, and the Pareto front.  [default: 10]",
