@@ -22,8 +22,8 @@ def targets(path: str) -> list[tuple[str, str | None]]:
             file = display_path(path[:end])
             return [(file, file + path[end:])]
     missing = Path(path.partition("::")[0])
-    close = closest_file(missing)
-    fix = f"; did you mean `{missing.parent / close}`?" if close else ""
+    close = _closest_path(Path(str(missing).replace("\\", "/")))
+    fix = f"; did you mean `{close}`?" if close else ""
     raise CaseNotFound(f"there is no file or folder `{missing}`{fix}")
 
 
@@ -42,9 +42,21 @@ def case_files(folder: str) -> list[str]:
 def closest_file(missing: Path) -> str | None:
     """The name in the same folder that a missing file is probably a misspelling of."""
     try:
-        return closest(missing.name, [other.name for other in missing.parent.iterdir()])
+        names = [other.name for other in missing.parent.iterdir()]
     except (OSError, ValueError):
         return None
+    without_suffix = (name for name in sorted(names) if Path(name).stem == missing.name)
+    return next(without_suffix, None) or closest(missing.name, names)
+
+
+def _closest_path(path: Path) -> Path | None:
+    """The path that was probably meant. Any of its parts may be misspelt."""
+    found = Path()
+    for part in path.parts:
+        if not (name := part if os.path.lexists(found / part) else closest_file(found / part)):
+            return None
+        found /= name
+    return found
 
 
 def display_path(path: str | os.PathLike[str]) -> str:
