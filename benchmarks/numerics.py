@@ -33,15 +33,17 @@ def two_layers(devices: int) -> Case:
     return load_text(TWO_LAYERS.format(devices=devices))[0]
 
 
-def measure(session: Session, case: Case, runs: int) -> tuple[float, float]:
+def measure(
+    one_worker: Session, two_workers: Session, case: Case, runs: int
+) -> tuple[float, float]:
     """Seconds to compile every rank, and to check the numbers, compiles included."""
     compiles = CompileJob(case.program, tuple(range(case.program.device_num)))
     times = []
     for _ in range(runs):
         start = time.perf_counter()
-        compiled = session.ask(compiles, alone=True).answer
+        compiled = one_worker.ask(compiles, alone=True).answer
         middle = time.perf_counter()
-        result = session.judge(case)
+        result = two_workers.judge(case)
         times.append((middle - start, time.perf_counter() - middle))
         if not isinstance(compiled, Compiled):
             sys.exit(f"{case.id} did not compile: {compiled}")
@@ -56,19 +58,20 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one run each, and up to 16 ranks")
     quick = parser.parse_args().quick
     (block,) = load([BLOCK])
-    with Session(Options(jobs=2, cache=None)) as session:
-        measure(session, two_layers(2), 1)  # starts the workers' parent
+    # A session with two workers would spread the ranks of the baseline over both.
+    with Session(Options(jobs=1, cache=None)) as one, Session(Options(jobs=2, cache=None)) as two:
+        measure(one, two, two_layers(2), 1)  # starts the workers' parents
         print(f"{'8 devices':32} {'compiles':>9} {'numerics':>9} {'ratio':>6}")
         for name, case, runs, target in (
             ("two layers, forward", two_layers(8), 5, 2.5),
-            ("transformer block, training", block, 3, 0.7),
+            ("transformer block, training", block, 5, 0.7),
         ):
-            compiling, checking = measure(session, case, 1 if quick else runs)
+            compiling, checking = measure(one, two, case, 1 if quick else runs)
             ratio = f"{checking / compiling:6.2f}  (at most {target})"
             print(f"{name:32} {compiling:7.2f} s {checking:7.2f} s {ratio}")
         print(f"\n{'two layers, forward':32} {'compiles':>9} {'numerics':>9} {'per rank':>9}")
         for devices in (16,) if quick else (16, 32, 64):
-            compiling, checking = measure(session, two_layers(devices), 1)
+            compiling, checking = measure(one, two, two_layers(devices), 1)
             each = f"{1000 * checking / devices:6.1f} ms"
             print(f"{f'{devices} devices':32} {compiling:7.2f} s {checking:7.2f} s {each}")
 
