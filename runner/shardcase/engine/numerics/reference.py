@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import mindspore as ms
 import numpy as np
-from mindspore import nn, ops
+from mindspore import nn
 
 from shardcase.engine.numerics.kernels import CpuKernels, failures_as_obstacles, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
@@ -187,10 +187,9 @@ class _LossAndGradients(nn.Cell):
         super().__init__(auto_prefix=False)
         self.network = training.network
         self.weights = training.weights
-        self.grad = ops.GradOperation(get_by_list=True)
 
     def construct(self, *inputs: Any) -> Any:
-        return self.network(*inputs), self.grad(self.network, self.weights)(*inputs)
+        return ms.value_and_grad(self.network, None, self.weights)(*inputs)
 
 
 class _Update(nn.Cell):

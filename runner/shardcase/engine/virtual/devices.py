@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from typing import Any
 import mindspore as ms
 from mindspore._c_expression import MSContext
 
-from shardcase.engine.virtual.native import Libraries
+from shardcase.engine.virtual.native import Libraries, start_sleeping_kernel_threads
 from shardcase.engine.virtual.patches.targets import (
     COMMUNICATION_STARTED,
     CONTEXT_HANDLE,
@@ -108,6 +109,14 @@ def use_cpu() -> None:
     os.environ.pop(_STOP_AFTER_FRONT_END, None)
     ms.reset_auto_parallel_context()
     ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU")
+    use_few_kernel_threads()
+
+
+@cache
+def use_few_kernel_threads() -> None:
+    """Call it before the first kernel, so that idle threads leave the cores to other workers."""
+    with suppress(UnsupportedError):  # without it, kernels only use more time
+        start_sleeping_kernel_threads()
 
 
 def executor() -> Any:
