@@ -86,6 +86,15 @@ class EvaluateGraphsJob(EvaluateJob):
     """Like its base, but the ranks are already compiled."""
 
     graphs: tuple[RankGraph, ...] = field(repr=False)
+    further: tuple[tuple[RankGraph, ...], ...] = field(default=(), repr=False)
+    """The ranks for each `NeedsRanks` so far. They are empty if MindSpore refused that program."""
+
+
+@dataclass(frozen=True)
+class NeedsRanks(Answer):
+    """Compile all ranks of this variant of the program, and ask the `EvaluateGraphsJob` again."""
+
+    program: Program
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from shardcase.protocol.graph_jobs import (
     Evaluated,
     EvaluateGraphsJob,
     GraphJob,
+    NeedsRanks,
     RankGraph,
     ScriptGraphJob,
 )
@@ -49,12 +50,27 @@ def evaluated_net(case: Case, ask: Asker, tolerance: Tolerance) -> Answer:
         return everyone
     if obstacle := _obstacle_in(answers):
         return replace(wanted, numerics=obstacle)
-    graphs = [graph for graph in map(_graph_in, answers) if isinstance(graph, RankGraph)]
-    graphs.sort(key=lambda graph: graph.plan.rank)
-    answer = ask(EvaluateGraphsJob(program, (), tolerance, tuple(graphs)))
+    answer = _evaluated(EvaluateGraphsJob(program, (), tolerance, _rank_graphs(answers)), ask)
     if not isinstance(answer, Compiled):
         return answer
-    return replace(wanted, numerics=answer.numerics, doubts=everyone.doubts)
+    return replace(answer, plans=wanted.plans, warnings=wanted.warnings, doubts=everyone.doubts)
+
+
+def _evaluated(job: EvaluateGraphsJob, ask: Asker) -> Answer:
+    """Also compiles the variants of the program that the check turns out to need."""
+    while isinstance(answer := ask(job), NeedsRanks):
+        ranks = range(answer.program.device_num)
+        answers = _up_to_a_failure(ask.as_needed([GraphJob(answer.program, (r,)) for r in ranks]))
+        if not isinstance(answers[-1], Compiled | Refusal):
+            return answers[-1]
+        graphs = _rank_graphs(answers)
+        job = replace(job, further=(*job.further, graphs if len(graphs) == len(ranks) else ()))
+    return answer
+
+
+def _rank_graphs(answers: Iterable[Answer]) -> tuple[RankGraph, ...]:
+    graphs = (graph for graph in map(_graph_in, answers) if isinstance(graph, RankGraph))
+    return tuple(sorted(graphs, key=lambda graph: graph.plan.rank))
 
 
 def graph_job(case: Case, rank: int) -> _CodeGraphJob:

@@ -1,15 +1,16 @@
 """Runs every rank's final graph in lock step, and compares the step with one device's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
+from shardcase.engine.errors import Answered, NoFinalGraph, Refused
 from shardcase.engine.numerics.comparing import Check
 from shardcase.engine.numerics.kernels import CpuKernels
 from shardcase.engine.numerics.obstacles import as_numerics, check_net
 from shardcase.engine.numerics.ranks import Member, member
-from shardcase.engine.numerics.step import Step
 from shardcase.engine.numerics.transfer import packed_rank, unpacked_rank
-from shardcase.engine.numerics.weighting import weighted_check
+from shardcase.engine.numerics.weighting import RanksOf, weighted_check
 from shardcase.engine.plan.observe import compile_subject
 from shardcase.engine.subjects.layers.as_subject import build_for_rank
 from shardcase.engine.subjects.layers.names import old_name_warnings
@@ -21,6 +22,8 @@ from shardcase.protocol.graph_jobs import (
     CompiledGraph,
     EvaluateGraphsJob,
     GraphJob,
+    NeedsRanks,
+    RankGraph,
     WrongWithWeights,
 )
 from shardcase.protocol.jobs import EvaluateJob
@@ -29,11 +32,9 @@ from shardcase.protocol.jobs import EvaluateJob
 def run(job: EvaluateJob | GraphJob) -> Compiled:
     if isinstance(job, GraphJob):
         return _graph(job)
-    program = job.program
     if isinstance(job, EvaluateGraphsJob):
-        net = build_for_rank(program, 0)
-        given = [Member(**vars(unpacked_rank(graph)), net=net) for graph in job.graphs]
-        return evaluate(program, given, job.tolerance)
+        return _evaluate_graphs(job)
+    program = job.program
     members = {rank: member(program, rank) for rank in job.ranks}
     try:
         for compiled in members.values():
@@ -59,7 +60,36 @@ def _graph(job: GraphJob) -> CompiledGraph:
     return replace(answer, graph=packed_rank(compiled))
 
 
-def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) -> Compiled:
+def _evaluate_graphs(job: EvaluateGraphsJob) -> Compiled:
+    further = iter(job.further)
+
+    def compiled_elsewhere(program: Program) -> list[Member]:
+        if (graphs := next(further, None)) is None:
+            raise Answered(NeedsRanks(program))
+        return _unpacked(program, graphs) if graphs else []
+
+    members = _unpacked(job.program, job.graphs)
+    return evaluate(job.program, members, job.tolerance, compiled_elsewhere)
+
+
+def _unpacked(program: Program, graphs: Sequence[RankGraph]) -> list[Member]:
+    net = build_for_rank(program, 0)
+    return [Member(**vars(unpacked_rank(graph)), net=net) for graph in graphs]
+
+
+def _compiled_here(program: Program) -> list[Member]:
+    try:
+        return [member(program, rank) for rank in range(program.device_num)]
+    except (Refused, NoFinalGraph):
+        return []
+
+
+def evaluate(
+    program: Program,
+    members: Sequence[Member],
+    tolerance: Tolerance,
+    ranks_of: RanksOf = _compiled_here,
+) -> Compiled:
     """An answer without plans."""
     kernels, weighted = CpuKernels(), None
     check = Check(program, members, tolerance, kernels)
@@ -68,7 +98,8 @@ def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) 
     except Unverified as obstacle:
         numerics = as_numerics(obstacle)
     if check.weak_evidence and program.step != "forward":
-        numerics, weighted = _with_random_weights(numerics, check.step, members, tolerance, kernels)
+        again = partial(weighted_check, check.step, members, ranks_of, tolerance, kernels)
+        numerics, weighted = _with_random_weights(numerics, again)
     if numerics.verified:
         numerics = check.with_batch_effect(numerics)
     numerics = replace(numerics, stand_ins=tuple(sorted(kernels.replaced)))
@@ -78,15 +109,11 @@ def evaluate(program: Program, members: Sequence[Member], tolerance: Tolerance) 
 
 
 def _with_random_weights(
-    plain: Numerics,
-    step: Step,
-    members: Sequence[Member],
-    tolerance: Tolerance,
-    kernels: CpuKernels,
+    plain: Numerics, check_again: Callable[[], tuple[Numerics, Program]]
 ) -> tuple[Numerics, Program | None]:
     """Checks again with random weights on the output, or notes why that is not possible."""
     try:
-        numerics, weighted = weighted_check(step, members, tolerance, kernels)
+        numerics, weighted = check_again()
     except Unverified as obstacle:
         failure = f"random weights on the output did not help: {obstacle.reason}"
         if plain.verified:

@@ -4,14 +4,13 @@ A step differentiates the plain sum of the output. Every element then gets the s
 one that goes to the wrong place does not show.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
-from shardcase.engine.errors import NoFinalGraph, Refused
 from shardcase.engine.numerics.comparing import Check
 from shardcase.engine.numerics.kernels import CpuKernels
-from shardcase.engine.numerics.ranks import Member, member
+from shardcase.engine.numerics.ranks import Member
 from shardcase.engine.numerics.reference import OneDevice
 from shardcase.engine.numerics.step import Step, unsharded
 from shardcase.evaluate.values import Array, Unverified
@@ -21,11 +20,18 @@ from shardcase.program.paths import layer_copies
 from shardcase.program.search_modes import search_mode
 from shardcase.protocol.comparison import Numerics, Tolerance
 
+RanksOf: TypeAlias = Callable[[Program], Sequence[Member]]
+"""Gives all ranks of a program, or none if MindSpore refuses it."""
+
 
 def weighted_check(
-    step: Step, members: Sequence[Member], tolerance: Tolerance, kernels: CpuKernels
+    step: Step,
+    members: Sequence[Member],
+    ranks_of: RanksOf,
+    tolerance: Tolerance,
+    kernels: CpuKernels,
 ) -> tuple[Numerics, Program]:
-    """Compiles and checks the program with the weights, and gives it too. Raises Unverified."""
+    """Checks the program with the weights, and gives it too. Raises Unverified."""
     program = step.program
     weigher = _Weigher(program, members, _values(step, kernels))
     if not weigher.origins:
@@ -36,10 +42,8 @@ def weighted_check(
     changed = replace(program, main=weigher.main)
     attempts = [changed, _without_search(changed, members)] if search_mode(program) else [changed]
     for attempt in attempts:
-        try:
-            others = [member(attempt, rank) for rank in range(program.device_num)]
-        except (Refused, NoFinalGraph):
-            raise Unverified("MindSpore does not compile the net with them") from None
+        if not (others := ranks_of(attempt)):
+            raise Unverified("MindSpore does not compile the net with them")
         if all(
             plain.plan.strategies.items() <= other.plan.strategies.items()
             for plain, other in zip(members, others, strict=True)
