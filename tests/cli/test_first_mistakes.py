@@ -13,6 +13,8 @@ from shardcase.cli import commands
 def shardcase(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("train.py").touch()
+    Path("scripts").mkdir()
+    Path("scripts/train.py").touch()
 
     def invoke(line):
         return CliRunner().invoke(commands, shlex.split(line), catch_exceptions=False)
@@ -29,6 +31,8 @@ def shardcase(tmp_path, monkeypatch):
         ("cases", "shardcase run cases"),
         ("run train.py --devices 8 --lr=0.1", "train.py go last, after `--`: ... -- --lr ..."),
         ("explain --epochs 3 train.py", "train.py go last, after `--`: ... -- --epochs ..."),
+        ("run scripts", "name the file itself"),
+        ("check scripts", "name the file itself"),
         ("run train.py --device 8", "Did you mean"),
         ("run train.py --devices 0", "not a whole number of 1 or more"),
         ("run train.py --devices eight", "not a whole number of 1 or more"),

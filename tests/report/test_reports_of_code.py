@@ -80,9 +80,10 @@ def test_the_graph_of_a_script_comes_from_its_plan(page, folder):
         "front.matmul",
         "act",
         "back.matmul",
+        "output",  # the AllReduce of `back.matmul` comes after it, and not on an operand's edge
     ]
     assert "front.weight [32, 16]" in nodes
-    assert len(page.texts(".edge")) == 4
+    assert len(page.texts(".edge")) == 5
     assert "↓ AllReduce 384 bytes" in page.texts(".label text")  # 2 * 3/4 of [8, 8] float32
     page.click_on(".label")
     assert page.texts(".picked .name") == ["act"]

@@ -7,7 +7,7 @@ from shardcase import case as cases
 from shardcase.case import Case, InvalidCase, Problem
 from shardcase.case.expected import unexpected
 from shardcase.cli import Status
-from shardcase.cli.script_options import named_code, script_options
+from shardcase.cli.script_options import named_code, no_case_found, script_options
 
 
 @click.command()
@@ -37,7 +37,7 @@ def command(paths: tuple[str, ...], allow_import: bool, strict: bool) -> None:
             _show(case, new)
     # A pre-commit hook may name a file that only holds cells and vars.
     if not valid + invalid and not any(map(os.path.isfile, paths)):
-        raise cases.CaseNotFound("no case found. Check the paths.")
+        raise no_case_found()
     noun = "warning" if len(warnings) == 1 else "warnings"
     counts = [(valid, "valid"), (invalid, "invalid"), (len(warnings), noun)]
     summary = ", ".join(f"{number} {word}" for number, word in counts if number)

@@ -2,7 +2,7 @@ import click
 
 from shardcase import case as cases
 from shardcase.cli import Status
-from shardcase.cli.script_options import named_code, script_options
+from shardcase.cli.script_options import named_code, no_case_found, script_options
 from shardcase.cli.shared_options import selection_options
 from shardcase.report.escape import safe
 from shardcase.report.terminal import echo
@@ -37,5 +37,5 @@ def command(
                     shown.add(problem)
                     echo(problem_text(problem), err=True)
     if not found:
-        raise cases.CaseNotFound("no case found. Check the paths, and any -k or --tag.")
+        raise no_case_found(selecting=True)
     raise SystemExit(Status.NOT_GOOD if shown else Status.GOOD)

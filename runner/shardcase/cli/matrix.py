@@ -80,7 +80,8 @@ def command(
 def _count_cases(paths: tuple[str, ...]) -> int:
     from shardcase.case import load
     from shardcase.case.named_code import NamedCode
+    from shardcase.cli.script_options import no_case_found
 
     if total := sum(1 for _ in load(paths, named=NamedCode(paths, devices=1))):
         return total
-    raise click.UsageError("no case found in the paths.")
+    raise no_case_found()

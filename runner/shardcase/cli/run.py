@@ -19,7 +19,7 @@ from shardcase.case.selection import select
 from shardcase.cli import Status
 from shardcase.cli.guard import check_outputs, may_be_read_by_code, report_outputs
 from shardcase.cli.progress import showing_progress
-from shardcase.cli.script_options import named_code, script_options
+from shardcase.cli.script_options import named_code, no_case_found, script_options
 from shardcase.cli.shared_options import (
     allow_import_option,
     report_options,
@@ -226,7 +226,7 @@ class _Selection:
     def read_ahead(self) -> None:
         self._cases = chain(iter(list(islice(self._cases, _READ_AHEAD))), self._cases)
         if not self.ids:  # an empty partition is not an error
-            raise CaseNotFound("no case found; check the paths, and any -k or --tag")
+            raise no_case_found(selecting=True)
 
     def count_the_rest(self) -> None:
         for _ in self._cases:

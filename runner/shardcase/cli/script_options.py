@@ -8,6 +8,7 @@ from shardcase.case.loading import is_code
 from shardcase.case.named_code import NamedCode, is_script
 from shardcase.cli.counts import count_up_to
 from shardcase.files import is_file
+from shardcase.problem import CaseNotFound
 
 _DEVICES, _ARGS = "shardcase.devices", "shardcase.script_args"
 
@@ -40,6 +41,14 @@ def named_code(paths: Sequence[str]) -> NamedCode:
             "A case file has `parallel: {device_num: 8}`."
         )
     return NamedCode(paths, given.get(_DEVICES), given.get(_ARGS, ()))
+
+
+def no_case_found(*, selecting: bool = False) -> CaseNotFound:
+    """The error for paths that hold no case. `selecting` says that the command has -k and --tag."""
+    return CaseNotFound(
+        f"no case found. Check the paths{', and any -k or --tag' * selecting}. "
+        "For a script or a MindFormers config, name the file itself, and not its folder."
+    )
 
 
 def take_script_args(ctx: click.Context, command: click.Command, words: list[str]) -> list[str]:

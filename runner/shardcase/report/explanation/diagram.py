@@ -111,6 +111,7 @@ class _Flow:
             for each in plan.collectives:
                 if each.role == "pipeline" and (node := self._node(each)) in own:
                     self._add_crossing(each, plan.rank, node or "")
+        self._add_ends_of_partial_results()
         self._users = defaultdict(list)
         for end, starts in self.sources.items():
             for start in starts:
@@ -120,6 +121,14 @@ class _Flow:
         if collective.layer in self._placement.flat.tensors:
             return collective.layer
         return self._placement.flat.owner(self._placement.home(collective))
+
+    def _add_ends_of_partial_results(self) -> None:
+        """Code names no outputs, but a last layer's sum needs an edge after that layer."""
+        used = {start for starts in self.sources.values() for start in starts}
+        plans = self._placement.plans
+        summed = {self._node(x) for y in plans for x in y.collectives if x.role == "partial_result"}
+        if ends := [path for path in self.layers if path in summed and path not in used]:
+            self.sources.setdefault(OUTPUT, []).extend(ends)
 
     def _add_crossing(self, collective: Collective, rank: int, node: str) -> None:
         stage = self._placement.stage_of_peer(collective, rank)
