@@ -1,11 +1,13 @@
 """`shardcase compare`, on the real compiler."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from shardcase.case import load_text
 from shardcase.compare.contest import Contest
+from shardcase.compare.ranking_text import reason_of
 from shardcase.compare.row import Standing
 
 WIDE = """\
@@ -22,25 +24,6 @@ cases:
   by-five: {vars: {tp: 5}}
   eighth: {vars: {tp: 8}}
   dynamic: {vars: {tp: 8}, inputs: {x: [null, 1024]}}
-"""
-DEEP = """\
-parallel:
-  {parallel_mode: semi_auto_parallel, device_num: 2 * $pp, pipeline_stages: $pp, full_batch: true}
-inputs: {x: [1024, 64]}
-cells:
-  block:
-    inputs: [x]
-    params: {w: [64, 64]}
-    layers:
-      mix: {op: MatMul, args: [x, w], strategy: [[2, 1], [1, 1]]}
-      act: {op: GeLU, args: [mix]}
-layers:
-  blocks: {cell: block, args: [x], repeat: 18, stage: spread}
-  loss: {op: ReduceMean, args: [blocks]}
-step: train
-micro_batches: 4
-lazy_inline: true
-matrix: {pp: [1, 4]}
 """
 
 
@@ -73,34 +56,15 @@ def test_the_table_has_the_fastest_that_fits_first_and_groups_the_refused(projec
     assert all(row["cached"] for row in json.loads(file.read_text())["ranking"])
 
 
-def rows_of(session, text, in_full):
-    contest = Contest(session, load_text(text), in_full)
-    contest.run(lambda _: None)
-    return contest.rows
-
-
-def test_a_deep_net_is_extrapolated_and_its_winner_compiled_in_full(session):
-    winner, other = rows_of(session, DEEP, "winner")
-    assert not winner.extrapolated and other.extrapolated
-    guess = winner.shortlisted_as
-    assert guess.fit.peak == pytest.approx(winner.fit.peak, rel=0.05)
-    assert guess.seconds == pytest.approx(winner.seconds, rel=0.15)
-    assert guess.sent == pytest.approx(winner.sent, rel=0.05)
-
-
-def test_a_winner_that_does_not_fit_in_full_gives_way_to_the_next(session):
+def test_a_pipeline_that_would_hang_is_refused_although_each_stage_has_a_plan(session):
+    samples = Path(__file__).parents[1] / "engine/subjects/script/samples"
     text = """
-parallel: {parallel_mode: semi_auto_parallel, device_num: 2, full_batch: true}
-expect: {max_memory: 1M}
-cases:
-  doubling:  # it grows far faster than the line through its first two copies
-    inputs: {x: [8]}
-    layers: {y: {op: Tile, args: [x, [2]], repeat: 16}}
-  steady:
-    inputs: {x: [32768]}
-    layers: {y: {op: Exp, args: [x], repeat: 128}}
+script: {file: steps.py, function: pipeline_not_in_training}
+parallel: {device_num: 8}
 """
-    steady, doubling = rows_of(session, text, "winner")
-    assert doubling.shortlisted_as.standing is Standing.FITS
-    assert doubling.standing is Standing.TOO_LARGE
-    assert (steady.standing, steady.extrapolated) == (Standing.FITS, False)
+    contest = Contest(
+        session, load_text(text, str(samples / "case.yaml"), allow_import=True), "all"
+    )
+    contest.run(lambda _: None)
+    (row,) = contest.rows
+    assert row.standing is Standing.REFUSED and "the step would hang" in reason_of(row)

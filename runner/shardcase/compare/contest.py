@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from shardcase.case.case import Case, InvalidCase
 from shardcase.compare.extrapolation import extrapolate, saves_time
-from shardcase.compare.row import MARGIN, Row, Standing, row_of
+from shardcase.compare.row import MARGIN, Row, row_of
 from shardcase.compare.stacks import deep_stack
 from shardcase.run.session import Session
 from shardcase.verdict.code_answers import wanted_ranks
@@ -54,15 +54,17 @@ class Contest:
         return row_of(self._session.judge(_for_costs(case) if isinstance(case, Case) else case))
 
     def _to_confirm(self) -> Row | None:
-        """The best row if it is extrapolated. If none fits, one that misses by only a little."""
+        """The fastest that seems to fit, if it is extrapolated. If none does, a near miss."""
         rows = self.rows
-        if rows[0].standing is Standing.FITS:
-            return rows[0] if rows[0].extrapolated else None
+        if hopeful := [row for row in rows if row.fits or row.too_close]:
+            best = min(hopeful, key=lambda row: row.seconds_at_most)
+            return best if best.extrapolated else None
         return next((row for row in rows if row.extrapolated and _may_fit(row)), None)
 
 
 def _may_fit(row: Row) -> bool:
-    return bool(row.fit and not row.fit.why_unknown and row.fit.peak <= row.fit.limit * MARGIN)
+    highest = row.fit and (row.fit.at_most if row.fit.why_unknown else row.fit.peak)
+    return bool(row.fit and highest and highest <= row.fit.limit * MARGIN)
 
 
 def _for_costs(case: Case) -> Case:

@@ -41,7 +41,7 @@ def _figures(row: Row) -> dict[str, Any]:
     fit = row.fit
     known = fit if fit and not fit.why_unknown else None
     return {
-        "fits": fit and fit.fits,
+        "fits": row.fits,
         "peak": known and known.peak,
         "peak_at_least": fit and fit.peak,
         "peak_at_most": known.peak if known else fit and fit.at_most,

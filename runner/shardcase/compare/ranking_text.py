@@ -86,6 +86,8 @@ def _duration(seconds: float) -> str:
 def _notes(rows: Sequence[Row], names: dict[str, str]) -> Iterator[str]:
     if any(row.extrapolated for row in rows):
         yield f"{_MARK} extrapolated from shallow compiles; `--in-full all` compiles every case."
+    if close := [names[row.result.id] for row in rows if row.too_close]:
+        yield f"For {listed(close)}, the error of the extrapolation may be more than the headroom."
     if machines := sorted({row.time.hardware for row in rows if row.time and row.time.hardware}):
         yield (
             f"Peak and step time are estimates for the hardware {listed(machines)}. The peak is"

@@ -49,6 +49,8 @@ class Row:
     """The most bytes that a rank sends in one step."""
     batch: Batch = Batch()
     extrapolated: bool = False
+    too_close: bool = False
+    """Whether the extrapolated peak fits, but with less room than its error may take."""
     shortlisted_as: "Row | None" = None
     """The extrapolated row that this one has replaced."""
 
@@ -56,8 +58,11 @@ class Row:
     def standing(self) -> Standing:
         if not self.compiled:
             return Standing.REFUSED if self.result.outcome is Outcome.FAILED else Standing.NO_PLAN
-        fits = self.fit.fits if self.fit else None
-        return {True: Standing.FITS, False: Standing.TOO_LARGE, None: Standing.UNKNOWN}[fits]
+        return {True: Standing.FITS, False: Standing.TOO_LARGE, None: Standing.UNKNOWN}[self.fits]
+
+    @property
+    def fits(self) -> bool | None:
+        return self.fit.fits if self.fit and not self.too_close else None
 
     @property
     def seconds(self) -> float | None:
@@ -74,12 +79,16 @@ class Row:
 
     @property
     def order(self) -> tuple[int, float]:
-        """An extrapolated time beats that of a full compile only by more than the margin."""
         group = list(Standing).index(self.standing)
         if self.standing is Standing.TOO_LARGE and self.fit:
             return group, -self.fit.headroom
+        return group, self.seconds_at_most
+
+    @property
+    def seconds_at_most(self) -> float:
+        """An extrapolated time beats that of a full compile only by more than the margin."""
         seconds = math.inf if self.seconds is None else self.seconds
-        return group, seconds * (MARGIN if self.extrapolated else 1)
+        return seconds * (MARGIN if self.extrapolated else 1)
 
 
 def row_of(result: Result) -> Row:

@@ -1,6 +1,5 @@
 """Finds the stack of equal layers in a deep model, and makes the same case with a shallow one."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -16,15 +15,23 @@ _DEEP = 16
 
 @dataclass(frozen=True)
 class Stack:
-    layers: tuple[int, ...]
-    """How many each stage holds."""
-    chunks: int
-    """In how many separate runs a stage holds them."""
+    by_chunk: tuple[tuple[int, ...], ...]
+    """For each stage, how many layers it holds in each of its separate runs."""
     micro_batches: int
     with_depths: Callable[[Sequence[int]], Case]
     """Takes, for each stage, the number of layers in each of its chunks."""
     other_stages: frozenset[int] = frozenset()
     """Stages between the first and the last that hold more than the stack."""
+    has_backward_pass: bool = True
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """How many each stage holds."""
+        return tuple(map(sum, self.by_chunk))
+
+    @property
+    def chunks(self) -> int:
+        return len(self.by_chunk[0])
 
 
 def deep_stack(case: Case) -> Stack | None:
@@ -47,7 +54,7 @@ def _of_config(case: Case, code: MindFormersConfig) -> Stack | None:
     try:
         values = ConfigValues.of_case(case)
         layers = layers_by_stage(values)
-        return Stack(layers, values.chunks, values.micro_batches, with_depths) if layers else None
+        return Stack(layers, values.micro_batches, with_depths) if layers else None
     except (TypeError, ValueError, Unreadable):  # the full compile will report what is wrong
         return None
 
@@ -60,9 +67,8 @@ def _of_layers(case: Case) -> Stack | None:
     if stack is None or not stack.repeat or program.mode != "graph":
         return None
     stages = stack.stage if isinstance(stack.stage, tuple) else (stack.stage or 0,) * stack.repeat
-    runs = [stage for stage, _ in groupby(stages)]
-    chunks = len(runs) // program.stages
-    if runs != list(range(program.stages)) * chunks:
+    runs, lengths = zip(*((stage, len(list(run))) for stage, run in groupby(stages)), strict=True)
+    if runs != tuple(range(program.stages)) * (len(runs) // program.stages):
         return None
 
     def with_depths(depths: Sequence[int]) -> Case:
@@ -73,6 +79,6 @@ def _of_layers(case: Case) -> Stack | None:
 
     written = (layer.stage for layer in layers if layer is not stack and layer.stage is not None)
     others = {each for s in written for each in (s if isinstance(s, tuple) else (s,))}
-    counts = Counter(stages)
-    by_stage = tuple(counts[stage] for stage in range(program.stages))
-    return Stack(by_stage, chunks, program.micro_batches or 1, with_depths, frozenset(others))
+    by_chunk = tuple(lengths[stage :: program.stages] for stage in range(program.stages))
+    micro_batches, has_backward_pass = program.micro_batches or 1, program.step != "forward"
+    return Stack(by_chunk, micro_batches, with_depths, frozenset(others), has_backward_pass)

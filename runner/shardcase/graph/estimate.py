@@ -26,12 +26,9 @@ def with_costs(
         even = at_even_load(model, collectives)
         run = DeviceRun(even.model, even.collectives, held_buffers(model, scopes, inputs))
         counter = WorkCounter(run, even.collectives, devices)
-        return replace(
-            plan,
-            memory=peak_memory(run, scopes, even.growth),
-            flops=counter.flops,
-            work=counter.work,
-        )
+        memory, high_points = peak_memory(run, scopes, even.growth)
+        work = replace(counter.work, high_points=high_points)
+        return replace(plan, memory=memory, flops=counter.flops, work=work)
     except Exception as error:  # most verdicts need no estimate; the others become `unverified`
         why = f"shardcase's estimate ended with an error ({type(error).__name__}: {error})"
         return replace(

@@ -187,7 +187,7 @@ class DeviceRun(DryRun):
             for index, tensor in enumerate(tensor_types(node.type))
         )
         part: MemoryPart | None = None
-        if node.recomputed or node.scope.startswith("recompute_"):
+        if node.runs_again:
             part = "activations"
         elif node.backward:
             part = "gradients"

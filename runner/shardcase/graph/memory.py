@@ -8,14 +8,21 @@ import numpy as np
 
 from shardcase.graph.back_end import allocated, is_kernel, tensor_bytes, why_unsized
 from shardcase.graph.execution import LOOP, Allocation, Buffer, DeviceRun, in_optimizer
-from shardcase.graph.nodes import Model, Node, TensorType, tensor_types
+from shardcase.graph.high_points import high_points
+from shardcase.graph.nodes import ACCUMULATED, Model, Node, TensorType, tensor_types
 from shardcase.graph.scopes import Scopes
 from shardcase.program.paths import for_every_copy, longest_prefix
-from shardcase.protocol.costs import MEMORY_PARTS, LiveTensors, Memory, MemoryPart
+from shardcase.protocol.costs import (
+    MEMORY_PARTS,
+    UNEVEN_LOAD,
+    HighPoints,
+    LiveTensors,
+    Memory,
+    MemoryPart,
+)
 
 _LARGEST = 8
 _CURVE_POINTS = 60
-_ACCUMULATOR = "accu_grads."  # MindSpore's compiler also finds the accumulators by this name
 
 
 def held_buffers(model: Model, scopes: Scopes, inputs: Sequence[str]) -> dict[str, Buffer]:
@@ -49,7 +56,7 @@ def _parts_of_parameters(model: Model, scopes: Scopes) -> dict[str, MemoryPart]:
     parts: dict[str, MemoryPart] = {}
     for key, weight in model.parameters.items():
         is_copy, is_named = weight.name.partition(".")[2] in names, weight.name in scopes.parameters
-        if weight.name.startswith(_ACCUMULATOR):
+        if weight.name.startswith(ACCUMULATED):
             parts[key] = "gradients"
         elif key in outside_optimizer:
             parts[key] = "optimizer" if is_copy and not is_named else "parameters"
@@ -58,7 +65,9 @@ def _parts_of_parameters(model: Model, scopes: Scopes) -> dict[str, MemoryPart]:
     return parts
 
 
-def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Memory:
+def peak_memory(
+    run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]
+) -> tuple[Memory, HighPoints]:
     """`growth` is that of an EvenLoad."""
     changes = {part: [0] * (run.length + 2) for part in MEMORY_PARTS}
     unsized: dict[Allocation, None] = {}
@@ -75,9 +84,12 @@ def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Me
     totals = list(map(sum, moments))
     peak = totals.index(max(totals))
     why_unknown = "; ".join(dict.fromkeys(_reasons(run, list(unsized))))
-    by_load = () if why_unknown else _peaks_by_load(run, totals, growth)
-    if by_load:
-        why_unknown = "the data decides how much a collective brings, and we assume an even load"
+    loads = _totals_by_load(run, totals, {} if why_unknown else growth)
+    worst = loads[max(loads)]
+    by_load: tuple[tuple[int, int], ...] = ()
+    if max(worst) > totals[peak]:  # or else the peak is where the load does not matter
+        by_load = tuple((load, max(in_use)) for load, in_use in loads.items())
+        why_unknown = UNEVEN_LOAD
     alive = [buffer for buffer in run.buffers if buffer.first <= peak <= buffer.last]
     width = -(-len(totals) // _CURVE_POINTS)
     highest = (
@@ -85,7 +97,7 @@ def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Me
         for start in range(0, len(totals), width)
     )
     parameters, optimizer, gradients, activations, other = moments[peak]
-    return Memory(
+    memory = Memory(
         None if why_unknown else totals[peak],
         parameters,
         optimizer,
@@ -97,12 +109,13 @@ def peak_memory(run: DeviceRun, scopes: Scopes, growth: Mapping[str, int]) -> Me
         why_unknown=why_unknown,
         by_load=by_load,
     )
+    return memory, high_points(run, scopes, totals, worst)
 
 
-def _peaks_by_load(
+def _totals_by_load(
     run: DeviceRun, totals: list[int], growth: Mapping[str, int]
-) -> tuple[tuple[int, int], ...]:
-    """Empty if the load does not matter: the peak may be where no such tensor is alive."""
+) -> dict[int, list[int]]:
+    """The bytes in use at each kernel, for some multiples of the even load, up to the worst."""
     changes: dict[int, list[int]] = defaultdict(lambda: [0] * (len(totals) + 1))
     for buffer in run.buffers if growth else ():
         origin = buffer.allocation.origin
@@ -111,15 +124,13 @@ def _peaks_by_load(
             changes[most][buffer.first] += size
             changes[most][buffer.last + 1] -= size
     if not changes:
-        return ()
+        return {1: totals}
     growing = {most: np.cumsum(steps[:-1]) for most, steps in changes.items()}
     even, worst = np.array(totals), max(growing)
-    loads = sorted({*growing, *(2**power for power in range(worst.bit_length()))})
-    peaks = tuple(
-        (load, int((even + sum((min(load, n) - 1) * part for n, part in growing.items())).max()))
-        for load in loads
-    )
-    return peaks if peaks[-1][1] > peaks[0][1] else ()
+    return {
+        load: (even + sum((min(load, n) - 1) * part for n, part in growing.items())).tolist()
+        for load in sorted({*growing, *(2**power for power in range(worst.bit_length()))})
+    }
 
 
 def _reasons(run: DeviceRun, unsized: list[Allocation]) -> Iterator[str]:

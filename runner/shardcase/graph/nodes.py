@@ -15,6 +15,9 @@ UNPACKING = frozenset({"TupleGetItem", "RealTupleGetItem", "ListGetItem", "list_
 PLUMBING = PACKING | UNPACKING | {"Depend", "Load", "UpdateState"}
 """The operators that only pack values, pass them on or put them in order."""
 
+ACCUMULATED = "accu_grads."
+"""The start of the names of the parameters in which the compiler adds up gradients."""
+
 Shape: TypeAlias = tuple[int, ...]
 
 ITEM_BYTES = {
@@ -97,6 +100,11 @@ class Node:
     @property
     def backward(self) -> bool:
         return self.scope.startswith("Gradients/")
+
+    @property
+    def runs_again(self) -> bool:
+        """Whether it is recomputed, by itself or as a part of a Cell."""
+        return self.recomputed or self.scope.startswith("recompute_")
 
     @property
     def redistributes(self) -> bool:

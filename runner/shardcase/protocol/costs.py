@@ -1,7 +1,7 @@
 """What one step costs a rank, as its plan holds it. docs/costs.md has the method."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -9,6 +9,12 @@ from shardcase.codec import Message
 
 MemoryPart: TypeAlias = Literal["parameters", "optimizer", "gradients", "activations", "other"]
 MEMORY_PARTS: tuple[MemoryPart, ...] = get_args(MemoryPart)
+
+UNEVEN_LOAD = "the data decides how much a collective brings, and we assume an even load"
+
+HighPoints: TypeAlias = dict[str, dict[str, tuple[int, int]]]
+"""For each section of the step, such as `backward loss` or `forward blocks.*`, and each kind of
+kernel in it: the most bytes in use while such a kernel runs, at an even load and at the worst."""
 
 
 @dataclass(frozen=True)
@@ -117,3 +123,5 @@ class Work(Message):
     why_unknown: str = ""
     even_load: bool = False
     """Whether this, and the plan's FLOPs, assume that collectives spread their data evenly."""
+    high_points: HighPoints = field(default_factory=dict, compare=False)
+    """The peak of a deeper model is extrapolated from them."""
