@@ -19,21 +19,24 @@ _KEYS_FOR_SOME_LAYERS: dict[str, Any] = {
 }
 
 
-def layers_by_stage(values: ConfigValues) -> tuple[int, ...] | None:
-    """None if the layers are not all alike, or if MindFormers may reject their spread."""
+def layers_by_stage(values: ConfigValues) -> tuple[tuple[int, ...], ...] | None:
+    """For each stage, the layers in each of its chunks.
+
+    None if the layers are not all alike, or if MindFormers may reject their spread.
+    """
     layers, stages = values.model_value(values.layers_key), values.size("pipeline_stage")
     if type(layers) is not int or not _layers_are_alike(values):
         return None
     chunks, offset = values.chunks, values.model_value("offset") or 0
     if stages * chunks == 1:
-        return (layers,)
+        return ((layers,),)
     rows: Any = [[0] * stages] * chunks if offset == 0 else [offset] if chunks == 1 else offset
     if not _is_table(rows, chunks, stages):
         return None
     counts = [[layers // (stages * chunks) + extra for extra in row] for row in rows]
     if sum(map(sum, counts)) != layers or min(map(min, counts)) < 1:
         return None
-    return tuple(map(sum, zip(*counts, strict=True)))
+    return tuple(zip(*counts, strict=True))
 
 
 def settings_for_depth(values: ConfigValues, in_each_chunk: Sequence[int]) -> dict[str, Any]:

@@ -16,10 +16,8 @@ from shardcase.evaluate.pairing import paired
 from shardcase.evaluate.slices import Slice
 from shardcase.evaluate.tensor_comparison import Key, Piece
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable
+from shardcase.graph.nodes import ACCUMULATED
 from shardcase.program.model import Shape
-
-ACCUMULATED = "accu_grads."
-"""The start of the names of the parameters in which the compiler adds up gradients."""
 
 M = TypeVar("M", bound=FinalRank)
 

@@ -17,14 +17,13 @@ from mindspore import nn
 from shardcase.engine.errors import ProgramError
 from shardcase.engine.numerics.kernels import failures_as_obstacles, to_numpy
 from shardcase.engine.numerics.obstacles import as_numerics, check_graph
-from shardcase.engine.numerics.rank_group import ACCUMULATED
 from shardcase.engine.numerics.transfer import packed_arrays, packed_rank
 from shardcase.engine.plan.read_plan import CompiledRank
 from shardcase.engine.process.dispatch import MODULES
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.script import step_watch
 from shardcase.evaluate.values import Array, Unverified
-from shardcase.graph.nodes import Model, TensorType, tensor_types
+from shardcase.graph.nodes import ACCUMULATED, Model, TensorType, tensor_types
 from shardcase.program.model import AUTO_PARALLEL_MODES, Shape, Tensor
 from shardcase.protocol.answers import Answer, Compiled
 from shardcase.protocol.graph_jobs import (

@@ -11,7 +11,7 @@ import numpy as np
 from shardcase.engine.numerics.code.capturing import QUEUE
 from shardcase.engine.numerics.final_rank import FinalRank
 from shardcase.engine.numerics.kernels import on_cpu
-from shardcase.engine.numerics.rank_group import ACCUMULATED, RankGroup
+from shardcase.engine.numerics.rank_group import RankGroup
 from shardcase.engine.numerics.reference import StartingWeight, Tensors, change, run_alone
 from shardcase.engine.numerics.step import named_tensors
 from shardcase.evaluate.collective_maths import MEETINGS
@@ -20,7 +20,7 @@ from shardcase.evaluate.slices import Slice, closest, distance, tiles
 from shardcase.evaluate.tensor_comparison import Key, Piece, added_shares
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, leaves, read
 from shardcase.graph.communication import communicates, group_of
-from shardcase.graph.nodes import Node, Primitive, Shape
+from shardcase.graph.nodes import ACCUMULATED, Node, Primitive, Shape
 
 RESULT = "result"
 """The name of what the step returns. The items of a tuple are `result.0`, `result.1` and so on."""
