@@ -95,7 +95,9 @@ def _describe(mismatch: Mismatch) -> str:
         f"; the largest error is {mismatch.largest_error} ({mismatch.allowed_error} allowed), "
         f"and {mismatch.wrong} of {mismatch.size} elements are wrong"
     )
-    if mismatch.factor is not None:
+    if mismatch.factor == 0:
+        text += "; all are zero"
+    elif mismatch.factor is not None:
         text += f"; all are {mismatch.factor:g} times the right value"
     return text
 

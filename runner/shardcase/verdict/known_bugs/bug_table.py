@@ -216,13 +216,46 @@ def reduce_prod_zero_gradient(evidence: Evidence) -> Match:
     "set `scale_parameter: false`",
 )
 def adafactor_parameter_scale(evidence: Evidence) -> Match:
-    program, mismatches = evidence.program, evidence.numerics.mismatches
-    only_changes = {mismatch.quantity for mismatch in mismatches} == {"change"}
-    if not (only_changes and program.optimizer and _scales_by_parameter(program)):
+    program = evidence.program
+    if not (_only_changes_differ(evidence) and program.optimizer and _scales_by_parameter(program)):
         return Match.NO
     attrs = {**program.optimizer.attrs, "scale_parameter": False}
     unscaled = replace(program.optimizer, attrs=attrs)
     return Match.of(evidence.is_right(replace(program, optimizer=unscaled)))
+
+
+@_known_bug(
+    "wrong-numbers",
+    "undocumented",
+    "without a pipeline, gradient accumulation over one micro-batch gives the optimizer zeros",
+    "leave out `micro_batches`, or use more than one",
+)
+def one_micro_batch(evidence: Evidence) -> Match:
+    program = evidence.program
+    return Match.of(
+        program.micro_batches == program.stages == 1
+        and _only_changes_differ(evidence)
+        and evidence.is_right(replace(program, micro_batches=None))
+    )
+
+
+@_known_bug(
+    "wrong-numbers",
+    "undocumented",
+    "under `lazy_inline`, the norm for clipping counts each replica of a weight",
+    "leave out `lazy_inline`",
+)
+def lazy_inline_clip_norm(evidence: Evidence) -> Match:
+    program = evidence.program
+    cells = {name: replace(cell, lazy_inline=False) for name, cell in program.cells.items()}
+    inlined = replace(program, main=replace(program.main, lazy_inline=False), cells=cells)
+    return Match.of(
+        program.clip_norm
+        and inlined != program
+        and _only_changes_differ(evidence)
+        and evidence.is_right(inlined)
+        and evidence.is_right(replace(program, clip_norm=None))
+    )
 
 
 @_known_bug(
@@ -329,6 +362,10 @@ def pipeline_loss_scale(evidence: Evidence) -> Match:
 
 def _has_nan(evidence: Evidence) -> bool:
     return any(mismatch.actual == "nan" for mismatch in evidence.numerics.mismatches)
+
+
+def _only_changes_differ(evidence: Evidence) -> bool:
+    return {mismatch.quantity for mismatch in evidence.numerics.mismatches} == {"change"}
 
 
 def _scales_by_parameter(program: Program) -> bool:
