@@ -107,7 +107,7 @@ def commands() -> None:
     """Check how MindSpore's real parallel compiler shards a model, with no accelerator.
 
     \b
-    A YAML case:           shardcase init && shardcase run cases
+    A YAML case:           shardcase init && shardcase run cases/mlp.yaml
     Your training script:  shardcase run train.py --devices 8
     A MindFormers config:  shardcase run config.yaml --python ENVIRONMENT
 

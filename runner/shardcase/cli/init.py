@@ -31,4 +31,4 @@ def command(folder: Path) -> None:
             )
     except OSError as error:
         raise click.UsageError(f"can't write {path}: {error.strerror}.") from None
-    echo(f"Next: shardcase run {shlex.quote(str(folder))}")
+    echo(f"Next: shardcase run {shlex.quote(str(path))}")
