@@ -50,7 +50,7 @@ class Answerer:
             result = judge(case, inquiry.ask, self._rules, inquiry)
             replies = inquiry.replies.values()
             if result.outcome is not Outcome.PASSED and not all(reply.alone for reply in replies):
-                inquiry.alone = True
+                inquiry.use_fresh_workers()
                 result = judge(case, inquiry.ask, self._rules, inquiry)
         cached = bool(replies) and all(reply.cached for reply in replies)
         result = replace(result, cached=cached, files_read=tuple(inquiry.files_read))

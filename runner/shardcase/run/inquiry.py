@@ -69,6 +69,14 @@ class Inquiry:
             errand = self._errand(job)
             self._started[text] = self._threads.submit(self._reply_to, job, errand), errand
 
+    def use_fresh_workers(self) -> None:
+        """Forgets the replies of shared workers, so that those jobs can start again."""
+        with self._lock:
+            self.alone = True
+            for text in [text for text, reply in self.replies.items() if not reply.alone]:
+                del self.replies[text]
+                self._started.pop(text, None)
+
     def _reply_to(self, job: Job, errand: Errand) -> Reply:
         if self._ir_folder and isinstance(job, RankJob | CompileJob):
             is_own = isinstance(job, RankJob) or job == CompileJob(
