@@ -1,4 +1,7 @@
-"""Plain operators in numpy, for the releases of MindSpore that have no CPU kernel for them."""
+"""Plain operators in numpy, for the releases of MindSpore that have no CPU kernel for them.
+
+The graph evaluator and the eager ranks both use them.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +11,19 @@ import numpy as np
 from shardcase.evaluate.values import Array, Unverified
 
 
-def _rows(ids: Array, count: int) -> Array:
+def in_range(indices: Array, size: int) -> Array:
     """numpy would count a negative index from the end, where a device reads other memory."""
-    if ids.size and not 0 <= ids.min() <= ids.max() < count:
-        raise Unverified(f"Embedding gets an index that is out of range for {count} rows")
-    return ids
+    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+        wrong = indices.min() if indices.min() < 0 else indices.max()
+        raise IndexError(f"index {wrong} is out of range for a dimension of size {size}")
+    return indices
+
+
+def _rows(ids: Array, count: int) -> Array:
+    try:
+        return in_range(ids, count)
+    except IndexError as error:
+        raise Unverified(f"in Embedding, {error}") from None
 
 
 def _embedding(ids: Array, table: Array, _padding: Any, max_norm: Any, *_others: Any) -> Array:

@@ -14,6 +14,7 @@ from mindspore import ops
 
 from shardcase.engine.eager.arrays import given_type, tensor_of, values_of, with_gradient
 from shardcase.engine.eager.kernels.bfloat16 import computed_in_float32
+from shardcase.evaluate.fallbacks import FALLBACKS, in_range
 
 _MEAN, _SUM, _NONE = 1, 0, 2
 """MindSpore's numbers for the reductions of a loss."""
@@ -53,12 +54,7 @@ def _index_select(x: Any, dim: int, index: Any) -> Any:
 
 
 def _checked(index: Any, size: int) -> Any:
-    """numpy would count a negative index from the end, where a device reads other memory."""
-    values = values_of(index)
-    if values.size and not 0 <= values.min() <= values.max() < size:
-        wrong = values.min() if values.min() < 0 else values.max()
-        raise IndexError(f"index {wrong} is out of range for a dimension of size {size}")
-    return values
+    return in_range(values_of(index), size)
 
 
 def _embedding(
@@ -74,12 +70,8 @@ def _embedding(
     rows = _checked(ids, weight.shape[0])
 
     def backward(slope: Any) -> tuple[Any]:
-        sums = np.zeros(weight.shape)
-        np.add.at(sums, rows, values_of(slope))
-        if scale_grad_by_freq:
-            sums /= np.maximum(np.bincount(rows.ravel(), minlength=len(sums)), 1)[:, None]
-        if padding_idx is not None:
-            sums[padding_idx] = 0
+        gradient = FALLBACKS["EmbeddingDenseBackward"]
+        sums = gradient(values_of(slope), rows, weight.shape[0], padding_idx, scale_grad_by_freq)
         return (tensor_of(sums, weight.dtype),)
 
     return with_gradient(lambda: tensor_of(values_of(weight)[rows], weight.dtype), backward, weight)
@@ -87,9 +79,9 @@ def _embedding(
 
 def _one_hot(ids: Any, num_classes: int, on: Any, off: Any, axis: int = -1) -> Any:
     values = values_of(ids)
-    classes = np.arange(values.max() + 1 if num_classes == -1 else num_classes)
-    hot = np.where(values[..., None] == classes, values_of(on), values_of(off))
-    return tensor_of(np.moveaxis(hot, -1, axis), on.dtype)
+    classes = values.max() + 1 if num_classes == -1 else num_classes
+    hot = FALLBACKS["OneHotExt"](values, classes, values_of(on), values_of(off), axis)
+    return tensor_of(hot, on.dtype)
 
 
 def _order(x: Any, dim: int, descending: bool) -> Any:
