@@ -1,7 +1,8 @@
 """FlashAttentionScore and its gradient, as MindSpore documents them, without the tiling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,13 @@ _BSH, _BNSD, _SBH, _BSND, _TND = range(5)
 _DEFAULT_MASK, _ALL_MASK, _LEFT_UP_CAUSAL, _RIGHT_DOWN_CAUSAL, _BAND = range(5)
 _STATISTICS_WIDTH = 8
 _MASKED = np.finfo(np.float32).min
+
+Dropout: TypeAlias = Callable[[Array], Array]
+"""Drops some of the attention weights, the same ones in every call, and scales the others."""
+
+
+def _keep_all(weights: Array) -> Array:
+    return weights
 
 
 @dataclass(frozen=True)
@@ -95,9 +103,14 @@ def _operands(settings: _Settings, query: Array, key: Array, value: Array) -> tu
 def _scores(
     settings: _Settings, q: Array, k: Array, shift: Array | None, mask: Array | None
 ) -> tuple[Array, Array]:
-    scores = q @ k.swapaxes(2, 3) + (0 if shift is None else shift)
+    scores = q @ k.swapaxes(2, 3)
+    if shift is not None:
+        scores += shift
+    scores *= settings.scale
     hidden = settings.hidden(mask, *scores.shape[2:])
-    return np.where(hidden, _MASKED, scores * settings.scale), hidden
+    if hidden.any():
+        np.copyto(scores, _MASKED, where=hidden)
+    return scores, hidden
 
 
 def flash_attention(
@@ -109,17 +122,19 @@ def flash_attention(
     _padding_mask: Any,
     mask: Array | None,
     *others: Any,
+    dropout: Dropout = _keep_all,
 ) -> tuple[Array | None, ...]:
     settings = _Settings(*others)
     q, k, v = _operands(settings, query, key, value)
     scores, _ = _scores(settings, q, k, shift, mask)
     largest = scores.max(-1, keepdims=True)
-    weights = np.exp(scores - largest)
+    scores -= largest
+    weights = np.exp(scores, out=scores)
     total = weights.sum(-1, keepdims=True)
     statistics = [np.repeat(x, _STATISTICS_WIDTH, -1) for x in (largest, total)]
     if settings.layout == _TND:
         statistics = [x[0].swapaxes(0, 1) for x in statistics]
-    return *statistics, None, settings.as_given(weights / total @ v, query)
+    return *statistics, None, settings.as_given(dropout(weights) @ v / total, query)
 
 
 def flash_attention_grad(
@@ -136,6 +151,7 @@ def flash_attention_grad(
     _softmax: Any,
     output: Array,
     *others: Any,
+    dropout: Dropout = _keep_all,
 ) -> tuple[Array | None, ...]:
     """Trusts the statistics that it is given: in ring attention they cover other ranks' keys."""
     settings = _Settings(*others)
@@ -145,7 +161,7 @@ def flash_attention_grad(
         largest, total = (x.swapaxes(0, 1)[None] for x in (largest, total))
     scores, hidden = _scores(settings, q, k, shift, mask)
     weights = np.exp(scores - largest[..., :1]) / total[..., :1]
-    d_weights = d_out @ v.swapaxes(2, 3) - (d_out * out).sum(-1, keepdims=True)
+    d_weights = dropout(d_out @ v.swapaxes(2, 3)) - (d_out * out).sum(-1, keepdims=True)
     d_scores = np.where(hidden, 0, weights * d_weights * settings.scale)
     shared_heads = settings.by_head(key, settings.head_size(query)).shape[1]
 
@@ -155,6 +171,6 @@ def flash_attention_grad(
     return (
         settings.as_given(d_scores @ k, query),
         settings.as_given(pooled(d_scores.swapaxes(2, 3) @ q), key),
-        settings.as_given(pooled(weights.swapaxes(2, 3) @ d_out), value),
+        settings.as_given(pooled(dropout(weights).swapaxes(2, 3) @ d_out), value),
         None,  # the device's kernel gives the shift no gradient either
     )

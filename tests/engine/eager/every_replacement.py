@@ -104,6 +104,22 @@ def language_model_operators(**types):
     )
 
 
+def attention_with_dropout():
+    def attend(q, k, v):
+        ms.manual_seed(3)
+        return ops.flash_attention_score(q, k, v, 2, keep_prob=0.75, input_layout="BNSD")
+
+    # With equal scores and these values, the result shows which weights were kept.
+    zeros, identity = tensor(np.zeros((2, 2, 4, 4))), tensor(np.tile(np.eye(4), (2, 2, 1, 1)))
+    kept = (attend(zeros, zeros, identity).asnumpy() * 4 * 0.75).round(4)
+    assert set(kept.flat) == {0, 1} and 0.6 < kept.mean() < 0.9 and (kept[0] != kept[1]).any()
+    check(
+        attend,
+        lambda q, k, v: softmax(q @ k.swapaxes(-1, -2)) * kept / 0.75 @ v,
+        *RANDOM.normal(size=(3, 2, 2, 4, 4)),
+    )
+
+
 def arithmetic():
     ids = tensor(IDS, ms.int64)
     if hasattr(ops, "add_rms_norm"):
@@ -284,6 +300,7 @@ def random_numbers():
 language_model_operators()
 language_model_operators(dtype=ms.float16, tolerance=1e-2)
 language_model_operators(dtype=ms.bfloat16, tolerance=5e-2)
+attention_with_dropout()
 arithmetic()
 moving_elements()
 new_tensors()

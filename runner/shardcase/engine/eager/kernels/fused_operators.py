@@ -7,10 +7,11 @@ import mindspore as ms
 import numpy as np
 
 from shardcase.engine.eager.arrays import overwrite, tensor_of, values_of, with_gradient
+from shardcase.evaluate.attention import Dropout
 from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.evaluate.values import Array, leaves
 
-_QUERY_ENDS, _LAYOUT = 5, 13
+_DROP_MASK, _QUERY_ENDS, _KEEP_PROB, _LAYOUT = 1, 5, 8, 13
 """Places among the operands of FlashAttentionScore that follow the value."""
 _SBH, _TND = 2, 4
 
@@ -66,8 +67,15 @@ def _rotary(x: Any, cos: Any, sin: Any, mode: int = 0) -> Any:
 def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
     """The `others` are the shift and three masks, and then the settings."""
     tensors, axis = (query, key, value), int(others[_LAYOUT] == _SBH)
-    samples = list(_samples(list(map(values_of, tensors)), list(map(_plain, others)), axis))
-    results = [REPLACEMENTS["FlashAttentionScore"](*own, *rest) for own, rest in samples]
+    settings, keep_prob = list(map(_plain, others)), others[_KEEP_PROB]
+    if 0 < keep_prob < 1 and settings[_DROP_MASK] is None:  # or else the shared maths refuses it
+        settings[_KEEP_PROB] = 1.0
+    samples = [
+        (own, rest, {"dropout": _dropout(keep_prob)} if keep_prob != 1 else {})
+        for own, rest in _samples(list(map(values_of, tensors)), settings, axis)
+    ]
+    attend = REPLACEMENTS["FlashAttentionScore"]
+    results = [attend(*own, *rest, **dropout) for own, rest, dropout in samples]
 
     def forward() -> tuple[Any, ...]:
         largest, total, _, outputs = zip(*results, strict=True)
@@ -76,15 +84,27 @@ def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
         return *statistics, tensor_of([0], ms.float32), output
 
     def backward(*slopes: Any) -> list[Any]:
-        ends = np.cumsum([own[0].shape[axis] for own, _ in samples])
+        ends = np.cumsum([own[0].shape[axis] for own, *_ in samples])
         parts = np.split(values_of(slopes[-1]), ends[:-1], axis)
+        gradient = REPLACEMENTS["FlashAttentionScoreGrad"]
         found = [
-            REPLACEMENTS["FlashAttentionScoreGrad"](*own, slope, *rest[:4], *saved, *rest[4:])[:3]
-            for (own, rest), slope, saved in zip(samples, parts, results, strict=True)
+            gradient(*own, slope, *rest[:4], *saved, *rest[4:], **dropout)[:3]
+            for (own, rest, dropout), slope, saved in zip(samples, parts, results, strict=True)
         ]
         return _gradients([np.concatenate(it, axis) for it in zip(*found, strict=True)], tensors)
 
     return with_gradient(forward, backward, *tensors)
+
+
+def _dropout(keep_prob: float) -> Dropout:
+    """The seed comes from MindSpore's generator, so that `recompute` drops the same weights."""
+    seed = values_of(ms.mint.randint(0, 2**31, (1,)))
+
+    def drop(weights: Array) -> Array:
+        kept = np.random.default_rng(seed).random(weights.shape, np.float32) < keep_prob
+        return np.asarray(weights * kept / keep_prob)
+
+    return drop
 
 
 def _samples(
