@@ -219,6 +219,7 @@ def new_tensors():
         assert found.dtype == dtype, (found.dtype, dtype)
     assert mint.empty((2, 3), dtype=ms.int32, device="Ascend").dtype == ms.int32
     assert (mint.empty(2, 3).shape, mint.empty_like(x).dtype) == ((2, 3), ms.float16)
+    assert np.isnan(mint.empty(2).asnumpy()).all()
     assert x.move_to("Ascend") is x and x.to(ms.float32).dtype == ms.float32
     assert ms.__version__.startswith("2.7.") or x.to("Ascend") is x
 
@@ -248,6 +249,45 @@ def writes():
         return y
 
     check(changed, lambda x: 3 * x * x, X)
+    ids = tensor(IDS, ms.int64)
+    spread = tensor(np.tile(IDS[:, None], 6), ms.int64)
+    check(lambda x, y: (x * 1).index_add_(0, ids, y), scattered, X, Y)
+    check(lambda x, y: (x * 1).scatter_add_(0, spread, y), scattered, X, Y)
+    check(lambda x: F.relu_(x * 1), lambda x: x.clip(0), X)
+    check(lambda x: ops.auto_generate.InplaceSiLU()(x * 1), lambda x: x / (1 + np.exp(-x)), X)
+
+
+def writes_to_parts_under_grad(**types):
+    buffer = tensor(np.zeros((3, 6)), types.get("dtype", ms.float32))
+    first_row = buffer[0]
+
+    def filled(x):
+        buffer[2].fill_(5)
+        buffer[0] = x[1]
+        y = x * 1
+        y[1:3] += x[:2]
+        left, right = y[:, :3], y[:, 3:]
+        left *= 2
+        return mint.cat([left, right], 1)
+
+    def maths(x):
+        return (x + np.pad(x[:2], ((1, 1), (0, 0)))) * [2, 2, 2, 1, 1, 1]
+
+    check(filled, maths, X, **types)
+    same(first_row, X[1], 1e-2)
+    same(buffer[2], np.full(6, 5))
+
+
+def half_precision():
+    for dtype in (ms.float16, ms.bfloat16):
+        weight, slope = ms.Parameter(tensor([8, 4], dtype), name="w"), tensor([1, 2], dtype)
+        ops.assign_add(weight, slope)
+        ms.nn.Momentum([weight], 2.0, 0.0)((slope,))
+        same(weight, [7, 2])
+        same(ops.cumsum(mint.ones(4096, dtype=dtype), 0)[-1], 4096)
+        for view_of in (mint.flatten, lambda x: x.unbind()[0], lambda x: mint.split(x, 1)[0]):
+            view_of(whole := tensor([[1, 2]], dtype)).mul_(2)
+            same(whole, [[2, 4]])
 
 
 def operators_that_only_their_primitives_reach():
@@ -305,6 +345,9 @@ arithmetic()
 moving_elements()
 new_tensors()
 writes()
+writes_to_parts_under_grad()
+writes_to_parts_under_grad(dtype=ms.bfloat16, tolerance=5e-2)
+half_precision()
 operators_that_only_their_primitives_reach()
 optimizer()
 random_numbers()

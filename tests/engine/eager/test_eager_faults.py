@@ -73,6 +73,7 @@ def test_ranks_that_disagree_fail(on_ranks, tmp_path, code, of_rank_1):
         ("if rank: 1 / 0\ndist.barrier()", "on rank 1: ZeroDivisionError"),
         ("x @ x", "on rank 0: RuntimeError: For 'MatMulExt'"),
         ("dist.all_gather_into_tensor(x * 0, x)", "gives [12, 2], and its output tensor is [4, 2]"),
+        ("x[:2] = x[:3]", "the values do not fit the target of `__setitem__`"),
         ("dist.all_reduce(x, group=dist.new_group([0]))", "rank 1 is not in the group"),
     ],
 )
@@ -128,10 +129,27 @@ def test_no_rank_outlives_a_run_that_is_killed(project):
 
 def test_ranks_draw_their_own_random_numbers(on_ranks):
     code = """
-        dist.all_gather_object(drawn := [None, None], np.random.rand())
-        assert drawn[0] != drawn[1]
+        for number in (np.random.rand(), mint.rand(1).item()):
+            dist.all_gather_object(drawn := [None, None], number)
+            assert drawn[0] != drawn[1]
     """
     assert on_ranks(code).outcome == "passed"
+
+
+def test_groups_may_be_made_before_the_first_collective(on_ranks):
+    code = """
+        pairs = [dist.new_group([0, 1]), dist.new_group([2, 3])]
+        ms.communication.create_group("column", [rank % 2, rank % 2 + 2])
+        assert ms.communication.get_rank("column") == rank // 2
+        x *= rank
+        dist.all_reduce(x, group=pairs[rank // 2])
+        assert (x.asnumpy() == [1, 5][rank // 2]).all()
+        dist.all_reduce(x, group="column")
+        assert (x.asnumpy() == 6).all()
+    """
+    result = on_ranks(code, 4)
+    assert (result.outcome, result.problems) == ("passed", ())
+    assert [item.ranks for item in result.plans[0].collectives] == [(0, 1), (0, 2)]
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,18 @@ def test_every_replacement_agrees_with_plain_maths_and_is_named(on_ranks):
     }
 
 
+def test_only_a_collective_of_the_same_group_may_read_a_result_without_a_wait(on_ranks):
+    code = """
+        for group, expected in [(None, 2), (dist.new_group([0, 1]), 0)]:
+            part, whole = mint.zeros((2, 2)), mint.zeros((4, 2))
+            dist.reduce_scatter_tensor(part, x, async_op=True)
+            dist.all_gather_into_tensor(whole, part, group)
+            assert (whole.asnumpy() == expected).all(), whole
+    """
+    result = on_ranks(code)
+    assert (result.outcome, result.problems) == ("passed", ())
+
+
 def test_a_plan_has_bytes_groups_directions_and_lines(on_ranks):
     code = """
         pair = dist.new_group([rank // 2 * 2, rank // 2 * 2 + 1])
@@ -79,6 +91,10 @@ def test_what_only_a_graph_shows_is_unverified(on_ranks, expect):
         ("ops.Primitive('DistCommNew')(x)", "lack the collective DistCommNew"),
         ("ms.set_context(mode=ms.GRAPH_MODE); ms.nn.ReLU()(x)", "also needs graph mode"),
         ("def f(x):\n  y = x * 1; v = y[1:]; y.add_(x); return v * 2\nms.grad(f)(x)", "in place"),
+        ("def f(x):\n  y = x * 1; v = y[1:]; v += 1; return y * 2\nms.grad(f)(x)", "in place"),
+        ("ms.grad(ms.grad(lambda x: ops.AllReduce()(x) ** 3))(x)", "gradient of their gradient"),
+        ("try: ops.Primitive('DistCommNew')(x)\nexcept Exception: pass", "lack the collective"),
+        ("mint.scatter(x, 0, mint.zeros((1, 2), dtype=ms.int64), x)", "Scatter with these shapes"),
     ],
 )
 def test_what_the_ranks_can_not_run_is_unverified(on_ranks, code, reason):
@@ -114,6 +130,7 @@ def test_mindspores_own_data_parallel_training_runs(on_ranks):
     result = on_ranks(code)
     assert (result.outcome, result.problems) == ("passed", ())
     assert count_by_op(result.plans[0].collectives) == {"AllReduce": 1}
+    assert not result.warnings  # the optimizer's `jit` function is not the user's
 
 
 def test_a_jit_function_applies_the_hooks_of_parameters(on_ranks):
@@ -123,6 +140,31 @@ def test_a_jit_function_applies_the_hooks_of_parameters(on_ranks):
         net.register_parameter_forward_hook(lambda weight: ops.AllGather()(weight))
         assert ms.jit(lambda x: net(x))(x).shape == (4, 2)
         assert net(x).shape == (4, 1)
+    """
+    result = on_ranks(code)
+    assert (result.outcome, result.problems) == ("passed", ())
+    assert [warning.message for warning in result.warnings] == [
+        "`jit` functions were not compiled, but ran operator by operator: train.py:10"
+    ]
+
+
+def test_in_a_jit_function_the_users_gradients_may_have_another_shape(on_ranks):
+    code = """
+        dist.all_reduce(x)
+        class Gather(ms.nn.Cell):
+            def construct(self, part):
+                return ops.AllGather()(part)
+            def bprop(self, part, whole, slope):
+                return (slope,)
+        def scatter(slope):
+            return ops.ReduceScatter()(slope)
+        def loss(part):
+            return (ops.InsertGradientOf(scatter)(Gather()(part)) ** 2).sum()
+        for dtype in (ms.float32, ms.bfloat16):
+            gradient = ms.jit(ms.grad(loss))((x * rank).astype(dtype))
+            assert gradient.shape == (4, 2) and (gradient == 2 * 2 * 2 * rank).all(), gradient
+        unscattered = ms.jit(ms.grad(lambda part: Gather()(part).sum()))(x)
+        assert unscattered.shape == (8, 2) and (unscattered == 1).all(), unscattered
     """
     result = on_ranks(code)
     assert (result.outcome, result.problems) == ("passed", ())

@@ -15,11 +15,17 @@ from shardcase.engine.virtual.patches.eager_targets import (
     TYPE_TO_ID,
 )
 from shardcase.evaluate.rounding import as_typed
-from shardcase.evaluate.values import Array, widened
+from shardcase.evaluate.values import Array, leaves, widened
 
 HALF_TYPES = (ms.float16, ms.bfloat16)
+FLOAT_TYPES = (*HALF_TYPES, ms.float32, ms.float64)
 _NUMBER_TYPES = (ms.bool_, *ms.dtype.number_type, ms.bfloat16)
 no_grad = NO_GRAD.get()
+_executor = PYNATIVE_EXECUTOR.get()
+
+
+class WrongOperand(ValueError):
+    """A device would refuse this operand, or read memory that is not the tensor's."""
 
 
 def values_of(tensor: Any) -> Array:
@@ -33,6 +39,11 @@ def values_of(tensor: Any) -> Array:
 
 def tensor_of(values: Any, dtype: Any) -> Any:
     return ms.Tensor(np.array(values, order="C"), dtype)
+
+
+def unwritten(shape: Sequence[int], dtype: Any) -> Any:
+    """New memory. A float type has NaN there, so that code which reads it too early fails."""
+    return tensor_of(np.full(shape, np.nan if dtype in FLOAT_TYPES else 0, np.float32), dtype)
 
 
 def overwrite(tensor: Any, values: Any) -> None:
@@ -54,6 +65,15 @@ def memory_of(tensor: Any) -> Array:
     return np.ndarray(tensor.shape, kind, memory, offset * kind.itemsize, strides)
 
 
+def share_memory(some: Sequence[Any], others: Sequence[Any]) -> bool:
+    """Whether the tensors among these values have an element in common."""
+    left, right = (
+        [memory_of(x) for x in leaves(values) if isinstance(x, ms.Tensor) and x.size]
+        for values in (some, others)
+    )
+    return any(np.shares_memory(one, other) for one in left for other in right)
+
+
 def _address_of_storage(tensor: Any) -> int:
     try:
         return int(tensor.untyped_storage().data_ptr())
@@ -70,7 +90,11 @@ def as_stored(values: Any, dtype: Any) -> Any:
 
 
 def records_gradients() -> bool:
-    return bool(PYNATIVE_EXECUTOR.get().requires_grad())
+    return bool(_executor.requires_grad())
+
+
+def has_gradient(tensor: Any) -> bool:
+    return records_gradients() and tensor._requires_grad is not False
 
 
 def type_name(dtype: Any) -> str:
@@ -99,6 +123,16 @@ def with_gradient(
     return _Differentiable.apply(forward, backward, *tensors)
 
 
+def picked_from(x: Any, forward: Callable[[], Any], places: Array) -> Any:
+    """For a `forward` that only picks elements of `x`. `places` has the flat index of each."""
+
+    def backward(slope: Any) -> tuple[Any]:
+        sums = np.bincount(places.ravel(), values_of(slope).ravel(), x.size)
+        return (tensor_of(sums.reshape(x.shape), x.dtype),)
+
+    return with_gradient(forward, backward, x)
+
+
 class _Differentiable(CUSTOM_FUNCTION.get()):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, forward: Any, backward: Any, *_tensors: Any) -> Any:
@@ -107,4 +141,8 @@ class _Differentiable(CUSTOM_FUNCTION.get()):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, *slopes: Any) -> Any:
+        if records_gradients():  # it would silently be zero
+            raise NotImplementedError(
+                "our collectives and replacements have no gradient of their gradient"
+            )
         return None, None, *context.rule(*slopes)

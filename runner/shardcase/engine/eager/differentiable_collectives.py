@@ -11,10 +11,18 @@ import mindspore as ms
 import numpy as np
 
 from shardcase.engine.eager import offers
-from shardcase.engine.eager.arrays import given_type, overwrite, tensor_of, values_of, with_gradient
+from shardcase.engine.eager.arrays import (
+    WrongOperand,
+    given_type,
+    overwrite,
+    tensor_of,
+    unwritten,
+    values_of,
+    with_gradient,
+)
 from shardcase.engine.eager.link import Handle, Link
 from shardcase.engine.eager.messages import Offer
-from shardcase.engine.eager.offers import WrongOperand, offer
+from shardcase.engine.eager.offers import offer
 from shardcase.program.model import Shape
 
 Started = tuple[Any, Handle]
@@ -31,16 +39,8 @@ def _start(
         with link.gradient_of(site):
             return (tensor_of(np.reshape(gradient(slope), x.shape), x.dtype),)
 
-    result = with_gradient(lambda: _unwritten(shape, x.dtype), backward, x)
-    return result, link.start(made, partial(_write, result))
-
-
-def _unwritten(shape: Sequence[int], dtype: Any) -> Any:
-    """It has NaN until the rank waits, so that a missing wait shows."""
-    return tensor_of(np.full(shape, np.nan if dtype in _FLOATS else 0, np.float32), dtype)
-
-
-_FLOATS = (ms.float16, ms.bfloat16, ms.float32, ms.float64)
+    result = with_gradient(lambda: unwritten(shape, x.dtype), backward, x)
+    return result, link.start(made, partial(_write, result), [result])
 
 
 def _write(result: Any, values: Any) -> None:
@@ -134,7 +134,7 @@ def _all_to_all_flat(
 
 
 def _receive(link: Link, _tag: int, source: int, shape: Any, group: str, dtype: Any) -> Started:
-    result = _unwritten(shape, given_type(dtype))
+    result = unwritten(shape, given_type(dtype))
     made = offers.receive(shape, result.dtype, source, group)
     return result, link.start(made, partial(_write, result))
 
@@ -200,7 +200,7 @@ def _to_root(link: Link, op: Any, x: Any) -> Started:
     place, shape = offers.place_in(op.group), offers.gathered_shape(made) if gathers else made.shape
 
     def gradient(slope: Any) -> Any:
-        sent = slope if place == root else _unwritten(shape, x.dtype)
+        sent = slope if place == root else unwritten(shape, x.dtype)
         whole = link.run(offer("Broadcast", sent, op.group, root_rank=root))
         return np.split(whole, len(made.members))[place] if gathers else whole
 
@@ -258,9 +258,9 @@ def _batch(link: Link, op: Any, tensors: Sequence[Any] = ()) -> tuple[Any, ...]:
     for kind, peer in zip(op.op_types, op.remote_ranks, strict=True):
         if kind == "isend":
             made.append(offers.send(x := next(sent), peer, op.group))
-            results.append(_unwritten((), x.dtype))
+            results.append(unwritten((), x.dtype))
         else:
-            results.append(room := _unwritten(*next(rooms)))
+            results.append(room := unwritten(*next(rooms)))
             made.append(offers.receive(room.shape, room.dtype, peer, op.group))
     link.start_batch(made, [partial(_write, result) for result in results]).wait()
     return tuple(results)

@@ -6,16 +6,12 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from shardcase.engine.eager import kernels, routing
+from shardcase.engine.eager import kernels, routing, uncompiled
 from shardcase.engine.eager.eager_plan import plan_of
-from shardcase.engine.eager.eager_rank import (
-    become_rank,
-    death_as_answer,
-    error_as_answer,
-    obstacle,
-)
+from shardcase.engine.eager.eager_rank import become_rank
 from shardcase.engine.eager.link import Link
 from shardcase.engine.eager.messages import Failed, Finished
+from shardcase.engine.eager.rank_failures import death_as_answer, error_as_answer, obstacle
 from shardcase.engine.eager.rank_processes import MOST_RANKS, Died, RankFault, RankProcesses
 from shardcase.engine.eager.returned import check, read_returned
 from shardcase.engine.eager.specification import Specification
@@ -68,18 +64,26 @@ def _coordinate(job: EagerJob, ranks: RankProcesses) -> Answer:
     plans = tuple(
         plan_of(rank, outcome[rank], replaced, job.questions) for rank in job.ranks or (0,)
     )
+    warnings = _uncompiled_warnings({line for end in outcome for line in end.uncompiled})
     if not (specification and job.tolerance):
-        return Compiled(plans)
+        return Compiled(plans, warnings)
     try:
         numerics = check(specification, [end.value for end in outcome], job.tolerance)
     except Unverified as problem:
         numerics = Numerics(False, obstacle=problem.reason, fix=problem.fix)
     stand_ins = tuple(sorted({*replaced, *specification.kernels.replaced}))
-    return Compiled(plans, numerics=replace(numerics, stand_ins=stand_ins))
+    return Compiled(plans, warnings, replace(numerics, stand_ins=stand_ins))
+
+
+def _uncompiled_warnings(lines: set[str]) -> tuple[Finding, ...]:
+    fix = "the result does not show whether MindSpore can compile them"
+    warning = Finding(uncompiled.notice(lines), keys=("script",), fix=fix, at_key=True)
+    return (warning,) if lines else ()
 
 
 def _serve(job: EagerJob, rank: int, pipe: Connection) -> None:
-    link = become_rank(rank, job.device_num, job.soc, pipe, partial(short, folder=job.code.folder))
+    name_of = partial(short, folder=job.code.folder)
+    link = become_rank(rank, job.device_num, job.soc, pipe, name_of)
     arguments = pipe.recv()
     try:
         value = _run_script(job, link, arguments)
@@ -88,8 +92,8 @@ def _serve(job: EagerJob, rank: int, pipe: Connection) -> None:
         pipe.send(Failed(error_as_answer(error, rank)))
     else:
         found = obstacle(None)
-        replaced = tuple(kernels.replaced)
-        pipe.send(Failed(found) if found else Finished(held, tuple(link.calls), replaced))
+        used = tuple(kernels.replaced), tuple(map(name_of, uncompiled.sites))
+        pipe.send(Failed(found) if found else Finished(held, tuple(link.calls), *used))
 
 
 def _run_script(job: EagerJob, link: Link, arguments: Sequence[Any]) -> Any:

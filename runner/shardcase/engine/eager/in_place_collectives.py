@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from shardcase.engine.eager import offers
-from shardcase.engine.eager.arrays import overwrite, tensor_of, type_name, values_of
+from shardcase.engine.eager.arrays import WrongOperand, overwrite, tensor_of, type_name, values_of
 from shardcase.engine.eager.cluster_calls import ClusterError, own_group
 from shardcase.engine.eager.link import Handle, Link
 from shardcase.engine.eager.messages import Offer
-from shardcase.engine.eager.offers import WrongOperand, offer
+from shardcase.engine.eager.offers import offer
 from shardcase.evaluate.collective_maths import Uneven
 from shardcase.program.model import Shape
 
@@ -30,7 +30,7 @@ def _into(link: Link, made: Offer, targets: Sequence[Any], is_async: bool) -> tu
         if type_name(target.dtype) != made.dtype:
             wrong = type_name(target.dtype)
             raise WrongOperand(f"{made.op} gives {made.dtype}, and its output tensor is {wrong}")
-    handle = link.start(made, _writer(targets))
+    handle = link.start(made, _writer(targets), targets)
     if not is_async:
         handle.wait()
     return targets[0] if targets else None, handle

@@ -10,6 +10,7 @@ from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
 
+from shardcase.engine.eager.arrays import share_memory
 from shardcase.engine.eager.eager_plan import as_collective, attributes
 from shardcase.engine.eager.messages import Offer, Pause, Submission
 from shardcase.engine.plan.code_lines import CallSite, calling_line
@@ -26,6 +27,7 @@ class _Pending:
     stream: Hashable
     """A collective ends only after those that were started before it in the same stream."""
     deliver: Callable[[Any], None]
+    outputs: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,15 @@ class Link:
         self._forward_site: CallSite | None = None
         self.calls: list[tuple[Collective, dict[str, Any]]] = []
 
-    def start(self, offer: Offer, deliver: Callable[[Any], None] = lambda _: None) -> Handle:
+    def start(
+        self,
+        offer: Offer,
+        deliver: Callable[[Any], None] = lambda _: None,
+        outputs: Sequence[Any] = (),
+    ) -> Handle:
         """`deliver` gets the result only in a wait, so that a missing wait shows as on a device."""
         self._record([offer], as_batch=False)
-        return Handle(self, (self._submit(offer, deliver),))
+        return Handle(self, (self._submit(offer, deliver, outputs),))
 
     def start_batch(
         self, offers: Sequence[Offer], deliveries: Sequence[Callable[[Any], None]]
@@ -61,11 +68,13 @@ class Link:
         self._record(offers, as_batch=True)
         return Handle(self, tuple(map(self._submit, offers, deliveries)))
 
-    def _submit(self, offer: Offer, deliver: Callable[[Any], None]) -> int:
+    def _submit(
+        self, offer: Offer, deliver: Callable[[Any], None], outputs: Sequence[Any] = ()
+    ) -> int:
         with self._lock:
             ticket = next(self._tickets)
             stream = (offer.group, offer.op, offer.peer) if offer.peer is not None else offer.group
-            self._pending[ticket] = _Pending(stream, deliver)
+            self._pending[ticket] = _Pending(stream, deliver, outputs)
             self._pipe.send(Submission(ticket, replace(offer, line=str(self.site() or ""))))
         return ticket
 
@@ -77,13 +86,29 @@ class Link:
 
     def wait(self, tickets: Sequence[int] | None = None) -> None:
         """Without `tickets`, it waits for everything."""
+        self._wait(tickets, self.site())
+
+    def wait_for_operands(self, operands: Sequence[Any]) -> None:
+        """A device keeps the order within a group, so a collective may read an earlier result."""
+        groups = [getattr(operand, "group", operand) for operand in operands]
+        names = {group for group in groups if isinstance(group, str)}
+        with self._lock:
+            earlier = [
+                ticket
+                for ticket, item in self._pending.items()
+                if item.stream in names and share_memory(item.outputs, operands)
+            ]
+            if earlier:
+                self.wait(earlier)
+
+    def _wait(self, tickets: Sequence[int] | None, site: CallSite | None) -> None:
         with self._lock:
             pending = self._pending
             wanted = pending if tickets is None else sorted(pending.keys() & tickets)
             last = {pending[ticket].stream: ticket for ticket in wanted}
             due = tuple(t for t, item in pending.items() if t <= last.get(item.stream, -1))
             if due:
-                self._pipe.send(Pause(due, str(self.site() or "")))
+                self._pipe.send(Pause(due, str(site or "")))
                 for ticket, result in zip(due, self._pipe.recv(), strict=True):
                     pending.pop(ticket).deliver(result)
 
@@ -94,7 +119,7 @@ class Link:
         """
         PYNATIVE_EXECUTOR.get().sync()  # it raises what has failed in MindSpore's own threads
         self._pending = {t: replace(it, deliver=lambda _: None) for t, it in self._pending.items()}
-        self.wait()
+        self._wait(None, None)
 
     def _record(self, offers: Sequence[Offer], as_batch: bool) -> None:
         site = self.site()

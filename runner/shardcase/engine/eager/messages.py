@@ -56,6 +56,8 @@ class Finished:
     calls: tuple[tuple[Collective, dict[str, Any]], ...] = ()
     """Each collective, with its attributes."""
     replaced: tuple[str, ...] = ()
+    uncompiled: tuple[str, ...] = ()
+    """The lines that have called a `jit` function."""
 
 
 @dataclass(frozen=True)
@@ -63,3 +65,5 @@ class Failed:
     """The rank's task has failed, so the other ranks are of no more use."""
 
     cause: Any
+    expected: bool = False
+    """Such as an `xfail`. It must not hide a real failure of another rank."""

@@ -11,6 +11,7 @@ _SIGNS = re.compile(
             r"Not found op \w+pyboost\d+(\w+)E on device CPU",
             r"Select CPU operator\[(\w+)\] fail",
             r"(\w+) does not support this kernel data type",
+            r"CPU kernel op \[(\w+)\] resize failed",
             r"KernelMod Init Failed: (\w+)",
             r"'(\w+)' is not supported on this device",
             r"(\w+) only supports Ascend",
@@ -20,18 +21,12 @@ _SIGNS = re.compile(
 )
 _OF_ONE_TYPE = re.compile(r"Unsupported data type|kernel data type|type_id:")
 
-noted: list[str] = []
-"""The operators that failed in this process, even if the user's code has caught the error."""
-
 
 def missing_kernel(text: str, called: str = "an operator") -> str | None:
     """The operator that an error or a log says has no CPU kernel."""
     if not (found := _SIGNS.search(text)):
         return None
     name = next(filter(None, found.groups()), called)
+    if "resize failed" in text:
+        return f"{name} with these shapes"
     return f"{name} with these types" if _OF_ONE_TYPE.search(text) else name
-
-
-def note_if_missing(error: Exception, called: str) -> None:
-    if name := missing_kernel(str(error), called):
-        noted.append(name)

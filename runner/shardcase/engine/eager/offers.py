@@ -6,17 +6,13 @@ from typing import Any
 
 import mindspore as ms
 
-from shardcase.engine.eager.arrays import type_name, values_of
+from shardcase.engine.eager.arrays import WrongOperand, type_name, values_of
 from shardcase.engine.eager.cluster_calls import ClusterError, own_group
 from shardcase.engine.eager.messages import Offer
 from shardcase.engine.virtual.devices import cluster
 from shardcase.program.model import Shape
 
 _REDUCTIONS = ("sum", "max", "min", "prod", "avg")
-
-
-class WrongOperand(ValueError):
-    """A device would refuse this operand, or read memory that is not the tensor's."""
 
 
 def offer(kind: str, tensor: Any, group: str, /, **attrs: Any) -> Offer:

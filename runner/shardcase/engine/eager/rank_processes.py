@@ -221,13 +221,17 @@ class RankProcesses:
         """A rank's failure comes first, since it is why the others wait."""
         failed = {r: end for r, end in sorted(self._ended.items()) if not isinstance(end, Finished)}
         if failed:
-            first, *others = failed
+            first, *others = sorted(failed, key=lambda rank: _is_expected(failed[rank]))
             end = failed[first]
             return RankFault(first, end.cause if isinstance(end, Failed) else end, tuple(others))
         running = (
             set(range(len(self._processes))) - self._ended.keys() - self._meetings.pauses.keys()
         )
         return self._meetings.fault(running, self._ended)
+
+
+def _is_expected(end: Failed | Died) -> bool:
+    return isinstance(end, Failed) and end.expected
 
 
 def _be_rank(serve: Callable[[], None], printing: int, coordinator: int) -> NoReturn:

@@ -11,7 +11,6 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
-from shardcase.engine.eager.missing_kernels import note_if_missing
 from shardcase.engine.virtual.patches import eager_targets
 
 
@@ -51,6 +50,8 @@ around_kernels: list[Callable[[OperatorCall], Any]] = []
 """These get each call that has no rule. They return NotImplemented to leave it to MindSpore."""
 watchers: list[Callable[[OperatorCall, Any], None]] = []
 """These see each call with its result."""
+error_watchers: list[Callable[[OperatorCall, Exception], None]] = []
+"""These see each error of a call before the caller can catch it."""
 _guards: list[object] = []
 
 
@@ -59,9 +60,14 @@ def route(call: OperatorCall) -> Any:
     # MindSpore hands the call to a subclass such as a DTensor, which calls us with its parts.
     if not _guards and any(hasattr(type(tensor), "__fallback__") for tensor in call.tensors()):
         return call.native(*call.operands, **call.keywords)
-    result = _answer(call)
-    for watcher in watchers:
-        watcher(call, result)
+    try:
+        result = _answer(call)
+        for watcher in watchers:
+            watcher(call, result)
+    except Exception as error:
+        for error_watcher in error_watchers:
+            error_watcher(call, error)
+        raise
     return result
 
 
@@ -81,11 +87,7 @@ def _answer(call: OperatorCall) -> Any:
 
 def run_natively(call: OperatorCall) -> Any:
     __tracebackhide__ = True
-    try:
-        return call.native(*call.operands, **call.keywords)
-    except Exception as error:
-        note_if_missing(error, call.name)
-        raise
+    return call.native(*call.operands, **call.keywords)
 
 
 def _fits(rule: Rule, operands: Sequence[Any], keywords: Mapping[str, Any]) -> bool:

@@ -3,20 +3,25 @@
 A graph on the CPU would have neither our collectives nor our replacements.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import mindspore as ms
 
+from shardcase.engine.eager import graph_gradients, routing
+from shardcase.engine.plan.code_lines import CallSite, calling_line
 from shardcase.engine.virtual import host
 from shardcase.engine.virtual.patches import eager_targets, script_targets
 from shardcase.program.model import AUTO_PARALLEL_MODES
+from shardcase.words import listed
 
 _HOOK, _NO_HOOKS = "__parameter_forward_hook__", "__no_parameter_forward_hook__"
 _running: list[Any] = []
 """The `jit` functions that have not returned yet."""
+sites: set[CallSite] = set()
+"""The lines at which this process has called a `jit` function of the user's."""
 
 
 class NeedsGraphs(BaseException):
@@ -26,15 +31,27 @@ class NeedsGraphs(BaseException):
 def install() -> None:
     script_targets.RUN_JIT.replace(_run_function)
     eager_targets.CALL_CELL.wrap(_calling_cells)
+    routing.around_kernels.insert(
+        0, lambda call: graph_gradients.insert(call) if _running else NotImplemented
+    )
 
 
 def is_auto_parallel() -> bool:
     return ms.parallel._utils._get_parallel_mode() in AUTO_PARALLEL_MODES
 
 
+def notice(lines: Collection[str]) -> str:
+    """Cases and pytest show it."""
+    return (
+        f"`jit` functions were not compiled, but ran operator by operator: {listed(sorted(lines))}"
+    )
+
+
 def _run_function(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As in a graph, a subclass of Tensor counts as a plain tensor."""
     __tracebackhide__ = True
+    if not _is_mindspores_own(executor.fn) and (site := calling_line()):
+        sites.add(site)
     _running.append(executor)
     try:
         plain_tensors = eager_targets.FALLBACK_GUARD.get() or nullcontext
@@ -44,6 +61,12 @@ def _run_function(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         _running.pop()
 
 
+def _is_mindspores_own(function: Any) -> bool:
+    """Such as an optimizer's step. What `grad` returns is not: it runs the user's function."""
+    module = function.__module__ or ""
+    return module.startswith("mindspore.") and not module.startswith("mindspore.ops.composite.base")
+
+
 def _calling_cells(call: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(call)
     def call_cell(cell: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,6 +74,8 @@ def _calling_cells(call: Callable[..., Any]) -> Callable[..., Any]:
         in_graph_mode = ms.context._get_mode() == ms.GRAPH_MODE
         if in_graph_mode or is_auto_parallel() or type(cell).__name__ == "AutoParallel":
             raise NeedsGraphs
+        if _running and not kwargs and graph_gradients.has_own_gradient(cell, args):
+            return graph_gradients.call_with_bprop(partial(call, cell, *args), cell.bprop, args)
         with _parameter_hooks(cell) if _running else nullcontext():
             return call(cell, *args, **kwargs)
 

@@ -4,11 +4,12 @@ from functools import cache
 
 from shardcase.engine.eager import routing
 from shardcase.engine.eager.kernels import (
-    bfloat16,
     device_calls,
     fused_operators,
+    half_types,
     plain_operators,
     random_operators,
+    shared_memory,
     writes,
 )
 
@@ -24,8 +25,8 @@ def install() -> None:
     """Call it in a process whose operators run on the CPU. It runs no kernel itself."""
     routing.install()
     device_calls.install()
-    routing.around_kernels.extend([writes.write_in_place, bfloat16.run_in_float32])
-    routing.watchers.append(writes.follow_views)
+    routing.around_kernels.extend([writes.write_in_place, half_types.run_in_float32])
+    routing.watchers.append(shared_memory.follow_views)
     for name, rule in OPERATORS.items():
         routing.rules[name] = routing.Rule(rule, on_use=replaced.add)
     routing.aliases.update(plain_operators.METHODS)

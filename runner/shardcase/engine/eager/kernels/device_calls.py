@@ -1,5 +1,6 @@
 """Answers the calls that name a device. Every tensor stays in the memory of the CPU."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import mindspore as ms
 import numpy as np
 
 from shardcase.engine.eager import routing
-from shardcase.engine.eager.arrays import given_type, tensor_of
+from shardcase.engine.eager.arrays import given_type, tensor_of, unwritten
 from shardcase.engine.virtual.patches.eager_targets import MOVE_TENSOR
 
 _DEVICES = ("Ascend", "GPU", "CPU", "npu", "cpu")
@@ -16,8 +17,12 @@ _DEVICES = ("Ascend", "GPU", "CPU", "npu", "cpu")
 def install() -> None:
     routing.around_kernels.extend([_move, _single_number])
     MOVE_TENSOR.replace(lambda tensor, to, blocking=True: tensor)
-    for name, rule in _UNINITIALISED.items():
-        routing.rules[name] = routing.Rule(rule)
+    _answer_empty(lambda shape, dtype: tensor_of(np.zeros(shape, np.float32), dtype))
+
+
+def leave_empty_tensors_unwritten() -> None:
+    """Zeros would hide code that uses such a tensor before it has written it."""
+    _answer_empty(unwritten)
 
 
 def _move(call: routing.OperatorCall) -> Any:
@@ -46,25 +51,24 @@ def _single_number(call: routing.OperatorCall) -> Any:
     return routing.run_natively(replace(call, operands=((1,), *others))).reshape(())
 
 
-def _empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
-    if size and isinstance(size[0], tuple | list):  # the operator takes the type by position
-        size, dtype = tuple(size[0]), size[1] if len(size) > 1 else dtype
-    return tensor_of(np.zeros(size, np.float32), given_type(dtype, ms.float32))
+def _answer_empty(allocate: Callable[[Any, Any], Any]) -> None:
+    def empty(*size: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
+        if size and isinstance(size[0], tuple | list):  # the operator takes the type by position
+            size, dtype = tuple(size[0]), size[1] if len(size) > 1 else dtype
+        return allocate(size, given_type(dtype, ms.float32))
 
+    def new_empty(x: Any, size: Any, dtype: Any = None, device: Any = None) -> Any:
+        return empty(size, dtype=given_type(dtype, x.dtype))
 
-def _new_empty(x: Any, size: Any, dtype: Any = None, device: Any = None) -> Any:
-    return _empty(size, dtype=given_type(dtype, x.dtype))
+    def empty_like(
+        input: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False
+    ) -> Any:
+        return new_empty(input, input.shape, dtype)
 
-
-def _empty_like(input: Any, dtype: Any = None, device: Any = None, pin_memory: bool = False) -> Any:
-    return _new_empty(input, input.shape, dtype)
-
-
-_UNINITIALISED: dict[str, Any] = {
-    "Empty": _empty,
-    "empty": _empty,
-    "EmptyLike": _empty_like,
-    "empty_like": _empty_like,
-    "NewEmpty": _new_empty,
-    "new_empty": _new_empty,
-}
+    functions: dict[str, Callable[..., Any]] = {
+        "Empty": empty,
+        "EmptyLike": empty_like,
+        "NewEmpty": new_empty,
+    }
+    for operator, function in functions.items():
+        routing.rules[operator] = routing.rules[function.__name__] = routing.Rule(function)

@@ -12,8 +12,14 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from shardcase.engine.eager.arrays import given_type, tensor_of, values_of, with_gradient
-from shardcase.engine.eager.kernels.bfloat16 import computed_in_float32
+from shardcase.engine.eager.arrays import (
+    given_type,
+    picked_from,
+    tensor_of,
+    values_of,
+    with_gradient,
+)
+from shardcase.engine.eager.kernels.half_types import computed_in_float32
 from shardcase.evaluate.fallbacks import FALLBACKS, in_range
 
 _MEAN, _SUM, _NONE = 1, 0, 2
@@ -27,12 +33,7 @@ def _clone(x: Any) -> Any:
 def _rearranged(x: Any, arrange: Callable[[Any], Any]) -> Any:
     """For an operator that only picks elements. `arrange` does the same to a numpy array."""
     places = arrange(np.arange(x.size).reshape(x.shape))
-
-    def backward(slope: Any) -> tuple[Any]:
-        sums = np.bincount(places.ravel(), values_of(slope).ravel(), x.size)
-        return (tensor_of(sums.reshape(x.shape), x.dtype),)
-
-    return with_gradient(lambda: tensor_of(values_of(x).ravel()[places], x.dtype), backward, x)
+    return picked_from(x, lambda: tensor_of(values_of(x).ravel()[places], x.dtype), places)
 
 
 def _repeat(x: Any, *repeats: Any) -> Any:
@@ -194,6 +195,11 @@ def _fill(x: Any, value: Any) -> Any:
     return x.copy_(_full_like(x, value))
 
 
+def _in_place(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """The rule gets a copy, since its gradient may need the old values."""
+    return lambda x, *operands, **keywords: x.copy_(rule(_clone(x), *operands, **keywords))
+
+
 def _where(mask: Any, value: Any, x: Any) -> Any:
     return ops.select(ops.broadcast_to(mask, x.shape), _full_like(x, value), x)
 
@@ -319,10 +325,14 @@ RULES: dict[str, Callable[..., Any]] = {
     ),
     "SelectExtView": _select,
     "IndexSelect": _index_select,
-    "InplaceClampScalar": lambda x, min=None, max=None: x.copy_(ops.clamp(x * 1, min, max)),
+    "InplaceClampScalar": _in_place(ops.clamp),
     "InplaceFillScalar": _fill,
     "InplaceFillTensor": _fill,
-    "InplaceMaskedFillScalar": lambda x, mask, value: x.copy_(_where(mask, value, x * 1)),
+    "InplaceIndexAddExt": _in_place(_index_add),
+    "InplaceMaskedFillScalar": _in_place(lambda x, mask, value: _where(mask, value, x)),
+    "InplaceReLU": _in_place(ops.relu),
+    "InplaceScatterAdd": _in_place(_scatter_add),
+    "InplaceSiLU": _in_place(ops.silu),
     "InplaceZero": lambda x: _fill(x, 0),
     "LinSpaceExt": lambda start, end, steps, dtype=None: tensor_of(
         np.linspace(start, end, steps), given_type(dtype, ms.float32)

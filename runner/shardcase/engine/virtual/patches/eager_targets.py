@@ -1,5 +1,6 @@
 """What we patch so that PyNative code runs on eager ranks."""
 
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -40,11 +41,13 @@ def tensor_methods() -> Iterator[tuple[str, Target]]:
         is_operator = not name.startswith("_") or name.endswith("__")
         method = vars(tensor.__base__).get(name)
         native = isinstance(method, MethodDescriptorType) or name in _WRAPPED_SLOTS
-        if is_operator and native and name not in vars(tensor):
+        if is_operator and native and name not in vars(tensor) and not _FACTS.fullmatch(name):
             yield name, Target(f"_c_expression:TensorPy.{name}")
 
 
 _WRAPPED_SLOTS = ("__getitem__", "__setitem__")
+_FACTS = re.compile(r"\w*storage\w*|stride|dim|is_\w+|wait_pipeline|data_sync")
+"""These methods run no operator, and MindSpore calls some of them very often."""
 
 
 def _native_classes(suffix: str) -> Iterator[tuple[str, Target]]:
@@ -59,6 +62,7 @@ FALLBACK_GUARD = Target("_c_expression:NoFallbackGuard", may_be_absent=True)
 
 # These are only read.
 CUSTOM_FUNCTION = Target("common._grad_function:_Function", kind=type)
+GENERATOR_ATTRIBUTES = Target("common.generator:default_generator._generator.attrs", kind=dict)
 NO_GRAD = Target("common.api:_no_grad", kind=type)
 PYNATIVE_EXECUTOR = Target("common.api:_pynative_executor")
 TYPE_TO_ID = Target("ops._utils.arg_handler:dtype_to_type_id", 3)

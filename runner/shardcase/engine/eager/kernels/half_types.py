@@ -1,5 +1,6 @@
-"""Hardly any CPU kernel takes bfloat16. Like a device, we compute in float32 and round the result.
+"""Like a device, we compute half-precision types in float32, and round the result.
 
+Hardly any CPU kernel takes bfloat16. Most take float16, and those run as they are.
 The casts are ordinary operators, so the gradient is computed in float32 too.
 """
 
@@ -11,28 +12,52 @@ from functools import cache, wraps
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 
-from shardcase.engine.eager.arrays import HALF_TYPES, given_type, records_gradients, type_id
-from shardcase.engine.eager.kernels.writes import IN_PLACE, PARTS, VIEWS
+from shardcase.engine.eager.arrays import (
+    FLOAT_TYPES,
+    HALF_TYPES,
+    given_type,
+    has_gradient,
+    overwrite,
+    picked_from,
+    tensor_of,
+    type_id,
+    values_of,
+)
+from shardcase.engine.eager.kernels.shared_memory import PARTS, VIEWS
+from shardcase.engine.eager.kernels.writes import IN_PLACE
 from shardcase.engine.eager.routing import OperatorCall, run_natively
 
 # These compute nothing: they give a cast, a copy or a fact about the tensor.
 _NO_ARITHMETIC = re.compile(
-    r"contiguous|Cast|TypeAs|to|ToDtype|ToOther|copy_|InplaceCopy|Identity|Depend|\w*StopGradient"
-    r"|\w*Hook\w*|InsertGradientOf|\w*Shape|DType|Rank|Size|new_\w+|New\w+|dim|is_\w+|set_\w*"
-    r"|\w*storage\w*|stride|data_sync|requires_grad_|assign_value_cpp|\w+_dlpack|\w+_info"
-    r"|__\w+state__|offload\w*|pin_memory|wait_pipeline",
+    r"contiguous|Cast|TypeAs|to|ToDtype|ToOther|copy_|InplaceCopy|Depend|\w*StopGradient"
+    r"|\w*Hook\w*|InsertGradientOf|\w*Shape|DType|Rank|Size|new_\w+|New\w+|set_\w*"
+    r"|requires_grad_|assign_value_cpp|\w+_dlpack|\w+_info"
+    r"|__\w+state__|offload\w*|pin_memory",
     re.IGNORECASE,
 )
+# The optimizers and other older operators that write to their operands.
+_WRITERS = re.compile(r"(Assign|\w*Apply|\w*Adam|SGD|Lamb|Scatter|IndexAdd|BatchNorm)\w*")
 # A device refuses operands of two types here, and so does MindSpore's check on the CPU.
 _ONE_TYPE = re.compile(r"\w*(matmul|Dense)\w*", re.IGNORECASE)
-_FLOATS = (*HALF_TYPES, ms.float32, ms.float64)
 
 
 def run_in_float32(call: OperatorCall) -> Any:
-    types = {tensor.dtype for tensor in call.tensors() if tensor.dtype in _FLOATS}
+    types = {tensor.dtype for tensor in call.tensors() if tensor.dtype in FLOAT_TYPES}
+    if types.isdisjoint(HALF_TYPES):
+        return NotImplemented
+    if _WRITERS.fullmatch(call.name) and getattr(call.primitive, "attrs", {}).get(
+        "side_effect_mem"
+    ):
+        return _write_through_float32(call)
+    if call.name == "CumSum":  # its kernel for float16 also keeps the sum in float16
+        x, *others = call.operands
+        return run_natively(replace(call, operands=(x.float(), *others))).astype(x.dtype)
     if ms.bfloat16 not in types or _keeps_its_type(call, types):
         return NotImplemented
+    if PARTS.fullmatch(call.name):
+        return _part_with_gradient(call)
     wanted, call = _without_bfloat16_operand(call)
     wide = replace(
         call,
@@ -63,15 +88,35 @@ def computed_in_float32(rule: Callable[..., Any]) -> Callable[..., Any]:
     return in_float32
 
 
+def _write_through_float32(call: OperatorCall) -> Any:
+    """On float16, some kernels would silently write to a copy."""
+    wide = _cast(tuple(call.operands), HALF_TYPES, ms.float32)
+    result = run_natively(replace(call, operands=wide))
+    for given, copy in zip(call.operands, wide, strict=True):
+        if isinstance(given, ms.Tensor) and copy is not given:
+            values = values_of(copy)
+            if not np.array_equal(values, values_of(given), equal_nan=True):
+                overwrite(given, values)
+    dtype = next(call.tensors()).dtype
+    if isinstance(result, tuple):  # the others are statistics or state
+        return result[0].astype(dtype), *result[1:]
+    return result.astype(dtype)
+
+
+def _part_with_gradient(call: OperatorCall) -> Any:
+    """The part stays a view, which a cast would not. MindSpore's gradient needs arithmetic."""
+    x, *others = call.operands
+    numbered = tensor_of(np.arange(x.size).reshape(x.shape), ms.int64)
+    places = values_of(run_natively(replace(call, operands=(numbered, *others))))
+    return picked_from(x, lambda: run_natively(call), places)
+
+
 def _keeps_its_type(call: OperatorCall, types: set[Any]) -> bool:
-    if PARTS.fullmatch(call.name):  # views too, but their gradients need arithmetic
-        return not records_gradients()
+    if PARTS.fullmatch(call.name):
+        return not has_gradient(call.operands[0])
     if len(types) > 1 and _ONE_TYPE.fullmatch(call.name):
         return True
-    # An optimizer's operator would write to our float32 copies.
-    attrs = getattr(call.primitive, "attrs", {})
-    writes = attrs.get("side_effect_mem") and not IN_PLACE.fullmatch(call.name)
-    return bool(writes or VIEWS.fullmatch(call.name) or _NO_ARITHMETIC.fullmatch(call.name))
+    return bool(VIEWS.fullmatch(call.name) or _NO_ARITHMETIC.fullmatch(call.name))
 
 
 def _without_bfloat16_operand(call: OperatorCall) -> tuple[Any, OperatorCall]:
