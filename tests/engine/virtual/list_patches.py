@@ -3,11 +3,15 @@
 Run it with the Python of a new MindSpore release to see whether each target is still there.
 """
 
+import inspect
 import json
 import sys
+from importlib import import_module
+from multiprocessing import Pipe
 from pathlib import Path
 
 from shardcase.engine import devices
+from shardcase.engine.eager.eager_rank import become_rank
 from shardcase.engine.python_tests import harness
 from shardcase.engine.python_tests.missing_results import MissingResults
 from shardcase.engine.python_tests.trace import captured, run_tests
@@ -31,15 +35,25 @@ def functions_of_shardcase():
 
 
 def listed_targets():
-    for value in vars(targets).values():
-        group = value.values() if isinstance(value, dict) else value
-        for item in group if isinstance(value, dict | tuple) else [value]:
-            if isinstance(item, targets.Target):
-                yield item
+    """Those of every table. The functions in a table list what differs between releases."""
+    for file in Path(targets.__file__).parent.glob("*targets.py"):
+        table = import_module(f"{targets.__package__}.{file.stem}")
+        for name, value in list(vars(table).items()):
+            is_list = inspect.isgeneratorfunction(value) and not name.startswith("_")
+            yield from targets_in(tuple(value()) if is_list else value)
+
+
+def targets_in(value):
+    if isinstance(value, targets.Target):
+        yield value
+    elif isinstance(value, dict | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from targets_in(item)
 
 
 def main():
-    for target in listed_targets():
+    listed = list(listed_targets())
+    for target in listed:
         target.get()
     replace, places, paths = targets.Target.replace, set(), set()
 
@@ -63,9 +77,11 @@ def main():
     captured.start()
     MissingResults()
     run_tests._Catcher(None)
+    become_rank(3, 8, "ascend910b", Pipe()[0])  # with the patches for scripts
     found = list(functions_of_shardcase())
     unlisted = [name for owner, name in found if (owner, name) not in places]
     report = {"found": len(found), "unlisted": unlisted, "paths": sorted(paths), "answers": answers}
+    report["listed"] = sorted({target.path for target in listed})
     Path(sys.argv[1]).write_text(json.dumps(report))
 
 

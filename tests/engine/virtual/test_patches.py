@@ -123,6 +123,11 @@ def test_every_function_of_ours_in_mindspore_came_through_a_target(applied):
     assert applied["unlisted"] == []
 
 
+def test_the_patches_for_scripts_and_eager_ranks_are_listed_and_applied(applied):
+    paths = {"device_manager:MSContext", "nn.cell:Cell.__call__", "_c_expression:TensorPy.add_"}
+    assert paths <= set(applied["listed"]) & set(applied["paths"])
+
+
 def test_no_speed_patch_is_left_out_on_this_release(applied):
     assert {target.path for target in SPEED_TARGETS} <= set(applied["paths"])
 
