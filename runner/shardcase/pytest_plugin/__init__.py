@@ -153,7 +153,8 @@ def _attach_devices(config: pytest.Config, option: argparse.Namespace) -> None:
 
 def _isolate_test_files(config: pytest.Config) -> None:
     from shardcase.engine.python_tests.device_count import Assumed, launch
-    from shardcase.engine.python_tests.eager_tests import SIGN_WATCHER, RankSettings, SignWatcher
+    from shardcase.engine.python_tests.eager_signs import SIGN_WATCHER, SignWatcher
+    from shardcase.engine.python_tests.eager_tests import RankSettings
     from shardcase.engine.python_tests.isolation import Isolation
     from shardcase.protocol.hardware import size_in_bytes
 

@@ -57,6 +57,58 @@ def test_graph_mode(own):
     ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=2)
     assert nn.ReLU()(own) is None
 """
+ONE_RANK_DIFFERS = """
+import mindspore as ms, pytest
+from mindspore.communication import create_group, get_group_size, get_rank, init
+from mindspore.mint import distributed as dist
+
+init()
+
+def test_without_a_collective():
+    assert get_rank() != 1
+
+def test_in_a_subtest(subtests):
+    with subtests.test():
+        assert get_rank() != 0
+
+@pytest.mark.xfail(raises=KeyError)
+def test_behind_an_xfail():
+    dist.barrier()
+    raise ValueError if get_rank() else KeyError
+
+@pytest.fixture
+def broken():
+    yield
+    assert get_rank() != 1, "in the fixture"
+
+def test_in_a_teardown(broken):
+    dist.barrier()
+
+@pytest.fixture
+def unmatched():
+    yield
+    if get_rank():
+        dist.all_reduce(ms.Tensor([1.0]), async_op=True)
+
+def test_in_a_teardown_that_hangs(unmatched):
+    dist.barrier()
+
+def test_only_makes_a_group():
+    if get_rank():
+        create_group("last", [1])
+        assert get_group_size("last") == 1
+
+def test_uses_that_group():
+    if not get_rank():
+        pytest.skip()
+    assert ms.jit(lambda x: ms.ops.AllReduce(group="last")(x))(ms.Tensor([3.0])) == 3
+
+def test_before_the_teardown_of_the_file():
+    dist.barrier()
+
+def teardown_module():
+    assert get_rank() != 1, "in the module"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +142,32 @@ def test_a_deadlock_and_a_missing_kernel_are_explained(ran):
     _, problems = ran
     assert "rank 2: test_suite.py:33, at Receive" in problems["test_hangs"]
     assert "no CPU kernel for DiagExt" in problems["test_lacks_a_kernel"]
+
+
+@pytest.fixture(scope="module")
+def differing(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("differing")
+    options = "--virtual-devices", "--virtual-devices-count=2", "-rP"
+    printed = run_pytest(folder, {"test_suite.py": ONE_RANK_DIFFERS}, *options).stdout
+    return printed, problems_by_test(folder)
+
+
+@pytest.mark.parametrize(
+    ("test", "words"),
+    [
+        ("test_without_a_collective", "This failure is that of rank 1"),
+        ("test_in_a_subtest", "assert 0 != 0"),
+        ("test_behind_an_xfail", "ValueError"),
+        ("test_in_a_teardown", "in the fixture"),
+        ("test_in_a_teardown_that_hangs", "waiting for rank 0"),
+        ("test_before_the_teardown_of_the_file", "on rank 1: AssertionError: in the module"),
+    ],
+)
+def test_a_failure_of_one_rank_is_never_lost(differing, test, words):
+    assert words in differing[1][test]
+
+
+def test_a_group_lasts_from_test_to_test_and_uncompiled_functions_are_named(differing):
+    printed, problems = differing
+    assert not problems["test_only_makes_a_group"] and not problems["test_uses_that_group"]
+    assert "were not compiled, but ran operator by operator: test_suite.py:45" in printed
