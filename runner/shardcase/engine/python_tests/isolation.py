@@ -24,13 +24,12 @@ import pytest
 from _pytest.runner import pytest_make_collect_report, runtestprotocol
 
 from shardcase.engine.process import libc
+from shardcase.engine.python_tests.eager_signs import SIGN_WATCHER, Signs
 from shardcase.engine.python_tests.eager_tests import (
-    SIGN_WATCHER,
     FileOnRanks,
     OnRanks,
     RankSettings,
     Reports,
-    Signs,
     headline,
 )
 
@@ -120,7 +119,8 @@ class _Ending:
 
 def _chosen(alone: _Ending, signs: Signs, on_ranks: OnRanks) -> _Ending:
     """A failure in graph mode stands, unless the test has shown that it is written for ranks."""
-    if signs.communicated or on_ranks.used_ranks or (on_ranks.passed and not signs.compiled):
+    tells_more = on_ranks.passed or not (on_ranks.rank_0_failed or alone.failed)
+    if signs.communicated or on_ranks.used_ranks or (tells_more and not signs.compiled):
         return _Ending(on_ranks.reports, on_ranks.sections)
     failure = headline(on_ranks.reports)
     if on_ranks.passed or not alone.failed or failure.endswith(headline(alone.reports)):
@@ -148,9 +148,9 @@ class _FileRunner:
         if self._ranks and signs.suggest_ranks(ending.failed):
             ending = _chosen(ending, signs, self._ranks.run(request.test, self._seconds))
         if self._ranks and request.following is None:
-            torn_down = self._ranks.end(self._seconds)
-            if not (torn_down or ending.failed):
-                return _Ending("passed, but the teardown of its file failed on the ranks")
+            failure = self._ranks.end(self._seconds)
+            if failure and not ending.failed:
+                return _Ending(f"did not fail, but the teardown of its file {failure}")
         return ending
 
     def _alone(self, request: _Request) -> tuple[_Ending, Signs]:
@@ -184,8 +184,14 @@ class _FileRunner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        self._reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        self._reports = []
+        setup, *others = runtestprotocol(item, log=False, nextitem=nextitem)
+        self._reports = [setup, *self._reports, *others]
         return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Subtests log their own reports, which would stay in the fork."""
+        self._reports.append(report)
 
 
 def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
@@ -253,6 +259,7 @@ class Isolation:
         try:
             ending = self._run_test(_Request(item.path, item.nodeid, following))
         except LostError as lost:
+            self._source = None  # it has ended
             pytest.exit(f"the process that starts the tests {lost}", pytest.ExitCode.INTERNAL_ERROR)
         if isinstance(ending.reports, str):
             reports = _reports_of_loss(item, f"the test {ending.reports}", started)
