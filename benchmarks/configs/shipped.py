@@ -1,7 +1,7 @@
 """Which of the training configs in MindFormers' wheel get a plan for rank 0.
 
 At full size a config is unchanged, and takes 1 to 5 minutes. Some configs take their sizes from a
-Hugging Face config.json, which the wheel lacks. They get one that is made of the same model's
+Hugging Face config.json, which the wheel lacks. They get one with the sizes of the same model's
 pretraining config, and that is said in their row.
 """
 
@@ -17,7 +17,13 @@ DEEPSEEK = "configs/deepseek3/pretrain_deepseek3_671b.yaml"
 QWEN3_MOE = "configs/qwen3_moe/pretrain_qwen3_30b_a3b_4k.yaml"
 # By a part of a config's name, the config that has the sizes of its model.
 SIZES_FROM = {"deepseek3": DEEPSEEK, "_moe_": QWEN3_MOE, "": QWEN3}
-LAYOUT_KEYS = ("offset", "pp_interleave_num")
+# The other keys of a `model_config` are MindFormers' own, so no config.json would have them.
+HUGGING_FACE_KEYS = (
+    *("architectures", "model_type", "vocab_size", "hidden_size", "intermediate_size", "head_dim"),
+    *("num_hidden_layers", "num_attention_heads", "num_key_value_heads", "max_position_embeddings"),
+    *("moe_intermediate_size", "num_experts", "num_experts_per_tok", "n_group", "topk_group"),
+    *("num_nextn_predict_layers", "tie_word_embeddings"),
+)
 
 
 def settings_for(name, config, folder, cut):
@@ -25,7 +31,7 @@ def settings_for(name, config, folder, cut):
     if config.get("pretrained_model_dir"):
         source = next(path for part, path in SIZES_FROM.items() if part in name)
         sizes = yaml.safe_load(Path(folder, source).read_text())["model"]["model_config"]
-        sizes = {key: value for key, value in sizes.items() if key not in LAYOUT_KEYS}
+        sizes = {key: value for key, value in sizes.items() if key in HUGGING_FACE_KEYS}
         Path(folder, "model").mkdir(exist_ok=True)
         Path(folder, "model/config.json").write_text(json.dumps(sizes))
         settings["pretrained_model_dir"] = "model"

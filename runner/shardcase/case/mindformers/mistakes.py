@@ -106,6 +106,16 @@ def _wrong_dataset_strategy(values: ConfigValues, _device_num: int) -> Problem:
     )
 
 
+def _wrong_column_count(values: ConfigValues, _device_num: int) -> Problem:
+    paths = ["parallel.dataset_strategy", "train_dataset.input_columns"]
+    paths.sort(key=lambda path: (not values.setting_of(path), values.get(path) is None))
+    fix = "give `parallel.dataset_strategy` one entry for each of `train_dataset.input_columns`"
+    message = "`dataset_strategy` does not have one entry for each column of the data"
+    if values.get("parallel.dataset_strategy") is None:
+        message = f"MindFormers' default for {message}"
+    return Problem(message, values.place(paths[0]), fix)
+
+
 def _wrong_speed_up(values: ConfigValues, _device_num: int) -> Problem:
     return Problem("MindSpore rejects an option in this speed-up file", values.place(SPEED_UP))
 
@@ -116,6 +126,7 @@ _RULES: tuple[tuple[str, Callable[[ConfigValues, int], Problem | None]], ...] = 
     (r"(?i)(head|query_groups).*(multiple of|divi)|(multiple of|divi).*head", _heads_not_divisible),
     (r"(?i)\boffset\b", _wrong_offset),
     (r"should be equal to dataset_strategy", _wrong_dataset_strategy),
+    (r"is not equal to dataset strategy size", _wrong_column_count),
 )
 
 
