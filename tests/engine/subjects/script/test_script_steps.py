@@ -101,6 +101,36 @@ def test_stages_that_would_wait_for_each_other_fail(run):
     assert "set_train()" in problem.fix
 
 
+def test_stages_that_send_other_shapes_than_they_receive_fail(run):
+    result = run("pipeline_with_other_batches")
+    assert result.outcome == "failed"
+    said = "rank 0 sends [2, 8] float32 to rank 4, which waits for [4, 8] float32"
+    assert said in result.problems[0].message
+
+
+def test_a_forward_pass_before_training_is_not_taken_for_the_training_step(run):
+    first, second = (run("tries_a_batch_first", graph=graph) for graph in (1, 2))
+    (warning,) = first.warnings
+    assert "training step was not checked" in warning.message and "`graph: 2`" in warning.fix
+    assert only_plan(first).memory.peak is None
+    assert second.warnings == () and only_plan(second).memory.peak
+
+
+def test_a_script_without_init_is_told_so(run):
+    result = run("forward", env={"FORGET_INIT": "1"})
+    assert only_plan(result).slices == {"blocks.0.w": (1, 8), "blocks.1.w": (8, 2)}
+    assert ["does not call `init()`" in warning.message for warning in result.warnings] == [True]
+
+
+def test_a_data_sink_around_the_step_gives_it_a_batch(run):
+    assert only_plan(run("reads_a_queue")).layers["blocks.0.product"].inputs[0].shape == (8, 8)
+
+
+def test_an_exit_shows_the_reason_that_the_script_has_printed(run):
+    (problem,) = run("lacks_an_argument").problems
+    assert "  steps.py: error: the following arguments are required: --data" in problem.details
+
+
 def test_a_step_without_its_optimizer_is_not_said_to_fit(run):
     result = run("optimizer_outside", more={"expect": {"max_memory": "1G"}})
     assert result.outcome == "unverified", result.problems
@@ -189,6 +219,7 @@ def test_the_scripts_own_exception_is_no_refusal(run):
         ("exits", "failed", "SystemExit: 3"),
         ("hangs", "timeout", "ran over"),
         ("does_nothing", "invalid", "shards nothing"),
+        ("forgets_graph_mode", "invalid", "in PyNative mode, MindSpore has left its first graph"),
         ("compiles_in_a_fork", "invalid", "in a process that it has started"),
         ("other_count", "invalid", "sets `device_num` to 16"),
         ("missing", "invalid", "has no function `missing`"),

@@ -4,7 +4,6 @@ For the unsharded step, the code runs just as it does for that rank. Only the co
 has no parallel mode, and inputs of the whole shape.
 """
 
-import gc
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,9 +18,11 @@ from shardcase.engine.numerics.kernels import failures_as_obstacles, to_numpy
 from shardcase.engine.numerics.obstacles import as_numerics, check_graph
 from shardcase.engine.numerics.transfer import packed_arrays, packed_rank
 from shardcase.engine.plan.read_plan import CompiledRank
+from shardcase.engine.plan.sharding import split_axes
 from shardcase.engine.process.dispatch import MODULES
 from shardcase.engine.subjects.layers import data
 from shardcase.engine.subjects.script import step_watch
+from shardcase.engine.subjects.script.made_objects import alive, has_optimizer
 from shardcase.evaluate.values import Array, Unverified
 from shardcase.graph.nodes import ACCUMULATED, Model, TensorType, tensor_types
 from shardcase.program.model import AUTO_PARALLEL_MODES, Shape, Tensor
@@ -72,7 +73,7 @@ class _Capture:
         if self._whole_shapes is None:
             return arguments
         ms.reset_auto_parallel_context()
-        for cell in _alive(nn.Cell):
+        for cell in alive(nn.Cell):
             # Only the parallel compiler fills `accu_grads`. With `opt_shard`, MindSpore's and
             # MindFormers' wrappers take the gradients themselves, which are the same sums.
             if hasattr(cell, "accu_grads") and hasattr(cell, "opt_shard"):
@@ -99,9 +100,7 @@ class _Capture:
         given = [item for item in compiled.subject.arguments if isinstance(item, ms.Tensor)]
         types = _input_types(model, len(given))
         weights = compiled.subject.parameters
-        cells = _alive(nn.Cell)
-        sizes = (vars(cell).get("micro_size") for cell in cells)
-        kinds = {kind.__name__ for cell in cells for kind in type(cell).__mro__}
+        sizes = (vars(cell).get("micro_size") for cell in alive(nn.Cell))
         with failures_as_obstacles("reading the step's tensors"):
             arrays = (
                 {str(index): to_numpy(tensor) for index, tensor in enumerate(given)}
@@ -115,7 +114,7 @@ class _Capture:
             auto_parallel=settings["parallel_mode"] in AUTO_PARALLEL_MODES,
             micro_batches=max((size for size in sizes if isinstance(size, int)), default=1),
             scalings=tuple(name for name, value in _SCALINGS.items() if settings[name] == value),
-            has_optimizer="Optimizer" in kinds,  # mint's optimizers have another base of this name
+            has_optimizer=has_optimizer(),
             arrays=packed_arrays(arrays),
             trained=tuple(name for name, weight in weights.items() if weight.requires_grad),
         )
@@ -142,11 +141,6 @@ class _Capture:
             _cut(item, matrix, [_axes_of(matrix, *pair) for pair in enumerate(splits)])
             for item, splits in zip(types, strategy, strict=True)
         ]
-
-
-def _alive(kind: type) -> list[Any]:
-    """All objects of a class. No tree of Cells holds those that a `jit` function uses."""
-    return [item for item in gc.get_objects() if issubclass(type(item), kind)]
 
 
 def _placeholder(like: Any, shape: Shape) -> Any:
@@ -180,9 +174,7 @@ def _cut(part: TensorType, matrix: Shape, leading: Sequence[tuple[int, ...]]) ->
 def _cut_by_layout(part: TensorType, layout: Any) -> StepInput:
     written = layout.to_dict()
     matrix = tuple(written["device_matrix"])
-    entries = (item if isinstance(item, tuple) else (item,) for item in written["tensor_map"])
-    axes = [tuple(len(matrix) - 1 - axis for axis in entry if axis >= 0) for entry in entries]
-    return _cut(part, matrix, axes)
+    return _cut(part, matrix, split_axes(written["tensor_map"], matrix))
 
 
 def _axes_of(matrix: Shape, dimension: int, count: int) -> tuple[int, ...]:
@@ -195,8 +187,8 @@ def _axes_of(matrix: Shape, dimension: int, count: int) -> tuple[int, ...]:
 
 def _parameter_values(model: Model, weights: Mapping[str, Any]) -> dict[str, Array]:
     """The values of the graph's parameters, which include the state of optimizers and wrappers."""
-    alive = _alive(ms.Parameter)
-    known = {(item.name, tuple(item.shape)): item for item in (*alive, *weights.values())}
+    parameters = (*alive(ms.Parameter), *weights.values())
+    known = {(item.name, tuple(item.shape)): item for item in parameters}
     values = {}
     for held in model.parameters.values():
         if held.name.startswith(ACCUMULATED):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from shardcase.engine.numerics.final_rank import FinalRank
+from shardcase.engine.plan.mindir import input_names
 from shardcase.evaluate.slices import Cut, Slice, on_devices
 from shardcase.evaluate.values import Unverified
 from shardcase.protocol.graph_jobs import CodeStep, StepInput
@@ -50,8 +51,8 @@ def feedings(steps: Sequence[CodeStep], members: Sequence[FinalRank]) -> list[Fe
 
 def _as_compiled(member: FinalRank, index: int, item: StepInput) -> Slice | None:
     """The slice by the compiler's own layout. It has none for a queue, or for an unused input."""
-    inputs = member.model.main.inputs
-    name = inputs[index].name.rpartition(":")[2] if inputs else ""
+    names = input_names(member.model)
+    name = names[index] if names else ""
     if name not in member.layouts or not any(item.axes):
         return None
     part = member.parameter_slice(name, item.shape)

@@ -1,7 +1,7 @@
 """The collectives that the user's code calls outside a graph, while it runs as only one rank.
 
 A barrier moves no data, and a broadcast changes no shape. A script in graph mode gets past both,
-so that it reaches its step. Any other collective needs the other ranks.
+so that it reaches its step. Any other collective needs the other ranks. A data queue gives zeros.
 """
 
 from collections.abc import Callable
@@ -34,6 +34,8 @@ class EagerCalls:
         may_compile = ms.get_context("mode") == ms.GRAPH_MODE or under_parallel_mode()
         result: Any
         match call.name, call.operands:
+            case "GetNext", _ if may_compile:  # `data_sink` reads the batch before the graph
+                return tuple(map(ms.ops.zeros, call.primitive.shapes, call.primitive.types))
             case "Barrier", _:
                 result = ms.Tensor([0], ms.float32)
             case "DistCommBarrier", _:
@@ -54,5 +56,5 @@ class EagerCalls:
             self.missed_broadcasts.append(calling_line())
 
 
-def under_parallel_mode(_step: Any = None) -> bool:
+def under_parallel_mode() -> bool:
     return bool(ms.get_auto_parallel_context("parallel_mode") != "stand_alone")

@@ -1,8 +1,11 @@
 """What an exception that leaves the user's code means: a refusal, a limit of ours, or their own."""
 
 import linecache
+import os
 import re
+import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from shardcase.engine.errors import (
@@ -22,6 +25,8 @@ _MEANING = "_shardcase_meaning"
 # MindSpore checks strategies, layouts and parallel settings here, before any compile.
 _PARALLEL_CHECKS = ("mindspore/parallel/_auto_parallel_context.py", "mindspore/parallel/shard.py")
 _RAISING_STATEMENT = re.compile(r"(?:^|:)\s*(?:raise|assert)\b")
+_OF_MINDSPORE = re.compile(r"\[[A-Z]+\] \w+\(\d+[:,]")
+_TAIL_BYTES, _TAIL_LINES = 8192, 3
 
 
 def note_meaning(error: BaseException, meaning: Exception) -> None:
@@ -53,6 +58,8 @@ def raised(error: BaseException, rank: int) -> Raised:
     _drop_our_frames(report)
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     printed = original("".join(report.format())).splitlines()
+    if isinstance(error, SystemExit) and (reason := _last_output()):
+        printed = ["Its last output:", *(f"  {original(line)}" for line in reason), *printed]
     return Raised(original(text), tuple(printed), original(own[-1]) if own else "", rank)
 
 
@@ -67,6 +74,17 @@ def raised_in_graph(error: BaseException, rank: int) -> Raised | None:
     message = f"{type(error).__name__}: {error}".strip().split("\n")[0]
     places = (f"  {place}" for place in dict.fromkeys(map(str, calls)))
     return Raised(message, ("In the graph, outermost call first:", *places), str(calls[-1]), rank)
+
+
+def _last_output() -> list[str]:
+    """An exit status gives no reason. Code such as argparse prints that first, into the log."""
+    with suppress(OSError, ValueError, AttributeError):  # the script may have closed these
+        sys.stdout.flush()
+        sys.stderr.flush()
+        tail = os.pread(2, _TAIL_BYTES, max(os.fstat(2).st_size - _TAIL_BYTES, 0))
+        lines = filter(str.strip, tail.decode(errors="replace").splitlines())
+        return [line for line in lines if not _OF_MINDSPORE.match(line)][-_TAIL_LINES:]
+    return []
 
 
 def _drop_our_frames(report: traceback.TracebackException | None) -> None:

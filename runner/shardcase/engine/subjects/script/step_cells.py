@@ -5,7 +5,6 @@ The net is the Cell from which MindSpore's parameter names start. Its paths have
 attribute or the variable that holds it.
 """
 
-import gc
 import inspect
 import sys
 from collections import Counter, defaultdict
@@ -18,6 +17,7 @@ from typing import Any
 from mindspore import Parameter, Tensor, nn
 
 from shardcase.engine.plan.code_lines import is_users
+from shardcase.engine.subjects.script.made_objects import alive, is_optimizer
 from shardcase.engine.subjects.subject import Frames, NamedCell, Subject
 from shardcase.engine.virtual.native import scope_reader
 from shardcase.engine.virtual.patches import callers
@@ -43,6 +43,10 @@ class StepCells:
         finally:
             callers.on_parse.remove(self._note)
 
+    @property
+    def calls_optimizer(self) -> bool:
+        return any(map(is_optimizer, self._cells.values()))
+
     def subject(self, folder: str) -> Subject:
         """Call it after the compile, also after one that was refused."""
         variables = dict(self._variables())
@@ -59,7 +63,7 @@ class StepCells:
                 return
             while name in taken:
                 name += "_"
-            if id(cell) in around or type(cell).__name__ == "AutoParallel":
+            if id(cell) in around or is_auto_parallel(cell):
                 seen.add(id(cell))
                 if not _is_mindspores(type(cell)):
                     layers[name] = _tree(cell, with_children=False)
@@ -126,7 +130,7 @@ class StepCells:
 
     def _input_names(self) -> list[str]:
         function = self._step
-        while type(function).__name__ == "AutoParallel":
+        while is_auto_parallel(function):
             function = function.network
         names: list[str] = []
         with suppress(TypeError, ValueError):
@@ -182,9 +186,14 @@ class _LayersByLine:
         ]
 
 
+def is_auto_parallel(step: Any) -> bool:
+    """MindSpore, too, knows this wrapper only by its name."""
+    return type(step).__name__ == "AutoParallel"
+
+
 def _scope_name(cell: Any) -> str:
     """The names that these have in MindSpore's own wrappers, by which a plan knows their nodes."""
-    if isinstance(cell, nn.Optimizer):
+    if is_optimizer(cell):
         return "optimizer"
     return "grad_reducer" if type(cell).__name__.endswith("GradReducer") else ""
 
@@ -202,8 +211,7 @@ def _holders(used: Iterable[Any]) -> dict[int, list[tuple[Any, str]]]:
     """For the id of each Cell, the Cells that hold it, each with the name of the attribute."""
     holders = defaultdict(list)
     # A step may call the parts of a net, and never the net itself.
-    alive = (thing for thing in gc.get_objects() if issubclass(type(thing), nn.Cell))
-    for cell in {id(cell): cell for cell in (*used, *alive)}.values():
+    for cell in {id(cell): cell for cell in (*used, *alive(nn.Cell))}.values():
         for name, child in (vars(cell).get("_cells") or {}).items():
             holders[id(child)].append((cell, name))
     return holders

@@ -20,14 +20,14 @@ from shardcase.engine.process import telling
 from shardcase.engine.subjects.script import earlier_graphs
 from shardcase.engine.subjects.script.eager_calls import EagerCalls, under_parallel_mode
 from shardcase.engine.subjects.script.failures import meaning_of, note_meaning, raised_in_graph
+from shardcase.engine.subjects.script.missing_update import without_false_peak
 from shardcase.engine.subjects.script.refused_operators import located_in_code
 from shardcase.engine.subjects.script.separate_reducer import (
     awaits_reducer,
     is_reducer,
     with_reducer,
-    without_false_peak,
 )
-from shardcase.engine.subjects.script.step_cells import StepCells
+from shardcase.engine.subjects.script.step_cells import StepCells, is_auto_parallel
 from shardcase.engine.virtual import devices, launch
 from shardcase.engine.virtual.devices import cluster
 from shardcase.engine.virtual.patches import targets
@@ -48,12 +48,17 @@ after_step: list[Callable[[CompiledRank], None]] = []
 _LEFT_UNSHARDED = Finding(
     "the script shards nothing: in PyNative mode, MindSpore has left its first graph as it is",
     keys=("script",),
-    fix="set graph mode before the step",
+    fix="call `mindspore.set_context(mode=mindspore.GRAPH_MODE)` before the step",
 )
 
 
 class _Stop(BaseException):
     """Ends the user's code. It is no Exception, so that their `except` lets it pass."""
+
+
+def _is_parallel(step: Any) -> bool:
+    """AutoParallel sets no parallel mode on one device, nor when it is called in PyNative mode."""
+    return under_parallel_mode() or is_auto_parallel(step)
 
 
 def compile_rank(
@@ -63,7 +68,7 @@ def compile_rank(
     soc: str = devices.DEFAULT_SOC,
     *,
     graph: int = 1,
-    counts: Callable[[Any], bool] = under_parallel_mode,
+    counts: Callable[[Any], bool] = _is_parallel,
     folder: str = "",
     ir_folder: str | None = None,
     may_be_eager: bool = False,
@@ -149,8 +154,6 @@ class _Run:
             elif awaits_reducer(compiled):
                 self.gradients = compiled
                 return True
-            else:
-                compiled = without_false_peak(compiled)
             for listener in after_step:
                 listener(compiled)
             self.outcome = compiled
@@ -194,8 +197,8 @@ class _Run:
             message = f"the script compiled only {graphs} under a parallel mode"
             return Finding(message, keys=("script", "graph"), fix="choose an earlier `graph`")
         message = (
-            "the script shards nothing: it ended before it compiled a graph under a parallel mode, "
-            "or called a collective"
+            "the script shards nothing: by its end, it had compiled no graph under a parallel mode,"
+            " and called no collective"
         )
         fix = "call the step in graph mode under AutoParallel, or name the `function` that does"
         return Finding(message, keys=("script",), fix=fix)
@@ -204,6 +207,9 @@ class _Run:
         self, compile_: Compile, step: Any, arguments: Arguments, phase: str
     ) -> CompiledRank:
         _check_cluster()
+        pynative = ms.get_context("mode") == ms.PYNATIVE_MODE
+        if pynative and is_auto_parallel(step) and not under_parallel_mode():
+            raise ProgramError(_LEFT_UNSHARDED)
         for change in before_step:
             arguments = tuple(change(arguments))
         stages, sharded = auto_parallel_context().get_pipeline_stages(), _is_in_auto_parallel_mode()
@@ -216,14 +222,14 @@ class _Run:
                     compile_(arguments)
             except Refused as refused:
                 raise self._meaning(refused, cells, dumps) from refused.__cause__
-            pynative = ms.get_context("mode") == ms.PYNATIVE_MODE
             if sharded and pynative and not any(dumps.rglob("step_parallel_end_*.ir")):
                 raise ProgramError(_LEFT_UNSHARDED)
             telling.tell(Phase("reading the plan"))
             executor = devices.executor()._graph_executor
             layouts = executor.get_parameter_layout(phase) if sharded else {}
             finished = FinishedCompile(phase, dumps, layouts, sharded, stages)
-            return read_compile(cells.subject(self.folder), finished)
+            compiled = read_compile(cells.subject(self.folder), finished)
+            return without_false_peak(compiled, cells.calls_optimizer)
 
     def _compile_earlier_graph(self, compile_: Compile, step: Any, arguments: Arguments) -> Any:
         """The code gets MindSpore's own exception, which it may be waiting for."""

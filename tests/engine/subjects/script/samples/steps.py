@@ -1,5 +1,6 @@
 """Ways in which a script comes to its step. Each function is one script, for 8 devices."""
 
+import argparse
 import contextlib
 import os
 import shutil
@@ -18,7 +19,8 @@ from mindspore.parallel.nn import GradAccumulation, Pipeline
 ms.set_device("Ascend")
 ms.set_context(mode=ms.GRAPH_MODE)
 ms.runtime.set_memory(max_size="28GB")
-init()
+if "FORGET_INIT" not in os.environ:
+    init()
 
 
 def ones(*shape):
@@ -81,7 +83,7 @@ def accumulating_model():
     ms.Model(sharded, optimizer=optimizer).train(1, rows.batch(4), dataset_sink_mode=True)
 
 
-def pipeline(training=True):
+def pipeline(training=True, rows=4):
     with no_init_parameters():
         net = nn.SequentialCell(nn.Dense(8, 8, has_bias=False), nn.Dense(8, 8, has_bias=False))
         optimizer = nn.SGD(net.trainable_params())
@@ -99,11 +101,32 @@ def pipeline(training=True):
 
     step = AutoParallel(train)
     step.pipeline(stages=2)
-    step(ones(4, 8), ones(4, 8))
+    step(ones(rows, 8), ones(rows, 8))
 
 
 def pipeline_not_in_training():
     pipeline(training=False)
+
+
+def pipeline_with_other_batches():
+    pipeline(rows=4 if get_rank() < 4 else 8)
+
+
+def tries_a_batch_first():
+    net = Blocks()
+    optimizer = nn.SGD(net.trainable_params())
+    AutoParallel(net)(ones(1, 8))
+    AutoParallel(nn.TrainOneStepCell(net, optimizer))(ones(1, 8))
+
+
+def forgets_graph_mode():
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    forward()
+
+
+def reads_a_queue():
+    rows = ms.dataset.NumpySlicesDataset(np.ones((4, 8), "float32"))
+    ms.data_sink(AutoParallel(Blocks()), rows.batch(1))()
 
 
 def optimizer_outside():
@@ -206,6 +229,12 @@ def exits():
     sys.exit(3)
 
 
+def lacks_an_argument():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--data", required=True)
+    parser.parse_args()
+
+
 def hangs():
     time.sleep(1000)
 
@@ -220,5 +249,4 @@ def other_count():
 
 
 def needs_a_device():
-    mint.special.sinc(ones(2)), mint.cdist(ones(2, 2), ones(2, 2)), mint.cummax(ones(2), 0)
     mint.nn.functional.mish(ones(2)).asnumpy()
