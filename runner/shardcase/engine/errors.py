@@ -68,7 +68,7 @@ def refusals(rank: int = 0, layer: str | None = None) -> Iterator[None]:
 
 def limit_of_the_devices(error: BaseException) -> Crash | None:
     """What real devices would have done, but the virtual ones can't. None for any other error."""
-    said = f"{type(error).__name__}: {error}".strip().split("\n")[0]
+    said = f"{type(error).__name__}: {str(error).strip()}".split("\n")[0]
     frames = traceback.extract_tb(error.__traceback__)
     in_device_code = bool(frames) and _DEVICE_PACKAGES.match(code_folders().shorten(frames[-1][0]))
     on_devices = _NOT_ON_DEVICES.search(str(error))

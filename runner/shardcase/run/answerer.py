@@ -1,5 +1,7 @@
 """Gets jobs answered: by the cache, by this machine's workers, or by a Dask cluster."""
 
+import logging
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +22,11 @@ from shardcase.run.worker_handle import Request
 from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Outcome, Result
 
+_NOT_ON_THE_CLUSTER = (
+    "Scripts, MindFormers configs and `import` layers run on this machine, where their files are,"
+    " and not on the Dask cluster."
+)
+
 
 class Answerer:
     """Thread-safe."""
@@ -31,6 +38,7 @@ class Answerer:
         self._pool = Pool(installation.executable, workers)
         self._errands: dict[Errand, None] = {}
         self._cluster = None
+        self._told_of_local_jobs = threading.Lock()  # never released, so it is said once
         self.jobs = workers
         if options.scheduler:
             from shardcase.run.dask_cluster import DaskCluster
@@ -126,6 +134,8 @@ class Answerer:
 
     def _send(self, job: Job, request: Request, errand: Errand) -> Reply:
         on_cluster = self._cluster if job.cacheable else None  # other jobs need our files
+        if self._cluster and job.runs_user_code and self._told_of_local_jobs.acquire(False):
+            logging.getLogger(__name__).warning(_NOT_ON_THE_CLUSTER)
 
         def send(request: Request) -> Reply:
             reply = on_cluster.ask(request) if on_cluster else self._pool.ask(request, errand)

@@ -18,7 +18,7 @@ from shardcase.engine.virtual import devices
 from shardcase.evaluate.fallbacks import FALLBACKS
 from shardcase.evaluate.replacements import REPLACEMENTS, run_replacement
 from shardcase.evaluate.values import Unverified, Variable, leaves, read, widened
-from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive
+from shardcase.graph.nodes import ElementType, Node, Opaque, Primitive, TensorType
 
 # How the lines start that MindSpore puts around the reason for an error.
 _NO_REASON = ("-", "This exception is caused by framework")
@@ -77,7 +77,12 @@ class CpuKernels:
         for operand, argument in zip(leaves(operands), leaves(arguments), strict=True):
             if isinstance(operand, Variable):
                 operand.value = to_numpy(argument)
-        return result.item() if node.type is None and isinstance(result, np.ndarray) else result
+        if not isinstance(result, np.ndarray):
+            return result
+        if isinstance(node.type, TensorType) and result.size == 1 and set(node.type.shape) <= {1}:
+            # MindSpore reuses a kernel that it has built for the shape [] for [1] too.
+            return result.reshape(node.type.shape)
+        return result.item() if node.type is None else result
 
 
 def _call(primitive: Any, arguments: list[Any]) -> Any:

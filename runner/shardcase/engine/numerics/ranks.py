@@ -13,6 +13,7 @@ from shardcase.engine.numerics.kernels import CpuKernels, to_numpy
 from shardcase.engine.numerics.rank_group import RankGroup
 from shardcase.engine.numerics.reference import StartingWeight
 from shardcase.engine.numerics.step import Step, input_gradients, named_outputs, parameter_gradients
+from shardcase.engine.plan.mindir import input_names
 from shardcase.engine.plan.observe import compile_subject
 from shardcase.engine.subjects.layers.as_subject import BuiltNet, build_for_rank
 from shardcase.engine.virtual import devices
@@ -68,8 +69,8 @@ class Ranks(RankGroup[Member]):
             part = Slice(whole).rows(self._step.own_batches, member.number)
             return part if tensor_inputs(self._program)[name].shape else replace(part, shape=())
         splits = dataset_splits(self._program)[name]
-        given = member.model.main.inputs[list(self._step.inputs).index(name)]
-        known_as = given.name.rpartition(":")[2]
+        index = list(self._step.inputs).index(name)
+        given, known_as = member.model.main.inputs[index], input_names(member.model)[index]
         if self._program.sens == "input" and name == self._program.main.inputs[-1]:
             return self._sens_slice(member, known_as, whole, given.type)
         if math.prod(splits) == 1:

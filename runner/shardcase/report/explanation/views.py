@@ -162,11 +162,14 @@ def _layer(
     elif layer and layer.written.inner_strategies and not has_parts:
         inner = layer.written.inner_strategies.items()
         written = ", ".join(f"{name}: {nested(each)}" for name, each in inner)
+    # Such as an optimizer's operators, which get each rank's slices as they are.
+    is_unplaced = placement.net.is_code and plan and not plan.device_matrix
+    unsharded = "none reported, so the shapes below are the whole ones" if is_unplaced else ""
     return LayerView(
         op=op,
         stage=stage,
         written=written,
-        applied="" if applied is None else nested(applied),
+        applied=unsharded if applied is None else nested(applied),
         overridden=strategy is not None
         and applied is not None
         and tensor_splits(strategy) != tensor_splits(applied),
