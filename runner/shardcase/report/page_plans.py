@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shardcase.protocol.costs import Memory
 from shardcase.protocol.plan import Plan
 from shardcase.report.contents import Entry
 from shardcase.report.explanation.diagram import diagram_of
@@ -71,8 +72,13 @@ def _memory(plan: Plan, entry: Entry) -> dict[str, Any] | None:
         "curve": memory.curve,
         "peak": f"peak {'at least ' * unknown}{size(memory.at_least)}",
         "limit": limit and {"bytes": limit, "text": f"limit {size(limit)}"},
-        "remark": f"Some tensors are not counted: {memory.why_unknown}." if unknown else "",
+        "remark": _why_a_lower_bound(memory) if unknown else "",
     }
+
+
+def _why_a_lower_bound(memory: Memory) -> str:
+    worst = "" if memory.at_most is None else f" The worst case needs {size(memory.at_most)}."
+    return f"This is a lower bound: {memory.why_unknown}.{worst}"
 
 
 def _graph(placement: Placement) -> dict[str, Any]:
