@@ -123,10 +123,10 @@ INTERLEAVED = (
 @pytest.mark.parametrize(
     ("settings", "layers"),
     [
-        ("", (9, 11)),
-        ("model.model_config.offset: 0", (10, 10)),
-        ("parallel_config.pipeline_stage: 1", (20,)),
-        (f"{INTERLEAVED}, model.model_config.offset: [[-2, 0], [1, 1]]", (9, 11)),
+        ("", ((9,), (11,))),
+        ("model.model_config.offset: 0", ((10,), (10,))),
+        ("parallel_config.pipeline_stage: 1", ((20,),)),
+        (f"{INTERLEAVED}, model.model_config.offset: [[-2, 0], [1, 1]]", ((3, 6), (5, 6))),
         ("model.model_config.offset: [1, 1]", None),
         ("parallel_config.pipeline_stage: 4", None),
         ("recompute_config.recompute: [3, 2]", None),

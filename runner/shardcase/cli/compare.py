@@ -8,12 +8,12 @@ from typing import get_args
 
 import click
 
-from shardcase.api import Case, CaseNotFound, Options, Partition, Session, UnsupportedError
+from shardcase.api import Case, Options, Partition, Session, UnsupportedError
 from shardcase.case import load, select
 from shardcase.cli import Status
 from shardcase.cli.guard import Output, check_outputs, inputs_of, save
 from shardcase.cli.progress import showing_progress
-from shardcase.cli.script_options import named_code, script_options
+from shardcase.cli.script_options import named_code, no_case_found, script_options
 from shardcase.cli.shared_options import (
     OUTPUT_FILE,
     allow_import_option,
@@ -54,12 +54,13 @@ def command(
 ) -> None:
     """Rank cases: those that fit into the device's memory first, by estimated step time.
 
-    A PATH is a case file, a folder of them, or a case id. The exit status is 0 if one case fits.
+    A PATH is a case file, a folder of them, or a case id. It may also be a script or a MindFormers
+    config. The exit status is 0 if one case fits.
     """
     loaded = select(load(paths, allow_import=allow_import, named=named_code(paths)), keyword, tags)
     cases = [case for case in loaded if partition is None or partition.holds(case.id)]
     if not cases:
-        raise CaseNotFound("no case found; check the paths, and any -k or --tag")
+        raise no_case_found(selecting=True)
     inputs = (inputs_of(case) if isinstance(case, Case) else [case.file] for case in cases)
     check_outputs([Output("--json", json)], (file for files in inputs for file in files))
     ending: BaseException | None = None

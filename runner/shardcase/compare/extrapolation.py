@@ -4,7 +4,7 @@ Equal layers cost the same, so a stage's time and bytes lie on a line over its n
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.compare.peak_lines import PeakLines, along_line
@@ -16,10 +16,23 @@ from shardcase.verdict.fitting import fit_of
 from shardcase.verdict.result import Result
 from shardcase.verdict.step_time import StepTime, step_time
 
+_DEEPEST_SAMPLE = 3
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Two compiles. In the second, each chunk of a sampled stage has one more layer."""
+
+    depth: int
+    """The layers in such a chunk, in the second compile."""
+    result: Result
+    pairs: dict[int, tuple[Plan, Plan]]
+    """By stage."""
+
 
 def saves_time(stack: Stack) -> bool:
     """Each rank compiles the layers of all stages, so the work is their product."""
-    layers = sum(sum(_by_stage(stack, depth)) for depth in _depths(stack)) * stack.chunks
+    layers = sum(sum(_by_stage(stack, depth)) for depth in _depths(stack)[:2]) * stack.chunks
     return 2 * layers * len(_sampled_stages(stack)) < sum(stack.layers) * len(stack.layers)
 
 
@@ -28,32 +41,22 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
     stage_size = case.program.device_num // len(stack.layers)
     ranks = {stage: stage * stage_size for stage in _sampled_stages(stack)}
     with_budgets = {block.rank for block in case.expect.plans if MAX_MEMORY in block.budgets}
-    if with_budgets - {None, *ranks.values()}:
+    if with_budgets - {None, *ranks.values()} or not (sample := _sample(stack, ranks, judge)):
         return None
-    results = []
-    for depth in _depths(stack):
-        shallow = stack.with_depths(_by_stage(stack, depth))
-        shallow = replace(shallow, ranks=tuple(ranks.values()), expect=Expectations(), xfail=None)
-        results.append(judge(shallow))
-        if len(results[-1].plans) != len(ranks) or not results[-1].outcome.good:
-            return None
-    pairs = dict(zip(ranks, zip(results[0].plans, results[1].plans, strict=True), strict=True))
     plans, cautious_plans = [], []
-    for stage, (first, second) in pairs.items():
-        lines, steps = PeakLines(first, second), _steps(stack, stage)
-        if lines.layers_differ:
-            return None
+    for stage, (first, second) in sample.pairs.items():
+        lines, steps = PeakLines(first, second), _steps(stack, sample, stage)
         sent = _sent(first, second, steps)
         plans.append(Plan(first.rank, comm_bytes=sent, memory=lines.estimate(steps)))
         # Some chunks keep the activations of more micro-batches than others do.
-        to_deepest_chunk = max(stack.by_chunk[stage]) - _depths(stack)[1]
+        to_deepest_chunk = max(stack.by_chunk[stage]) - sample.depth
         cautious_plans.append(Plan(first.rank, memory=lines.cautious(to_deepest_chunk)))
     fit, cautious_fit = fit_of(case, plans), fit_of(case, cautious_plans)
     return Row(
-        replace(results[-1], case=case, plans=(), cached=all(each.cached for each in results)),
+        replace(sample.result, case=case, plans=()),
         compiled=True,
         fit=fit,
-        time=_step_time(case, stack, pairs),
+        time=_step_time(case, stack, sample),
         sent=most_sent(plans),
         batch=batch_of(case),
         extrapolated=True,
@@ -61,17 +64,36 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
     )
 
 
-def _depths(stack: Stack) -> tuple[int, int]:
-    """The layers in each chunk of a sampled stage, in the two compiles.
+def _sample(stack: Stack, ranks: dict[int, int], judge: Callable[[Case], Result]) -> _Sample | None:
+    """The first layer may differ from the rest, for example in the type of its input."""
+    before, cached = None, True
+    for depth in _depths(stack):
+        case = stack.with_depths(_by_stage(stack, depth))
+        result = judge(
+            replace(case, ranks=tuple(ranks.values()), expect=Expectations(), xfail=None)
+        )
+        if len(result.plans) != len(ranks) or not result.outcome.good:
+            return None
+        cached = cached and result.cached
+        if before:
+            pairs = dict(zip(ranks, zip(before.plans, result.plans, strict=True), strict=True))
+            if not any(PeakLines(*pair).layers_differ for pair in pairs.values()):
+                return _Sample(depth, replace(result, cached=cached), pairs)
+        before = result
+    return None
+
+
+def _depths(stack: Stack) -> range:
+    """The numbers of layers to try in each chunk of a sampled stage. Mostly two are enough.
 
     Without a backward pass, a second layer adds the tensor between the two, and a third does not.
     """
-    return (1, 2) if stack.has_backward_pass else (2, 3)
+    return range(1 if stack.has_backward_pass else 2, _DEEPEST_SAMPLE + 1)
 
 
-def _steps(stack: Stack, stage: int) -> float:
+def _steps(stack: Stack, sample: _Sample, stage: int) -> float:
     """How many layers a stage really has in an average chunk, beyond those that were compiled."""
-    return stack.layers[stage] / stack.chunks - _depths(stack)[1]
+    return stack.layers[stage] / stack.chunks - sample.depth
 
 
 def _sampled_stages(stack: Stack) -> list[int]:
@@ -96,11 +118,12 @@ def _sent(first: Plan, second: Plan, steps: float) -> int | None:
     return round(along_line(first.comm_bytes, second.comm_bytes, steps))
 
 
-def _step_time(case: Case, stack: Stack, pairs: dict[int, tuple[Plan, Plan]]) -> StepTime:
+def _step_time(case: Case, stack: Stack, sample: _Sample) -> StepTime:
     """The busiest stage sets the pace. It waits once for a micro-batch to pass all the others."""
     times = []
     for stage in range(len(stack.layers)):
-        times.append(_time_alone(case, pairs.get(stage, pairs[0]), _steps(stack, stage)))
+        pair = sample.pairs.get(stage, sample.pairs[0])
+        times.append(_time_alone(case, pair, _steps(stack, sample, stage)))
         if times[-1].seconds is None:
             return times[-1]
     busy = [time.compute + time.communication for time in times]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardcase.case.case import Case
 from shardcase.compare.row import Row, Standing
 from shardcase.report.escape import column_widths, width
-from shardcase.report.notation import size
+from shardcase.report.notation import duration, size
 from shardcase.report.wording import Style, problem_text, wrapped
 from shardcase.words import counted, listed
 
@@ -68,7 +68,7 @@ def _cells(row: Row, names: dict[str, str], unit: str) -> list[str]:
         headroom,
         peak,
         str(fit.rank) if fit else "?",
-        "?" if row.seconds is None else mark + _duration(row.seconds),
+        "?" if row.seconds is None else mark + duration(row.seconds),
         "?" if rate is None else f"{mark}{_rounded(rate)}",
         "?" if row.sent is None else mark + size(row.sent),
     ]
@@ -77,10 +77,6 @@ def _cells(row: Row, names: dict[str, str], unit: str) -> list[str]:
 def _rounded(number: float) -> str:
     """To three digits, since it is an estimate."""
     return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:.3g}"
-
-
-def _duration(seconds: float) -> str:
-    return f"{_rounded(seconds)} s" if seconds >= 1 else f"{_rounded(seconds * 1000)} ms"
 
 
 def _notes(rows: Sequence[Row], names: dict[str, str]) -> Iterator[str]:
