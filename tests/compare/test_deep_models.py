@@ -30,7 +30,7 @@ cells:
       mix: {op: MatMul, args: [x, w], strategy: [[2, 1], [1, 1]]}
       act: {op: GeLU, args: [mix]}
 layers:
-  blocks: {cell: block, args: [x], repeat: 18, stage: spread}
+  blocks: {cell: block, args: [x], repeat: 20, stage: spread}
   loss: {op: ReduceMean, args: [blocks]}
 step: train
 micro_batches: 4
@@ -83,7 +83,7 @@ def test_the_peak_may_move_to_another_moment_as_the_net_gets_deeper(session):
     guess = extrapolate(case, deep_stack(case), judge)
     peak = row_of(session.judge(case)).fit.peak
     assert guess.fit.peak == pytest.approx(peak, rel=0.005)
-    one, two = (result.plans[0].memory.peak for result in shallow)
+    one, two = (result.plans[0].memory.peak for result in shallow[:2])
     assert one + 15 * (two - one) < 0.95 * peak  # the line through the peaks misses it
 
 
@@ -115,16 +115,35 @@ def test_a_close_case_is_compiled_in_full_if_it_would_win(session):
     assert roomy.extrapolated
 
 
+def test_a_net_whose_memory_grows_unevenly_is_compiled_in_full(session):
+    """Without clipping, the optimizer frees some gradients while the backward pass goes on."""
+    text = """
+parallel: {parallel_mode: stand_alone}
+inputs: {x: [16, 128]}
+cells:
+  block:
+    inputs: [x]
+    params: {w: [128, 128]}
+    layers: {act: {op: Tanh, args: [x]}, mix: {op: MatMul, args: [act, w]}}
+layers:
+  blocks: {cell: block, args: [x], repeat: 16}
+  loss: {op: ReduceMean, args: [blocks]}
+step: train
+"""
+    (row,) = rows_of(session, text, "none")
+    assert (row.standing, row.extrapolated) == (Standing.FITS, False)
+
+
 def test_a_winner_that_does_not_fit_in_full_gives_way_to_the_next(session):
     text = """
 parallel: {parallel_mode: stand_alone}
 expect: {max_memory: 1M}
 cases:
-  taking-turns:  # only the fourth copy gets the large input
-    inputs: {a: [8], b: [8], c: [8], d: [131072]}
+  taking-turns:  # only the fifth copy gets the large input
+    inputs: {a: [8], b: [8], c: [8], d: [8], e: [131072]}
     cells:
-      turn: {inputs: [a, b, c, d], layers: {y: {op: Exp, args: [a]}}, outputs: [b, c, d, y]}
-    layers: {turns: {cell: turn, args: [a, b, c, d], repeat: 16}}
+      turn: {inputs: [a, b, c, d, e], layers: {y: {op: Exp, args: [a]}}, outputs: [b, c, d, e, y]}
+    layers: {turns: {cell: turn, args: [a, b, c, d, e], repeat: 16}}
   steady: {inputs: {x: [32768]}, layers: {y: {op: Exp, args: [x], repeat: 64}}}
 """
     steady, taking_turns = rows_of(session, text, "winner")
@@ -135,7 +154,7 @@ cases:
 
 def sampled_ranks(layers, expect="{}"):
     stages = [stage for stage, count in enumerate(layers) for _ in range(count)]
-    text = DEEP.replace("18, stage: spread", f"{len(stages)}, stage: {stages}")
+    text = DEEP.replace("20, stage: spread", f"{len(stages)}, stage: {stages}")
     (case,) = load_text(text.replace("[1, 4]}", f"[4]}}\nexpect: {expect}"))
     asked = []
 

@@ -1,4 +1,4 @@
-"""A deep model's figures, from two shallow compiles of a few of its stages.
+"""A deep model's figures, from shallow compiles of a few of its stages.
 
 Equal layers cost the same, so a stage's time and bytes lie on a line over its number of layers.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.compare.peak_lines import PeakLines, along_line
-from shardcase.compare.row import Row, batch_of, most_sent
+from shardcase.compare.row import MARGIN, Row, batch_of, most_sent
 from shardcase.compare.stacks import Stack
 from shardcase.protocol.metrics import MAX_MEMORY
 from shardcase.protocol.plan import Plan
@@ -16,7 +16,8 @@ from shardcase.verdict.fitting import fit_of
 from shardcase.verdict.result import Result
 from shardcase.verdict.step_time import StepTime, step_time
 
-_DEEPEST_SAMPLE = 3
+_DEPTHS = (1, 2, 3, 4)
+"""The numbers of layers to try in each chunk of a sampled stage."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class _Sample:
 
 def saves_time(stack: Stack) -> bool:
     """Each rank compiles the layers of all stages, so the work is their product."""
-    layers = sum(sum(_by_stage(stack, depth)) for depth in _depths(stack)[:2]) * stack.chunks
+    at_least = _DEPTHS[: 2 if stack.is_regular else 3]
+    layers = sum(sum(_by_stage(stack, depth)) for depth in at_least) * stack.chunks
     return 2 * layers * len(_sampled_stages(stack)) < sum(stack.layers) * len(stack.layers)
 
 
@@ -46,8 +48,7 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
     plans, cautious_plans = [], []
     for stage, (first, second) in sample.pairs.items():
         lines, steps = PeakLines(first, second), _steps(stack, sample, stage)
-        sent = _sent(first, second, steps)
-        plans.append(Plan(first.rank, comm_bytes=sent, memory=lines.estimate(steps)))
+        plans.append(Plan(first.rank, memory=lines.estimate(steps)))
         # Some chunks keep the activations of more micro-batches than others do.
         to_deepest_chunk = max(stack.by_chunk[stage]) - sample.depth
         cautious_plans.append(Plan(first.rank, memory=lines.cautious(to_deepest_chunk)))
@@ -57,7 +58,7 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
         compiled=True,
         fit=fit,
         time=_step_time(case, stack, sample),
-        sent=most_sent(plans),
+        sent=_most_sent(stack, sample),
         batch=batch_of(case),
         extrapolated=True,
         too_close=bool(fit and fit.fits and cautious_fit and not cautious_fit.fits),
@@ -65,30 +66,34 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
 
 
 def _sample(stack: Stack, ranks: dict[int, int], judge: Callable[[Case], Result]) -> _Sample | None:
-    """The first layer may differ from the rest, for example in the type of its input."""
-    before, cached = None, True
-    for depth in _depths(stack):
+    """Adds layers until each costs the same. The first few may not, or even none."""
+    results: list[Result] = []
+    earlier = None
+    for depth in _DEPTHS:
         case = stack.with_depths(_by_stage(stack, depth))
-        result = judge(
-            replace(case, ranks=tuple(ranks.values()), expect=Expectations(), xfail=None)
-        )
+        case = replace(case, ranks=tuple(ranks.values()), expect=Expectations(), xfail=None)
+        results.append(result := judge(case))
         if len(result.plans) != len(ranks) or not result.outcome.good:
             return None
-        cached = cached and result.cached
-        if before:
-            pairs = dict(zip(ranks, zip(before.plans, result.plans, strict=True), strict=True))
-            if not any(PeakLines(*pair).layers_differ for pair in pairs.values()):
-                return _Sample(depth, replace(result, cached=cached), pairs)
-        before = result
+        if len(results) < 2:
+            continue
+        pairs = dict(zip(ranks, zip(results[-2].plans, result.plans, strict=True), strict=True))
+        sample = _Sample(depth, replace(result, cached=all(r.cached for r in results)), pairs)
+        is_confirmed = stack.is_regular or (earlier and _agree(stack, earlier, sample))
+        if is_confirmed and not any(PeakLines(*pair).layers_differ for pair in pairs.values()):
+            return sample
+        earlier = sample
     return None
 
 
-def _depths(stack: Stack) -> range:
-    """The numbers of layers to try in each chunk of a sampled stage. Mostly two are enough.
-
-    Without a backward pass, a second layer adds the tensor between the two, and a third does not.
-    """
-    return range(1 if stack.has_backward_pass else 2, _DEEPEST_SAMPLE + 1)
+def _agree(stack: Stack, *samples: _Sample) -> bool:
+    """Whether they lead to the same peak for each stage, within the margin."""
+    for stage in samples[0].pairs:
+        found = (PeakLines(*s.pairs[stage]).estimate(_steps(stack, s, stage)) for s in samples)
+        peaks = [memory.at_least if memory else 0 for memory in found]
+        if max(peaks) > min(peaks) * MARGIN:
+            return False
+    return True
 
 
 def _steps(stack: Stack, sample: _Sample, stage: int) -> float:
@@ -112,10 +117,25 @@ def _by_stage(stack: Stack, depth: int) -> list[int]:
     return [depth if stage in sampled else 1 for stage in range(len(stack.layers))]
 
 
-def _sent(first: Plan, second: Plan, steps: float) -> int | None:
-    if first.comm_bytes is None or second.comm_bytes is None:
+def _most_sent(stack: Stack, sample: _Sample) -> int | None:
+    """A stage that was not sampled sends what its layers do, and passes tensors both ways."""
+    if most_sent([plan for pair in sample.pairs.values() for plan in pair]) is None:
         return None
-    return round(along_line(first.comm_bytes, second.comm_bytes, steps))
+    ends = {"forward": sample.pairs[0][1], "backward": sample.pairs[len(stack.layers) - 1][1]}
+    passed_on = sum(
+        item.bytes or 0
+        for direction, plan in ends.items()
+        for item in plan.collectives
+        if (item.op, item.direction) == ("Send", direction)
+    )
+    sizes = []
+    for stage, layers in enumerate(stack.layers):
+        first, second = (plan.comm_bytes or 0 for plan in sample.pairs.get(stage, sample.pairs[0]))
+        if stage in sample.pairs:
+            sizes.append(along_line(first, second, _steps(stack, sample, stage)))
+        else:
+            sizes.append(passed_on + (second - first) * layers / stack.chunks)
+    return round(max(sizes))
 
 
 def _step_time(case: Case, stack: Stack, sample: _Sample) -> StepTime:

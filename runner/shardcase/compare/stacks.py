@@ -22,7 +22,9 @@ class Stack:
     """Takes, for each stage, the number of layers in each of its chunks."""
     other_stages: frozenset[int] = frozenset()
     """Stages between the first and the last that hold more than the stack."""
-    has_backward_pass: bool = True
+    is_regular: bool = False
+    """Whether its memory is known to grow evenly from the first layer on, as a transformer's does
+    if the optimizer waits for all gradients. Any other stack has to show it."""
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -54,7 +56,9 @@ def _of_config(case: Case, code: MindFormersConfig) -> Stack | None:
     try:
         values = ConfigValues.of_case(case)
         layers = layers_by_stage(values)
-        return Stack(layers, values.micro_batches, with_depths) if layers else None
+        clips = bool(values.get("runner_wrapper.use_clip_grad"))
+        stack = layers and Stack(layers, values.micro_batches, with_depths, is_regular=clips)
+        return stack or None
     except (TypeError, ValueError, Unreadable):  # the full compile will report what is wrong
         return None
 
@@ -80,5 +84,4 @@ def _of_layers(case: Case) -> Stack | None:
     written = (layer.stage for layer in layers if layer is not stack and layer.stage is not None)
     others = {each for s in written for each in (s if isinstance(s, tuple) else (s,))}
     by_chunk = tuple(lengths[stage :: program.stages] for stage in range(program.stages))
-    micro_batches, has_backward_pass = program.micro_batches or 1, program.step != "forward"
-    return Stack(by_chunk, micro_batches, with_depths, frozenset(others), has_backward_pass)
+    return Stack(by_chunk, program.micro_batches or 1, with_depths, frozenset(others))
