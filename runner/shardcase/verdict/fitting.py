@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shardcase.case.case import Case
 from shardcase.problem import Problem
+from shardcase.protocol.hardware import MACHINES
 from shardcase.protocol.metrics import MAX_MEMORY
 from shardcase.protocol.plan import Plan
 
@@ -20,7 +21,7 @@ class MemoryFit:
     peak: int
     """If `why_unknown` is set, a lower bound."""
     limit: int
-    """The rank's `max_memory`, or else the memory of the hardware."""
+    """The rank's `max_memory`, or the memory of the hardware."""
     why_unknown: str = ""
     """Set if its peak is unknown."""
     at_most: int | None = None
@@ -46,9 +47,7 @@ def fit_of(case: Case, plans: Sequence[Plan]) -> MemoryFit | None:
     """None if the plans have no estimate, or if the case has no limit."""
     ranks = []
     for plan in plans:
-        blocks = (block for block in case.expect.plans if block.applies_to(plan))
-        limits = [block.budgets[MAX_MEMORY] for block in blocks if MAX_MEMORY in block.budgets]
-        limit = min(limits, default=case.hardware.memory if case.hardware else None)
+        limit = _limit(case, plan)
         if (memory := plan.memory) is not None and limit is not None:
             why = memory.why_unknown + memory.load_note(limit)
             ranks.append(
@@ -56,6 +55,17 @@ def fit_of(case: Case, plans: Sequence[Plan]) -> MemoryFit | None:
             )
     worst_first = (False, None, True)
     return min(ranks, key=lambda fit: (worst_first.index(fit.fits), fit.headroom), default=None)
+
+
+def _limit(case: Case, plan: Plan) -> int | None:
+    """`max_memory` replaces a named machine's figure, which is only advice, but not the user's."""
+    blocks = (block for block in case.expect.plans if block.applies_to(plan))
+    limits = [block.budgets[MAX_MEMORY] for block in blocks if MAX_MEMORY in block.budgets]
+    if hardware := case.hardware:
+        is_own = all(hardware.memory != machine.memory for machine in MACHINES.values())
+        if is_own or not limits:
+            limits.append(hardware.memory)
+    return min(limits, default=None)
 
 
 def estimate_warnings(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
