@@ -127,15 +127,14 @@ def entry_of(result: Result, *, with_net: bool = True) -> Entry:
         net=net_of(case.program, case.code, result.plans) if case and with_net else None,
         plans=tuple(map(without_answers, result.plans)),
         fit=fit,
-        has_memory_budget=bool(case and fit and _has_memory_budget(case, fit.rank)),
+        has_memory_budget=bool(case and fit and _has_memory_budget(case, fit)),
         step_time=step_time(result.plans, case.hardware) if case and with_net else None,
     )
 
 
-def _has_memory_budget(case: Case, rank: int) -> bool:
-    return any(
-        MAX_MEMORY in each.budgets for each in case.expect.plans if each.rank in (None, rank)
-    )
+def _has_memory_budget(case: Case, fit: MemoryFit) -> bool:
+    blocks = (block for block in case.expect.plans if block.rank in (None, fit.rank))
+    return any(block.budgets.get(MAX_MEMORY) == fit.limit for block in blocks)
 
 
 def _texts(value: object) -> list[str]:
