@@ -2,7 +2,6 @@
 
 import faulthandler
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, wraps
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -23,10 +22,9 @@ from shardcase.engine.eager import (
 from shardcase.engine.eager.kernels import device_calls
 from shardcase.engine.eager.link import Link
 from shardcase.engine.plan.code_lines import CallSite
-from shardcase.engine.virtual import native
+from shardcase.engine.virtual import devices
 from shardcase.engine.virtual.launch import launch_as
 from shardcase.engine.virtual.patches import eager_targets
-from shardcase.engine.virtual.support import UnsupportedError
 
 _NEVER_SEEDED = 0x80000000
 """The first word of numpy's random state, until it gets a number as its seed."""
@@ -40,8 +38,7 @@ def become_rank(
     faulthandler.enable(2)
     link = Link(pipe, name_of)
     launch_as(rank, count, soc)
-    with suppress(UnsupportedError):  # without it, ranks only use more time
-        native.start_sleeping_kernel_threads()
+    devices.use_few_kernel_threads()
     cluster_calls.install()
     kernels.install()
     device_calls.leave_empty_tensors_unwritten()

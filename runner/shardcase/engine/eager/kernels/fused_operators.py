@@ -1,6 +1,8 @@
 """The fused operators of language models, in numpy. The graph evaluator uses the same maths."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -68,12 +70,11 @@ def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
     """The `others` are the shift and three masks, and then the settings."""
     tensors, axis = (query, key, value), int(others[_LAYOUT] == _SBH)
     settings, keep_prob = list(map(_plain, others)), others[_KEEP_PROB]
+    dropouts: Iterator[dict[str, Dropout]] = itertools.repeat({})
     if 0 < keep_prob < 1 and settings[_DROP_MASK] is None:  # or else the shared maths refuses it
-        settings[_KEEP_PROB] = 1.0
-    samples = [
-        (own, rest, {"dropout": _dropout(keep_prob)} if keep_prob != 1 else {})
-        for own, rest in _samples(list(map(values_of, tensors)), settings, axis)
-    ]
+        settings[_KEEP_PROB], dropouts = 1.0, _dropouts(keep_prob)
+    cut = _samples(list(map(values_of, tensors)), settings, axis)
+    samples = [(own, rest, next(dropouts)) for own, rest in cut]
     attend = REPLACEMENTS["FlashAttentionScore"]
     results = [attend(*own, *rest, **dropout) for own, rest, dropout in samples]
 
@@ -96,15 +97,15 @@ def _flash_attention(query: Any, key: Any, value: Any, *others: Any) -> Any:
     return with_gradient(forward, backward, *tensors)
 
 
-def _dropout(keep_prob: float) -> Dropout:
-    """The seed comes from MindSpore's generator, so that `recompute` drops the same weights."""
-    seed = values_of(ms.mint.randint(0, 2**31, (1,)))
+def _dropouts(keep_prob: float) -> Iterator[dict[str, Dropout]]:
+    """One for each sample. With MindSpore's generator, `recompute` drops the same weights."""
 
-    def drop(weights: Array) -> Array:
+    def drop(seed: int, weights: Array) -> Array:
         kept = np.random.default_rng(seed).random(weights.shape, np.float32) < keep_prob
         return np.asarray(weights * kept / keep_prob)
 
-    return drop
+    for seed in itertools.count(values_of(ms.mint.randint(0, 2**31, (1,))).item()):
+        yield {"dropout": partial(drop, seed)}
 
 
 def _samples(
