@@ -31,9 +31,7 @@ class NeedsGraphs(BaseException):
 def install() -> None:
     script_targets.RUN_JIT.replace(_run_function)
     eager_targets.CALL_CELL.wrap(_calling_cells)
-    routing.around_kernels.insert(
-        0, lambda call: graph_gradients.insert(call) if _running else NotImplemented
-    )
+    routing.around_kernels.insert(0, _as_in_a_graph)
 
 
 def is_auto_parallel() -> bool:
@@ -59,6 +57,10 @@ def _run_function(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
             return executor.fn(*args, **kwargs)
     finally:
         _running.pop()
+
+
+def _as_in_a_graph(call: routing.OperatorCall) -> Any:
+    return graph_gradients.insert(call) if _running else NotImplemented
 
 
 def _is_mindspores_own(function: Any) -> bool:

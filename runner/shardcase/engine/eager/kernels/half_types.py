@@ -47,9 +47,7 @@ def run_in_float32(call: OperatorCall) -> Any:
     types = {tensor.dtype for tensor in call.tensors() if tensor.dtype in FLOAT_TYPES}
     if types.isdisjoint(HALF_TYPES):
         return NotImplemented
-    if _WRITERS.fullmatch(call.name) and getattr(call.primitive, "attrs", {}).get(
-        "side_effect_mem"
-    ):
+    if _WRITERS.fullmatch(call.name) and "side_effect_mem" in getattr(call.primitive, "attrs", {}):
         return _write_through_float32(call)
     if call.name == "CumSum":  # its kernel for float16 also keeps the sum in float16
         x, *others = call.operands

@@ -61,7 +61,7 @@ def _set_item_with_gradient(call: OperatorCall) -> Any:
     """MindSpore's own would give the tensor new memory, and leave its views with the old one."""
     target, index, value = call.operands
     dtype = ms.float32 if _is_narrow(target) else target.dtype
-    scratch = target.clone().astype(dtype)
+    scratch = (target * 1).astype(dtype)
     value = value.astype(dtype) if isinstance(value, ms.Tensor) else value
     run_natively(replace(call, operands=(scratch, index, value)))
     return target.copy_(scratch.astype(target.dtype))
