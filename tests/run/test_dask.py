@@ -95,7 +95,8 @@ def test_a_lost_worker_changes_no_result(dask):
     victim.kill()  # in the middle of a case
     spread = project.finish(running)
     assert spread.status == 1
-    assert all(line.startswith("Still working") for line in spread.err.splitlines())
+    (said,) = (line for line in spread.err.splitlines() if not line.startswith("Still working"))
+    assert "run on this machine" in said
     assert "ValueError: 1" in spread.cases["cases/script"]["message"]
     local = project.run(*flags, ONLY_HERE="1")
 

@@ -41,7 +41,7 @@ def test_clipping_by_the_local_norm_fails_even_if_the_first_batch_is_below_the_l
     assert result.outcome is Outcome.FAILED
     assert "the change of `split` differs from one device's" in result.problems[0].message
     assert any("times as large" in note for note in result.numerics.notes)
-    assert "where Maximum holds a number against a limit" in result.numerics.notes[0]
+    assert "where Maximum compares a number with a limit" in result.numerics.notes[0]
 
 
 @pytest.mark.parametrize("function", ["from_a_queue", "data_parallel", "pipeline"])

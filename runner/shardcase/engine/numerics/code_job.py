@@ -278,6 +278,6 @@ def _finite_results(unsharded: UnshardedStep) -> Tensors:
 def _describe(number: UnknownNumber) -> str:
     other = f"{number.others[0]:.6g}" if number.others else "no such number"
     return (
-        f"where {number.node.op} holds a number against a limit, as clipping does with a norm, a "
+        f"where {number.node.op} compares a number with a limit, as clipping does with a norm, a "
         f"rank has {number.value:.6g}, and one device has {other}"
     )

@@ -75,7 +75,8 @@ def update_outside_the_graph():
 def pipeline():
     with no_init_parameters():
         net = Classifier()
-        optimizer = nn.SGD(net.trainable_params(), 0.1)
+        # The schedule adds tensors of the shape [1], and the micro-batches add those of [].
+        optimizer = nn.SGD(net.trainable_params(), nn.CosineDecayLR(0.01, 0.1, 10))
     stages = {"front": 0, "back": 1, "one_hot": 1}
     staged = AutoParallel(Pipeline(net, 2, stage_config=stages), parallel_mode="semi_auto")
     staged.pipeline(stages=2)

@@ -1,4 +1,4 @@
-"""Finds a number that the ranks hold against a limit, and that one device does not have.
+"""Finds a number that the ranks compare with a limit, and that one device does not have.
 
 While a gradient's norm is below the limit, clipping changes nothing, and a wrong norm would pass.
 """
