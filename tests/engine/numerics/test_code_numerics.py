@@ -51,6 +51,14 @@ def test_the_usual_ways_to_train_pass(check, function):
     assert {"front.weight", "back.weight"} <= {item.name for item in result.numerics.compared}
 
 
+def test_a_pipeline_with_its_own_reducer_and_statistics_passes(check):
+    result = check("training.py", function="own_reducer")
+    assert result.outcome is Outcome.PASSED, result.problems
+    compared = {item.name for item in result.numerics.compared}
+    assert {"0.weight", "1.weight", "total"} <= compared and "mean" not in compared
+    assert any("`mean` gets NaN or infinity" in note for note in result.numerics.notes)
+
+
 @pytest.mark.parametrize(
     ("file", "script", "reason"),
     [
@@ -60,6 +68,7 @@ def test_the_usual_ways_to_train_pass(check, function):
         ("training.py", {"function": "scaled_by_a_setting"}, "`gradients_mean` scales"),
         ("training.py", {"function": "without_an_update"}, "wrong gradients would pass"),
         ("training.py", {"function": "update_outside_the_graph"}, "update were not checked"),
+        ("training.py", {"function": "own_reducer_that_waits_for_all"}, "reads `accu_grads`"),
     ],
 )
 def test_what_proves_nothing_is_unverified(check, file, script, reason):

@@ -59,6 +59,7 @@ class _CodeCheck(Comparer):
         self._unsharded = [unpacked_rank(step.graph) for step in job.unsharded]
         self._trains = self._unsharded[0].has_gradients
         self._feeding: Feeding
+        self._not_finite: list[str] = []
         self.own_collectives = False
 
     def run(self) -> Numerics:
@@ -96,7 +97,7 @@ class _CodeCheck(Comparer):
             for inputs in choices:
                 data = StepData(inputs, weights)
                 try:
-                    expected = _finite_results(replace(unfed, data=data))
+                    expected = self._finite_results(replace(unfed, data=data))
                 except Unverified as obstacle:
                     obstacles.append(obstacle)
                     continue
@@ -110,6 +111,17 @@ class _CodeCheck(Comparer):
             with suppress(Unverified):
                 self._ranks.run(as_typed)  # this can still show that the ranks wait forever
             raise obstacles[0]
+
+    def _finite_results(self, unsharded: UnshardedStep) -> Tensors:
+        """A statistic may be NaN and do no harm. MindFormers divides one by a count of 0."""
+        tensors = unsharded.evaluated(as_typed)
+        keys = [key for key, values in tensors.items() if not np.isfinite(values).all()]
+        for kind, name in keys:
+            if kind == "output" or unsharded.weights[name].trained:
+                reason = f"on one device, `{name}` gets NaN or infinity, which proves nothing"
+                raise Unverified(reason, "give it data and weights for which it does not")
+        self._not_finite = [name for _, name in keys]
+        return tensors
 
     def _use_best_feeding(self, data: StepData, ways: Sequence[Feeding], expected: Tensors) -> None:
         def wrong_elements(feeding: Feeding) -> int:
@@ -135,6 +147,7 @@ class _CodeCheck(Comparer):
     ) -> list[TargetTensor]:
         """With a batch of its own, each rank also has a loss of its own."""
         targets = super()._targets(tensors, precision, noise)
+        targets = [target for target in targets if target.key[1] not in self._not_finite]
         own = self._own_batches and self._trains
         return [t for t in targets if not (own and t.key[0] == "output" and t.values.size == 1)]
 
@@ -156,6 +169,8 @@ class _CodeCheck(Comparer):
             )
         if self._own_batches and self._trains:
             self._notes.append("each rank has a loss of its own, so the loss was not compared")
+        for name in self._not_finite:
+            self._notes.append(f"`{name}` gets NaN or infinity on one device, and was not compared")
         states = {name for name, weight in self._one_device.weights.items() if weight.owner != name}
         return self._verified(findings, [t for t in evidence if t.key[1] not in states])
 
@@ -185,7 +200,7 @@ class _CodeCheck(Comparer):
             self._use(scaled(data, factor))
             self._notes = [f"it shows once the inputs and weights are {factor} times as large"]
             try:
-                expected = _finite_results(self._one_device)
+                expected = self._finite_results(self._one_device)
             except Unverified:
                 break
             if mismatches_in(findings := self._compare(expected)):
@@ -229,7 +244,7 @@ class _CodeCheck(Comparer):
                     "whole, and equal weights need not mean the same"
                 )
         if self._differs(replace(one_device, accumulated=1.0)):
-            yield Unverified("the step reads `accu_grads`, which one device does not fill")
+            yield Unverified("the step reads `accu_grads`, which only the parallel compiler fills")
         if self._may_be_own_results(mismatches):
             yield Unverified(
                 "only results differ that may be each rank's own, or its share of a sum",
@@ -265,14 +280,6 @@ class _CodeCheck(Comparer):
             or any(target.key[0] == "change" for target in self._evidence())
             or all(values[item.name].shape in unclear for item in mismatches)
         )
-
-
-def _finite_results(unsharded: UnshardedStep) -> Tensors:
-    tensors = unsharded.evaluated(as_typed)
-    if not all(np.isfinite(values).all() for values in tensors.values()):
-        reason = "the unsharded step gives NaN or infinity, which proves nothing"
-        raise Unverified(reason, "give it data and weights for which it does not")
-    return tensors
 
 
 def _describe(number: UnknownNumber) -> str:

@@ -81,3 +81,47 @@ def pipeline():
     staged = AutoParallel(Pipeline(net, 2, stage_config=stages), parallel_mode="semi_auto")
     staged.pipeline(stages=2)
     ms.Model(staged, optimizer=optimizer).train(1, batches(get_group_size() // 2))
+
+
+class OwnReducer(nn.Cell):
+    def __init__(self, weights, waits_for_all):
+        super().__init__(auto_prefix=False)
+        self.accu_grads = weights.clone(prefix="accu_grads", init="zeros")
+        self.waits_for_all = waits_for_all
+
+    def construct(self, gradients):
+        reduced = ()
+        for index in range(len(gradients)):
+            awaited = gradients if self.waits_for_all else gradients[index]
+            total = ops.depend(self.accu_grads[index], awaited)
+            mean = total / 2
+            reduced += (ops.depend(mean, ops.assign(total, ops.zeros_like(mean))),)
+        return reduced
+
+
+def own_reducer(waits_for_all=False):
+    """It also keeps statistics in parameters, as MindFormers does."""
+    with no_init_parameters():
+        net = nn.SequentialCell(nn.Dense(6, 6, has_bias=False), nn.Dense(6, 6, has_bias=False))
+        optimizer = nn.SGD(net.trainable_params(), 0.1)
+        reducer = OwnReducer(optimizer.parameters, waits_for_all)
+    stages = {"_backbone.0": 0, "_backbone.1": 1, "_loss_fn": 1}
+    staged = Pipeline(nn.WithLossCell(net, nn.MSELoss()), 2, stage_config=stages).set_train()
+    gradients_of = ops.value_and_grad(staged, None, optimizer.parameters)
+    total, mean = (ms.Parameter([0.0], name, requires_grad=False) for name in ("total", "mean"))
+
+    @ms.jit
+    def train(x, y):
+        loss, gradients = gradients_of(x, y)
+        optimizer(reducer(gradients))
+        ops.assign_add(total, loss)
+        ops.assign_add(mean, loss / 0.0)
+        return loss
+
+    step = AutoParallel(train)
+    step.pipeline(stages=2)
+    step(*(ms.Tensor(np.random.default_rng(n).normal(size=(4, 6)), ms.float32) for n in (0, 1)))
+
+
+def own_reducer_that_waits_for_all():
+    own_reducer(waits_for_all=True)

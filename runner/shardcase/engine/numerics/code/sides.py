@@ -14,18 +14,19 @@ from shardcase.engine.numerics.kernels import on_cpu
 from shardcase.engine.numerics.rank_group import RankGroup
 from shardcase.engine.numerics.reference import StartingWeight, Tensors, change, run_alone
 from shardcase.engine.numerics.step import named_tensors
-from shardcase.evaluate.collective_maths import MEETINGS
+from shardcase.evaluate.collective_maths import EXCHANGES, MEETINGS
 from shardcase.evaluate.interpreter import Kernels, Observer, Rank
 from shardcase.evaluate.slices import Slice, closest, distance, tiles
 from shardcase.evaluate.tensor_comparison import Key, Piece, added_shares
 from shardcase.evaluate.values import Array, Rounding, Unverified, Variable, leaves, read
 from shardcase.graph.communication import communicates, group_of
-from shardcase.graph.nodes import ACCUMULATED, Node, Primitive, Shape
+from shardcase.graph.nodes import ACCUMULATED, Model, Node, Primitive, Shape
 
 RESULT = "result"
 """The name of what the step returns. The items of a tuple are `result.0`, `result.1` and so on."""
 
 _WRITTEN = "a collective that the code calls"
+_GRADIENT = "the gradient that `accu_grads` would hold"
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class UnshardedStep:
     rank: FinalRank
     data: StepData
     kernels: Kernels
-    accumulated: float = 0.0
-    """What the parameters hold in which the parallel compiler would add up gradients."""
+    accumulated: float | None = None
+    """A value for `accu_grads`, in place of the gradients that the parallel compiler adds up."""
 
     @property
     def weights(self) -> Mapping[str, StartingWeight]:
@@ -64,16 +65,28 @@ class UnshardedStep:
 
     def _run(self, rounding: Rounding, observe: Observer | None, found: list[Node]) -> Tensors:
         own, inputs = self.rank, self.data.inputs
+        gradients = _waits_for_gradients(own.model) if self.accumulated is None else set()
 
         def passing_on(node: Node) -> Node:
+            if node.name in gradients:
+                return replace(node, primitive=Primitive(_GRADIENT, "", {}))
             if not communicates(node, own.model):
                 return node
+            if node.op not in MEETINGS | EXCHANGES:
+                reason = f"the code calls {node.op}, which shardcase can't evaluate"
+                raise Unverified(reason, layer=own.scopes.path(node.scope))
             if node.op not in MEETINGS or node.type != own.model.type_of(node.inputs[0]):
                 reason = f"the code itself calls {node.op}, which means nothing on one device"
                 raise Unverified(reason, layer=own.scopes.path(node.scope))
             return replace(node, primitive=Primitive(_WRITTEN, "", {}))
 
         def kernels(node: Node, operands: Sequence[Any]) -> Any:
+            if node.op == _GRADIENT:
+                holder, gradient = operands[0], read(operands[1])
+                if not isinstance(holder, Variable):
+                    return gradient
+                holder.value = gradient
+                return holder
             if node.op != _WRITTEN:
                 return _fed(self.kernels, inputs)(node, operands)
             value, written = read(operands[0]), own.model.nodes[node.name]
@@ -101,10 +114,25 @@ class UnshardedStep:
 
     def _initial(self, name: str, shape: Shape) -> Array:
         if name.startswith(ACCUMULATED):
-            return np.full(shape, self.accumulated, np.float32)
+            return np.full(shape, self.accumulated or 0, np.float32)
         if name not in self.weights or self.weights[name].values.shape != shape:
             raise Unverified(f"the parameter `{name}` is not the same on all ranks")
         return self.weights[name].values
+
+
+def _waits_for_gradients(model: Model) -> set[str]:
+    """The nodes `depend(accu_grad, grad)`, by which a reducer waits until the sum is complete.
+
+    On one device that gradient is the sum. If it is another tensor, the two sides will differ.
+    """
+    found: dict[str, str] = {}
+    for node in model.nodes.values():
+        if node.op == "Depend" and len(set(map(model.type_of, node.inputs))) == 1:
+            load = model.nodes.get(node.inputs[0])
+            held = model.parameters.get((load if load and load.op == "Load" else node).inputs[0])
+            if held and held.name.startswith(ACCUMULATED):
+                found.setdefault(held.name, node.name)
+    return set(found.values())
 
 
 class CodeRanks(RankGroup[FinalRank]):
@@ -139,6 +167,19 @@ class CodeRanks(RankGroup[FinalRank]):
                 for piece in min(readings, key=partial(_largest_error, whole)):
                     yield key, piece
 
+    def _changes(self, ranks: Sequence[Rank]) -> Iterator[tuple[Key, Piece]]:
+        """A parameter that records a result, such as the loss, changes only in the last stage."""
+        found = list(super()._changes(ranks))
+        last_stage = len(ranks) - len(ranks) // self.members[0].plan.stages
+        recorded = {
+            key
+            for key, piece in found
+            if piece.ranks[0] >= last_stage and _is_statistic(self._data.weights[key[1]])
+        }
+        for key, piece in found:
+            if key not in recorded or piece.ranks[0] >= last_stage or piece.values.any():
+                yield key, piece
+
     def _as_input_gradient(self, held: Mapping[int, Array], whole: Array) -> Iterator[list[Piece]]:
         """For each input whose gradient the result may be, the pieces that it then consists of."""
         if not self.members[-1].has_gradients or whole.shape in self._data.trained_shapes:
@@ -147,6 +188,11 @@ class CodeRanks(RankGroup[FinalRank]):
             if given.shape == whole.shape and given.dtype.kind == "f":
                 shares = (Piece((n,), x, self._feeding[n][index]) for n, x in held.items())
                 yield added_shares(shares)
+
+
+def _is_statistic(weight: StartingWeight) -> bool:
+    """A counter of steps is none: every stage must advance it."""
+    return not weight.trained and "float" in weight.dtype
 
 
 def _as_slices(held: Mapping[int, Array], whole: Array) -> list[Piece]:
