@@ -116,6 +116,12 @@ def test_a_forward_pass_before_training_is_not_taken_for_the_training_step(run):
     assert second.warnings == () and only_plan(second).memory.peak
 
 
+def test_weights_that_mindspore_could_not_fill_are_refused(run):
+    (problem,) = run("optimizer_made_too_late").problems
+    assert "init can't be None" in problem.details[0]
+    assert "under `no_init_parameters`" in problem.fix
+
+
 def test_a_script_without_init_is_told_so(run):
     result = run("forward", env={"FORGET_INIT": "1"})
     assert only_plan(result).slices == {"blocks.0.w": (1, 8), "blocks.1.w": (8, 2)}

@@ -119,6 +119,13 @@ def tries_a_batch_first():
     AutoParallel(nn.TrainOneStepCell(net, optimizer))(ones(1, 8))
 
 
+def optimizer_made_too_late():
+    with no_init_parameters():
+        net = nn.WithLossCell(nn.Dense(8, 8), nn.MSELoss())
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params()))
+    AutoParallel(step)(ones(1, 8), ones(1, 8))
+
+
 def forgets_graph_mode():
     ms.set_context(mode=ms.PYNATIVE_MODE)
     forward()
