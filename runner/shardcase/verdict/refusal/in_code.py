@@ -49,6 +49,11 @@ def _diagnose(
             f"an input can't be cut into {batch[2]} micro-batches: "
             f"dimension 0 ({batch[1]}) is not divisible by {batch[2]}"
         )
+    if "init_data must be set Tensor.init" in reason:
+        return Diagnosis(
+            "MindSpore can't fill a parameter, since its initializer is used up",
+            fix="make the optimizer and all else that copies parameters under `no_init_parameters`",
+        )
     sites = list(_sites(case, refusal, reason))
     if sites and not refusal.layers[sites[0].path].outputs:
         return operand_diagnosis(sites[0], reason)
