@@ -154,6 +154,8 @@ def gets_a_plan(session: Session, launch: Launch, data: Path) -> bool:
     print(f"{result.outcome.value:8} {result.seconds:5.1f} s  {launch.name}", flush=True)
     for problem in result.problems:
         print(f"    {problem.place}  {problem.message}", *problem.details[-3:], sep="\n      ")
+    for warning in result.warnings:
+        print(f"    warning: {warning.message}")
     return bool(result.plans)
 
 

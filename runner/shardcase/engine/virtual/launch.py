@@ -75,7 +75,17 @@ def _install() -> None:
     skip_hardware_calls()
     script_targets.JOIN_CLUSTER.replace(_nothing)
     script_targets.BIND_CORES.replace(_nothing)  # it would ask real cards for their cores
+    script_targets.QUEUED_BATCHES.replace(lambda _queue: 1)  # `Model.build` waits for a batch
+    for target in script_targets.KERNEL_SETTINGS:
+        target.replace(SimpleNamespace(get_instance=_KernelSettings))
     answer_for_the_cluster()
+
+
+class _KernelSettings:
+    """Takes the settings for Ascend's kernels, which the front end never reads, and keeps none."""
+
+    def __getattr__(self, _name: str) -> Any:
+        return _nothing
 
 
 def _collective_manager() -> SimpleNamespace:
@@ -95,7 +105,7 @@ def _collective_manager() -> SimpleNamespace:
         return sum(rank // DEVICES_PER_HOST == own_host for rank in members(group))
 
     return SimpleNamespace(
-        initialized=lambda: True,
+        initialized=targets.COMMUNICATION_STARTED.get,
         create_group=create_group,
         destroy_group=lambda group: cluster.groups.pop(group, None),
         get_comm_name=lambda group: group,

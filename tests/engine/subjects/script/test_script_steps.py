@@ -128,6 +128,11 @@ def test_a_script_without_init_is_told_so(run):
     assert ["does not call `init()`" in warning.message for warning in result.warnings] == [True]
 
 
+def test_a_script_may_set_up_its_devices_and_build_its_model_first(run):
+    result = run("builds_first", env={"FORGET_INIT": "1"})
+    assert (only_plan(result).slices["blocks.0.w"], result.warnings) == ((1, 8), ())
+
+
 def test_a_data_sink_around_the_step_gives_it_a_batch(run):
     assert only_plan(run("reads_a_queue")).layers["blocks.0.product"].inputs[0].shape == (8, 8)
 

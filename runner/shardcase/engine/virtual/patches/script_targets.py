@@ -20,5 +20,11 @@ COLLECTIVE_MANAGERS = (
 )
 BIND_CORES = Target("runtime:set_cpu_affinity", 1)
 JOIN_CLUSTER = Target("communication.management:init_cluster", 0)
+QUEUED_BATCHES = Target("dataset.engine.datasets:TransferDataset.get_mbuf_queue_size", 1)
+KERNEL_SETTINGS = (  # only the Ascend plugin has these classes
+    Target("device_context.ascend.op_debug:AscendOpDebugConf", may_be_absent=True),
+    Target("device_context.ascend.op_precision:AscendOpPrecisionConf", may_be_absent=True),
+    Target("device_context.ascend.op_tuning:AscendOpTuningConf", may_be_absent=True),
+)
 NEW_MORPH = Target("ops:Morph.__init__", 4)
 SCOPE_NAME = Target("_extends.parse:get_scope_name", 1)

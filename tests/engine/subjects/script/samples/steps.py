@@ -126,6 +126,16 @@ def optimizer_made_too_late():
     AutoParallel(step)(ones(1, 8), ones(1, 8))
 
 
+def builds_first():
+    assert not mint.distributed.is_initialized()
+    mint.distributed.init_process_group()
+    ms.device_context.ascend.op_precision.precision_mode("allow_fp32_to_fp16")
+    ms.device_context.ascend.op_debug.execute_timeout(600)
+    ms.device_context.ascend.op_tuning.op_compile(False)
+    rows = ms.dataset.NumpySlicesDataset(np.ones((4, 8), "float32"))
+    ms.Model(AutoParallel(Blocks())).build(rows.batch(1))
+
+
 def forgets_graph_mode():
     ms.set_context(mode=ms.PYNATIVE_MODE)
     forward()
