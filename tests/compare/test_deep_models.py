@@ -1,7 +1,6 @@
 """What `compare` makes of shallow compiles, against the real compiler at the full depth."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -193,10 +192,13 @@ def test_an_uneven_load_may_only_matter_at_the_real_depth():
     assert (deep.peak, deep.at_least, deep.at_most) == (None, 210, 260)
 
 
-def test_lines_that_cross_inside_a_section_count_for_the_cautious_peak():
+@pytest.mark.parametrize(
+    ("section", "peaks"), [("update ", (350, 368)), ("backward a.*", (210, 350))]
+)
+def test_a_steep_kernel_counts_but_in_the_layers_only_for_the_cautious_peak(section, peaks):
     def plan(large, growing):
-        points = {"update": {"large": (large, large), "growing": (growing, growing)}}
-        return replace(plan_with(update=(large, large)), work=Work(high_points=points))
+        points = {section: {"large": (large, large), "growing": (growing, growing)}}
+        return Plan(0, memory=Memory(large, other=large), work=Work(high_points=points))
 
     lines = PeakLines(plan(100, 20), plan(110, 50))
-    assert (lines.estimate(10).peak, lines.cautious(10).peak) == (210, 350)
+    assert (lines.estimate(10).peak, lines.cautious(10).peak) == peaks

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardcase.case.case import Case, Expectations
 from shardcase.compare.peak_lines import PeakLines, along_line
-from shardcase.compare.row import MARGIN, Row, batch_of, most_sent
+from shardcase.compare.row import Row, batch_of, most_sent
 from shardcase.compare.stacks import Stack
 from shardcase.protocol.metrics import MAX_MEMORY
 from shardcase.protocol.plan import Plan
@@ -66,7 +66,7 @@ def extrapolate(case: Case, stack: Stack, judge: Callable[[Case], Result]) -> Ro
 
 
 def _sample(stack: Stack, ranks: dict[int, int], judge: Callable[[Case], Result]) -> _Sample | None:
-    """Adds layers until each costs the same. The first few may not, or even none."""
+    """Adds layers until each costs the same. The first few may differ, or all of them."""
     results: list[Result] = []
     earlier = None
     for depth in _DEPTHS:
@@ -79,21 +79,18 @@ def _sample(stack: Stack, ranks: dict[int, int], judge: Callable[[Case], Result]
             continue
         pairs = dict(zip(ranks, zip(results[-2].plans, result.plans, strict=True), strict=True))
         sample = _Sample(depth, replace(result, cached=all(r.cached for r in results)), pairs)
-        is_confirmed = stack.is_regular or (earlier and _agree(stack, earlier, sample))
+        is_confirmed = stack.is_regular or (earlier and _confirms(stack, sample, earlier))
         if is_confirmed and not any(PeakLines(*pair).layers_differ for pair in pairs.values()):
             return sample
         earlier = sample
     return None
 
 
-def _agree(stack: Stack, *samples: _Sample) -> bool:
-    """Whether they lead to the same peak for each stage, within the margin."""
-    for stage in samples[0].pairs:
-        found = (PeakLines(*s.pairs[stage]).estimate(_steps(stack, s, stage)) for s in samples)
-        peaks = [memory.at_least if memory else 0 for memory in found]
-        if max(peaks) > min(peaks) * MARGIN:
-            return False
-    return True
+def _confirms(stack: Stack, sample: _Sample, earlier: _Sample) -> bool:
+    return all(
+        PeakLines(*pair).confirms(PeakLines(*earlier.pairs[stage]), _steps(stack, sample, stage))
+        for stage, pair in sample.pairs.items()
+    )
 
 
 def _steps(stack: Stack, sample: _Sample, stage: int) -> float:

@@ -2,10 +2,10 @@
 
 At any one moment of the step, the memory in use lies on a line over the number of layers. The peak
 does not: it may be in the loss of a shallow model, and in the optimizer of a deep one. So each
-section of the step is continued along its own line, and the highest is taken afterwards.
+kind of kernel is continued along its own line, and the highest is taken afterwards.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -41,28 +41,40 @@ class PeakLines:
 
     def estimate(self, steps: float) -> Memory | None:
         """With so many more layers in each chunk than the second plan has."""
-        return self._memory(_continued(self._sections(), steps))
+        return self._memory(_highest(self._continued(steps).values()))
 
     def cautious(self, steps: float) -> Memory | None:
-        """What has to fit before we say that the stage does.
+        """What has to fit before we say that the stage does."""
+        estimate = _highest(self._continued(steps).values())
+        with_margin = tuple(round(size * MARGIN) for size in estimate)
+        of_each_kernel = self._continued(steps, layers_as_one=False).values()
+        return self._memory(_highest([with_margin, *of_each_kernel]))
 
-        Lines may also cross inside a section, so here each kind of kernel has its own. That
-        can be too high, because the kernels of the two plans don't run in quite the same order.
+    def confirms(self, earlier: "PeakLines", steps: float) -> bool:
+        """Whether plans with one layer less lead to the same peak, along the same line."""
+        own, other = self._continued(steps), earlier._continued(steps + 1)
+        top = max(own, key=own.__getitem__)
+        peaks = own[top][0], other.get(top, (0,))[0], _highest(other.values())[0]
+        return max(peaks) <= min(peaks) * MARGIN
+
+    def _continued(self, steps: float, layers_as_one: bool = True) -> dict[tuple[str, ...], _Bytes]:
+        """Where the line of the whole step leads, and that of each section and kind of kernel.
+
+        Inside the layers, the two plans don't run their kernels in quite the same order, so the
+        line of a single kernel may be far too steep there.
         """
-        with_margin = tuple(round(size * MARGIN) for size in _continued(self._sections(), steps))
-        return self._memory(_highest([with_margin, _continued(self._kernels(), steps)]))
-
-    def _sections(self) -> Iterator[tuple[_Bytes, _Bytes]]:
         first, second = _high_points(self.first), _high_points(self.second)
-        yield _peak(self.first), _peak(self.second)
-        for name in first.keys() & second.keys():
-            yield _highest(first[name].values()), _highest(second[name].values())
-
-    def _kernels(self) -> Iterator[tuple[_Bytes, _Bytes]]:
-        first, second = _high_points(self.first), _high_points(self.second)
-        for name in first.keys() & second.keys():
-            for kind in first[name].keys() & second[name].keys():
-                yield first[name][kind], second[name][kind]
+        lines: dict[tuple[str, ...], tuple[_Bytes, _Bytes]]
+        lines = {(): (_peak(self.first), _peak(self.second))}
+        for name in sorted(first.keys() & second.keys()):
+            lines[name,] = _highest(first[name].values()), _highest(second[name].values())
+            if not (layers_as_one and name.endswith("*")):
+                for kind in sorted(first[name].keys() & second[name].keys()):
+                    lines[name, kind] = first[name][kind], second[name][kind]
+        return {
+            key: tuple(round(along_line(*pair, steps)) for pair in zip(*line, strict=True))
+            for key, line in lines.items()
+        }
 
     def _memory(self, sizes: _Bytes) -> Memory | None:
         first, second = self.first.memory, self.second.memory
@@ -84,12 +96,6 @@ def _high_points(plan: Plan) -> HighPoints:
 def _peak(plan: Plan) -> _Bytes:
     memory = plan.memory or Memory()
     return memory.at_least, memory.at_most or memory.at_least
-
-
-def _continued(lines: Iterable[tuple[_Bytes, _Bytes]], steps: float) -> _Bytes:
-    return _highest(
-        tuple(round(along_line(*pair, steps)) for pair in zip(*line, strict=True)) for line in lines
-    )
 
 
 def _highest(sizes: Iterable[_Bytes]) -> _Bytes:
