@@ -87,11 +87,11 @@ def pipeline(training=True, rows=4):
     with no_init_parameters():
         net = nn.SequentialCell(nn.Dense(8, 8, has_bias=False), nn.Dense(8, 8, has_bias=False))
         optimizer = nn.SGD(net.trainable_params())
+        reducer = nn.PipelineGradReducer(optimizer.parameters)
     stages = {"_backbone.0": 0, "_backbone.1": 1, "_loss_fn": 1}
     staged = Pipeline(nn.WithLossCell(net, nn.MSELoss()), 2, stage_config=stages)
     staged.set_train(training)
     gradients = ops.value_and_grad(staged, None, optimizer.parameters)
-    reducer = nn.PipelineGradReducer(optimizer.parameters)
 
     @ms.jit
     def train(x, y):
