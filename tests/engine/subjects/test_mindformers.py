@@ -110,6 +110,13 @@ def test_sizes_that_do_not_multiply_to_the_devices(trainer, folder):
     assert "should be equal to device_num" in problem.details[0]
 
 
+def test_a_dataset_strategy_for_other_columns_points_at_it(trainer, folder):
+    edit(folder, "[[*dp, 1], [*dp, 1], [*dp, 1], [*dp, 1]]", "[[*dp, 1], [*dp, 1]]")
+    (problem,) = trainer.judge(case_in(folder)).problems
+    assert "one entry for each column" in problem.message
+    assert problem.place.text.strip().startswith("dataset_strategy:")
+
+
 def test_a_misspelt_path_is_invalid(trainer, folder):
     meant = {
         "parallel_config.model_paralel": "parallel_config.model_parallel",

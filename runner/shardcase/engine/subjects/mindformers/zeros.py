@@ -59,7 +59,7 @@ def _column(name: str, config: Any) -> tuple[Shape, str]:
     if dataset.eod_reset and name in ("position_ids", "attention_mask"):
         # The data set computes these two from the tokens, without the last one.
         return (length - 1,) * (2 if name == "attention_mask" else 1), "float64"
-    if name == "attention_mask":
+    if name == "attention_mask" and not _marks_only_padding(config):
         return (1, length, length), "int32"
     if name == "actual_seq_len":
         loader = dataset.data_loader
@@ -68,6 +68,13 @@ def _column(name: str, config: Any) -> tuple[Shape, str]:
         written = (place.get(key) for place in places for key in keys)
         return (next(filter(None, written), _DOCUMENT_ENDS),), "int32"
     return (length,), "int32"
+
+
+def _marks_only_padding(config: Any) -> bool:
+    """MindRecord files hold a mask of one value for each token, unless the config says more."""
+    splits = config.parallel.dataset_strategy
+    is_square = isinstance(splits, list | tuple) and any(len(entry) == 4 for entry in splits)
+    return config.train_dataset.data_loader.type == "MindDataset" and not is_square
 
 
 def _sample_length(config: Any) -> int:
