@@ -9,7 +9,7 @@ import os, time
 import mindspore as ms
 import numpy as np
 from mindspore import mint, ops
-from mindspore.mint import distributed as dist
+from mindspore.mint import distributed as dist; dist.init_process_group()
 rank, x = dist.get_rank(), ms.Tensor(np.ones((4, 2), np.float32))
 """
 

@@ -100,7 +100,7 @@ def test_too_many_ranks_are_refused(on_ranks):
 SCRIPT = """
 import pathlib, time
 import numpy as np
-from mindspore.mint import distributed as dist
+from mindspore.mint import distributed as dist; dist.init_process_group()
 dist.all_gather_object([None] * dist.get_world_size(), 0)
 {}
 """
