@@ -10,8 +10,9 @@ from mindspore.common.initializer import initializer
 
 from shardcase.engine.errors import Refused
 from shardcase.engine.plan.observe import observe
-from shardcase.engine.subjects.subject import Subject
+from shardcase.engine.subjects.subject import NamedCell, Subject
 from shardcase.engine.virtual import devices
+from shardcase.graph.scopes import ROOT, LayerCode
 from shardcase.protocol import encode
 
 
@@ -51,18 +52,27 @@ class Net(nn.Cell):
         return self.act(self.head(self.blocks[0](x), self.table))
 
 
+def subject(step, x, net):
+    """Layers go by attribute paths that start at `net`, and parameters by MindSpore's names."""
+    root = NamedCell(net, LayerCode("tree", type(net).__name__), tree=net)
+    parameters = {parameter.name: parameter for parameter in net.get_parameters()}
+    return Subject(step, [x], ["x"], {ROOT: root}, parameters)
+
+
 def forward(x):
-    return Subject.of_cells(Net(), [x], inputs=["x"])
+    net = Net()
+    return subject(net, x, net)
 
 
 def train(x):
     net = Net()
     step = nn.TrainOneStepCell(net, nn.Momentum(net.trainable_params(), 0.1, 0.9)).set_train()
-    return Subject.of_cells(step, [x], net)
+    return subject(step, x, net)
 
 
 def indivisible(x):
-    return Subject.of_cells(Net(hidden=6), [x])
+    net = Net(hidden=6)
+    return subject(net, x, net)
 
 
 def main():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from shardcase.graph.scopes import ROOT, LayerCode
+from shardcase.graph.scopes import LayerCode
 
 Frames: TypeAlias = Iterable[tuple[str, int]]
 """The files and lines of a traceback, from the outermost call inwards."""
@@ -47,16 +47,3 @@ class Subject:
     """For the user's own code: its plan has Python lines, which are relative to this folder."""
     why_incomplete: str = ""
     """Why the compiled graph is only a part of the step, if it is."""
-
-    @classmethod
-    def of_cells(
-        cls, step: Any, arguments: Sequence[Any], net: Any = None, inputs: Sequence[str] = ()
-    ) -> Subject:
-        """Any tree of Cells. Layers go by attribute paths, and parameters by MindSpore's names.
-
-        The paths start at `net`. Give it if the step is a wrapper, such as TrainOneStepCell.
-        """
-        net = step if net is None else net
-        root = NamedCell(net, LayerCode("tree", type(net).__name__), tree=net)
-        parameters = {parameter.name: parameter for parameter in net.get_parameters()}
-        return cls(step, arguments, inputs, {ROOT: root}, parameters)
