@@ -66,7 +66,7 @@ def hunt(session: Session, target: Target, cap: int) -> dict[str, Any]:
     except SweepError as error:
         return record | {"left_out": str(error)}
     except CannotStart as error:
-        return record | {"left_out": error.result.message}
+        return record | {"left_out": error.result.problems[0].message}
     return record | measured(findings)
 
 
