@@ -2,7 +2,7 @@
 
 import json
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from case.texts import one
@@ -79,16 +79,6 @@ def nested(texts):
     )
 
 
-def seeded(examples):
-    return settings(
-        max_examples=examples,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-
-
 @st.composite
 def mutants(draw):
     sample = draw(st.sampled_from([RICH, RICH, RICH, CALLS]))
@@ -133,13 +123,13 @@ def test_the_samples_are_valid():
         )
 
 
-@seeded(300)
+@settings(max_examples=300)
 @given(mutants())
 def test_any_value_anywhere_gives_a_case_or_placed_problems(data):
     check_is_case_or_placed_problems(dump(data))
 
 
-@seeded(300)
+@settings(max_examples=300)
 @given(st.data())
 def test_any_slip_of_the_hand_gives_a_case_or_placed_problems(data):
     text = dump(RICH)
@@ -150,21 +140,26 @@ def test_any_slip_of_the_hand_gives_a_case_or_placed_problems(data):
     check_is_case_or_placed_problems(text)
 
 
-@seeded(200)
+@settings(max_examples=200)
 @given(st.binary(max_size=30))
 def test_any_bytes_give_placed_problems(data):
     check_is_case_or_placed_problems(data)
 
 
-@seeded(300)
-@given(nested(st.text(max_size=6) | st.text("0123456789.e-+_:,x <(", max_size=4)))
+# Elsewhere in a case, a number under one of these keys is read as text.
+TEXT_KEYS = st.sampled_from(["description", "error", "expr", "text", "reason", "skip", "if"])
+
+
+@settings(max_examples=300)
+@given(nested(TEXT_KEYS | st.text(max_size=5) | st.text("0123456789.e-+_:,x <(", max_size=4)))
+@example({"if": 0})
 def test_reading_undoes_writing(value):
-    data = {"vars": {"a": value}, "b": value}
+    data = {"mindformers": {"set": {"a": value}}, "speed_up": value}
     (document,) = read_documents(Text("f", dump(data)))
     assert (json.dumps(document.data), document.flaws) == (json.dumps(data), [])
 
 
-@seeded(30)
+@settings(max_examples=30)
 @given(st.permutations(range(6)))
 def test_the_order_of_writing_does_not_change_the_order_of_evaluation(order):
     layers = {f"a{i}": {"op": "ReLU", "args": [f"a{i - 1}" if i else "x"]} for i in order}

@@ -152,3 +152,15 @@ def test_what_cannot_be_done_is_said_before_anything_runs(folder, words, message
     status, output = command(*words.split(), *["--no-cache"])
     assert (status, message in output) == (2, True), output
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_key_of_the_format_means_nothing_in_what_is_passed_on():
+    (config,) = cases(
+        "vars: {n: 2}\n"
+        "mindformers: {config: dense.yaml, set: {skip: 5, callbacks: [{error: $n, if: 0}]}}\n"
+        + DEVICES
+    )
+    assert config.code.overrides["skip"] == 5
+    assert config.code.overrides["callbacks"] == [{"error": 2, "if": 0}]
+    (script,) = cases("vars: {n: 2}\nscript: {file: train.py, env: {description: $n}}\n" + DEVICES)
+    assert script.code.env == {"description": "2"}

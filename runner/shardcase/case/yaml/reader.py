@@ -25,7 +25,9 @@ _TEXT_KEYS = frozenset(
 )
 _NAMED_BY_USER = frozenset(
     ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh", "attrs"]
-).union(["prim_attrs", "slices", "strategies", "strategy", "search", "speed_up", "parameter_plan"])
+).union(["prim_attrs", "slices", "strategies", "strategy", "layouts", "search", "parameter_plan"])
+_PASSED_ON = frozenset(["set", "env", "speed_up"])
+"""What lies below these keys, at any depth, is data for MindFormers, the script or MindSpore."""
 _HARMLESS_TAGS = frozenset(
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")
@@ -41,6 +43,8 @@ def is_format_key(keys: Keys) -> bool:
     """Whether the last key is a key of the format, and not a name that the user chose."""
     named = False
     for key in keys[:-1]:
+        if not named and key in _PASSED_ON:
+            return False
         named = not named and key in _NAMED_BY_USER
     return not named
 
