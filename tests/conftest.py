@@ -3,6 +3,7 @@ import textwrap
 
 import pytest
 
+import seeding  # noqa: F401 - it sets Hypothesis up
 from projects import project, shared_project  # noqa: F401 - fixtures
 
 

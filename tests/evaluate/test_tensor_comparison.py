@@ -11,7 +11,6 @@ from shardcase.evaluate.tensor_comparison import Piece, TargetTensor, compare
 from shardcase.protocol.comparison import Comparison, Mismatch, Tolerance
 
 WHOLE = np.float32([[1, -2], [3, 4], [-5, 6], [7, 8]])
-SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
 
 def halves(first, second, whole=WHOLE, tolerance=None, **target):
@@ -107,7 +106,7 @@ def test_what_a_tensor_can_prove(values, allowance, above_noise, varied):
     assert (target.above_noise, target.varied) == (above_noise, varied)
 
 
-@SEEDED
+@settings(max_examples=60)
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=3), st.data())
 def test_the_ranks_slices_cover_a_tensor_evenly_and_can_be_recognised(matrix, data):
     order = data.draw(st.permutations(range(len(matrix))))
@@ -135,7 +134,7 @@ def test_half_precision():
     np.testing.assert_array_equal(as_typed(values, "bfloat16"), [1, 1 + 2**-6, 1, -99840, np.nan])
 
 
-@SEEDED
+@settings(max_examples=60)
 @given(st.lists(st.floats(-(2.0**100), 2.0**100, width=32), min_size=2))
 def test_coarse_rounding_keeps_order_and_rounded_values(numbers):
     values = np.sort(np.float32(numbers))

@@ -104,7 +104,7 @@ def test_hostile_text_reaches_the_terminal_as_text(capsys):
     assert workflow_commands(output) == []
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.lists(st.text(":#[ \n\r\x1b\u3000\u200be", max_size=8), min_size=5, max_size=5))
 def test_no_parts_join_into_a_command(parts):
     file, message, line, fix, id = parts

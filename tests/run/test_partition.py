@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from shardcase.api import Partition
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(max_examples=100)
 @given(st.text(), st.integers(1, 40))
 def test_a_case_is_in_exactly_one_partition(case_id, total):
     assert sum(Partition(number, total).holds(case_id) for number in range(1, total + 1)) == 1

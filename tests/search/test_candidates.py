@@ -14,7 +14,7 @@ SPACES = st.builds(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(SPACES)
 def test_a_space_holds_every_split_that_divides_the_shapes_and_the_devices(space):
     def splits(shape):

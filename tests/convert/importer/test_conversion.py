@@ -70,7 +70,7 @@ def operations(parts):
     )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(max_examples=150)
 @given(st.recursive(st.just(Ref("x")), operations, max_leaves=6))
 def test_an_expression_is_read_back_as_it_was_traced(tree):
     main = Cell(("x",), {"y": Layer("expr", "", (tree,))}, (Ref("y"),))
