@@ -62,16 +62,26 @@ def scattered(x, source):
     return x + np.eye(4)[IDS].T @ source
 
 
+def rotary(**types):
+    x, *table = RANDOM.normal(size=(3, 1, 1, 2, 6))
+    tensors = [tensor(values, types.get("dtype", ms.float32)) for values in (x, *table)]
+    cos, sin = (item.float().asnumpy() for item in tensors[1:])
+    check(
+        lambda x: ops.rotary_position_embedding(x, *tensors[1:]),
+        lambda x: x * cos + np.concatenate([-x[..., 3:], x[..., :3]], -1) * sin,
+        x,
+        **types,
+    )
+    # As in a compiled graph: see the `backward` case of cases/operators/RotaryPositionEmbedding.
+    for gradient in ms.grad(ops.rotary_position_embedding, (0, 1, 2))(*tensors)[1:]:
+        same(gradient, np.zeros(cos.shape))
+
+
 def language_model_operators(**types):
     ids, mask = tensor(IDS, ms.int64), ms.Tensor(np.triu(np.ones((3, 3), bool), 1))
     check(lambda x, g: ops.rms_norm(x, g)[0], rms_norm, X, ROW, **types)
     check(ops.swiglu, lambda x: x[:, :3] / (1 + np.exp(-x[:, :3])) * x[:, 3:], X, **types)
-    check(
-        ops.rotary_position_embedding,
-        lambda x, cos, sin: x * cos + np.concatenate([-x[..., 3:], x[..., :3]], -1) * sin,
-        *RANDOM.normal(size=(3, 1, 1, 2, 6)),
-        **types,
-    )
+    rotary(**types)
     check(
         lambda q, k, v: ops.flash_attention_score(
             q, k, v, 2, attn_mask=mask, scalar_value=0.5, input_layout="BNSD"

@@ -11,7 +11,7 @@ import numpy as np
 from shardcase.engine.eager.arrays import overwrite, tensor_of, values_of, with_gradient
 from shardcase.evaluate.attention import Dropout
 from shardcase.evaluate.replacements import REPLACEMENTS
-from shardcase.evaluate.values import Array, leaves
+from shardcase.evaluate.values import Array, Unverified, leaves
 
 _DROP_MASK, _QUERY_ENDS, _KEEP_PROB, _LAYOUT = 1, 5, 8, 13
 """Places among the operands of FlashAttentionScore that follow the value."""
@@ -55,14 +55,13 @@ def _swiglu(x: Any, dim: int = -1) -> Any:
 
 
 def _rotary(x: Any, cos: Any, sin: Any, mode: int = 0) -> Any:
+    """MindSpore gives `cos` and `sin` no gradient."""
     values, *table = map(values_of, (x, cos, sin))
     gradient = REPLACEMENTS["RotaryPositionEmbeddingGrad"]
     return with_gradient(
         lambda: tensor_of(REPLACEMENTS["RotaryPositionEmbedding"](values, *table, mode), x.dtype),
-        lambda slope: _gradients(gradient(values_of(slope), *table, values, mode), (x, cos, sin)),
+        lambda slope: _gradients(gradient(values_of(slope), *table, None, mode), [x]),
         x,
-        cos,
-        sin,
     )
 
 
@@ -117,7 +116,7 @@ def _samples(
     count = len(rest[_QUERY_ENDS]) if packed else query.shape[axis]
     ends = rest[_QUERY_ENDS : _QUERY_ENDS + 2] if packed else [range(1, count + 1)] * 2
     if (ends[0][-1], ends[1][-1]) != (query.shape[axis], key.shape[axis]):
-        raise ValueError("the samples of FlashAttentionScore do not add up to its operands")
+        raise Unverified("the lengths that FlashAttentionScore gets do not add up to its operands")
     cuts = [
         np.split(x, list(at)[:-1], axis) for x, at in zip(operands, (*ends, ends[1]), strict=True)
     ]
