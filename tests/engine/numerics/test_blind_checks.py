@@ -83,11 +83,12 @@ def test_a_single_number_from_varied_data_is_verified(transposed):
     assert transposed(f"step: forward, layers: {{{SUM}}}").numerics.verified
 
 
-def test_a_graph_is_not_verified_against_itself(judge):
-    result = judge("""
-        inputs: {x: [4, 6]}
-        layers: {y: {fn: mint.argmax, args: [x, 0]}}
-        expect: {numerics: true}
+@pytest.mark.parametrize("layer", ["fn: mint.argmax", "op: Swiglu"])
+def test_a_graph_is_not_verified_against_itself(judge, layer):
+    result = judge(f"""
+        inputs: {{x: [4, 6]}}
+        layers: {{y: {{{layer}, args: [x, 0]}}}}
+        expect: {{numerics: true}}
         """)
     assert result.outcome == "unverified"
     assert "compared with itself" in result.problems[0].message

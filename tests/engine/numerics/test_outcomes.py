@@ -143,6 +143,34 @@ def test_a_stand_in_is_named(mlp):
     assert not result.warnings
 
 
+def test_attention_over_lengths_that_do_not_add_up_is_unverified(judge):
+    result = judge("""
+        parallel: {parallel_mode: semi_auto_parallel, device_num: 2}
+        inputs: {x: [8, 2, 8]}
+        consts: {mask: {shape: [2048, 2048], dtype: uint8, init: 0}}
+        layers:
+          y:
+            op: FlashAttentionScore
+            attrs: {head_num: 2, input_layout: TND, sparse_mode: 3}
+            args: [x, x, x, null, null, null, mask, null, [3, 7], [3, 7]]
+            strategy: [[1, 2, 1], [1, 2, 1], [1, 2, 1], [1, 1], [1], [1]]
+        outputs: [y.3]
+        expect: {numerics: true}
+        """)
+    assert result.outcome is Outcome.UNVERIFIED
+    assert "do not add up" in result.problems[0].message
+
+
+def test_a_stand_in_leaves_the_rest_of_one_device_to_pynative(mlp):
+    layers = (
+        "gated: {op: Swiglu, args: [down, -1], strategy: [[2, 1]]}, y: {op: Sin, args: [gated]}"
+    )
+    result = mlp(f"step: train, layers: {{{layers}}}")
+    assert compared(result)
+    assert result.numerics.stand_ins == ("Swiglu", "SwigluGrad")
+    assert not result.numerics.notes
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [

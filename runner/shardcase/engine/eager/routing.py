@@ -5,6 +5,7 @@ MindSpore has several ways from Python into an operator's C++ code. Here they al
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -104,6 +105,19 @@ def route_primitives() -> None:
     eager_targets.RUN_PRIMITIVE.wrap(_primitive_runner)
     for target in eager_targets.operator_functions():
         target.wrap(_operator_function)
+
+
+@contextmanager
+def answered_by(given: Mapping[str, Rule]) -> Iterator[None]:
+    """Only in this block do these rules answer their primitives."""
+    route_primitives()
+    before = dict(rules)
+    rules.update(given)
+    try:
+        yield
+    finally:
+        rules.clear()
+        rules.update(before)
 
 
 @cache

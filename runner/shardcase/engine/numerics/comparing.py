@@ -86,14 +86,16 @@ class Check(Comparer):
     def _reference(self) -> tuple[Tensors, bool]:
         """One device's tensors, and whether they are independent of our evaluator."""
         obstacles = []
+        unsharded = self._ranks_run_the_unsharded_graph()
         for size in dynamic_sizes(self._program):
             self._prepare(size)
             try:
-                tensors, independent = self._one_device.run()
+                # With nothing sharded, a replacement would only be compared with itself.
+                tensors, independent = self._one_device.run(replacing=not unsharded)
             except Unverified as obstacle:
                 obstacles.append(obstacle)
                 continue
-            if not independent and self._ranks_run_the_unsharded_graph():
+            if unsharded and not independent:
                 raise Unverified(
                     "nothing is sharded and PyNative can't run this net on a CPU, so the graph "
                     "could only be compared with itself",

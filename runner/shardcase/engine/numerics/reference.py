@@ -1,6 +1,7 @@
 """The same net on one device: in PyNative mode, or as a compiled graph through our evaluator."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Protocol
@@ -9,6 +10,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn
 
+from shardcase.engine.eager import routing
+from shardcase.engine.eager.kernels import fused_operators
 from shardcase.engine.numerics.kernels import CpuKernels, failures_as_obstacles, on_cpu, to_numpy
 from shardcase.engine.numerics.step import (
     Inputs,
@@ -28,6 +31,7 @@ from shardcase.engine.subjects.layers.as_subject import BuiltNet, build
 from shardcase.engine.virtual import devices
 from shardcase.evaluate.interpreter import Observer, Rank
 from shardcase.evaluate.lockstep import Stalled, run_ranks
+from shardcase.evaluate.replacements import REPLACEMENTS
 from shardcase.evaluate.rounding import COARSE, as_float32, as_typed
 from shardcase.evaluate.slices import distance
 from shardcase.evaluate.tensor_comparison import Key
@@ -80,13 +84,24 @@ class OneDevice:
         if weights:
             self.weights = {name: weights.get(name, own) for name, own in self.weights.items()}
 
-    def run(self) -> tuple[dict[Key, Array], bool]:
-        """The step's tensors, and whether PyNative made them. Call it only once."""
+    def run(self, replacing: bool = False) -> tuple[dict[Key, Array], bool]:
+        """The step's tensors, and whether PyNative made them. Call it only once.
+
+        With `replacing`, PyNative gets our maths for the fused operators that have no CPU kernel.
+        """
+        replacements = self._replacements() if replacing else nullcontext()
         try:
-            with on_cpu(), failures_as_obstacles(_SUBJECT):
+            with on_cpu(), failures_as_obstacles(_SUBJECT), replacements:
                 return self._run(_Eager(self._net, self.step, self.weights)), True
         except Unverified:
             return self.evaluated(as_typed), False
+
+    def _replacements(self) -> AbstractContextManager[None]:
+        names = fused_operators.RULES.keys() & REPLACEMENTS.keys()
+        note = self._kernels.replaced.add
+        return routing.answered_by(
+            {name: routing.Rule(fused_operators.RULES[name], on_use=note) for name in names}
+        )
 
     def evaluated(self, rounding: Rounding, observe: Observer | None = None) -> dict[Key, Array]:
         device = _Evaluated(self._graphs, self.weights, self._kernels, rounding, observe)
