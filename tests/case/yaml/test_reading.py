@@ -92,6 +92,11 @@ def test_a_name_that_is_also_a_key_of_the_format_is_only_a_name():
     assert case.program.inputs["text"].shape == (2, 3)
 
 
+def test_in_an_attribute_only_text_is_a_key_of_the_format():
+    case = one("layers: {y: {op: A, attrs: {text: 1, a: {text: 2}, b: {skip: 3, if: 4}}}}")
+    assert case.program.main.layers["y"].attrs == {"text": 1, "a": "2", "b": {"skip": 3, "if": 4}}
+
+
 def test_own_keys_win_over_merged_ones_and_earlier_merges_over_later():
     case = one(
         "vars: {a: &a {op: A, stage: 1}, b: &b {op: B, stage: 2, repeat: 2}}\n"

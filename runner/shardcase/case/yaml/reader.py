@@ -24,8 +24,9 @@ _TEXT_KEYS = frozenset(
     ["description", "error", "expr", "text", "reason", "mindspore", "skip", "xfail", "if"]
 )
 _NAMED_BY_USER = frozenset(
-    ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh", "attrs"]
-).union(["prim_attrs", "slices", "strategies", "strategy", "layouts", "search", "parameter_plan"])
+    ["inputs", "params", "consts", "layers", "cells", "cases", "vars", "matrix", "mesh"]
+).union(["slices", "strategies", "strategy", "layouts", "search", "parameter_plan"])
+_ATTRIBUTES = frozenset(["attrs", "prim_attrs"])
 _PASSED_ON = frozenset(["set", "env", "speed_up"])
 """What lies below these keys, at any depth, is data for MindFormers, the script or MindSpore."""
 _HARMLESS_TAGS = frozenset(
@@ -42,9 +43,11 @@ def is_merge(key: Any) -> bool:
 def is_format_key(keys: Keys) -> bool:
     """Whether the last key is a key of the format, and not a name that the user chose."""
     named = False
-    for key in keys[:-1]:
+    for depth, key in enumerate(keys[:-1]):
         if not named and key in _PASSED_ON:
             return False
+        if not named and key in _ATTRIBUTES:  # their values are data too, but for `{text: 1}`
+            return keys[-1] == "text" and len(keys) > depth + 2
         named = not named and key in _NAMED_BY_USER
     return not named
 
