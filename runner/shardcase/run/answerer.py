@@ -1,7 +1,6 @@
 """Gets jobs answered: by the cache, by this machine's workers, or by a Dask cluster."""
 
 import logging
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +37,7 @@ class Answerer:
         self._pool = Pool(installation.executable, workers)
         self._errands: dict[Errand, None] = {}
         self._cluster = None
-        self._told_of_local_jobs = threading.Lock()  # never released, so it is said once
+        self._unsaid = iter([_NOT_ON_THE_CLUSTER])  # only one thread can take it
         self.jobs = workers
         if options.scheduler:
             from shardcase.run.dask_cluster import DaskCluster
@@ -134,8 +133,8 @@ class Answerer:
 
     def _send(self, job: Job, request: Request, errand: Errand) -> Reply:
         on_cluster = self._cluster if job.cacheable else None  # other jobs need our files
-        if self._cluster and job.runs_user_code and self._told_of_local_jobs.acquire(False):
-            logging.getLogger(__name__).warning(_NOT_ON_THE_CLUSTER)
+        if self._cluster and job.runs_user_code and (notice := next(self._unsaid, None)):
+            logging.getLogger(__name__).warning(notice)
 
         def send(request: Request) -> Reply:
             reply = on_cluster.ask(request) if on_cluster else self._pool.ask(request, errand)
