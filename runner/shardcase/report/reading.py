@@ -70,6 +70,7 @@ def read_report(path: Path) -> Report:
     try:
         return _read_report(path, safe(str(path)))
     finally:
+        gc.freeze()  # or each later collection would go through them all
         if collecting:
             gc.enable()
 
