@@ -28,6 +28,8 @@ def unpaired_transfers(case: Case, plans: Sequence[Plan]) -> Iterator[Problem]:
                 peer = sum(item.ranks) - plan.rank
                 pair = (plan.rank, peer) if item.op == "Send" else (peer, plan.rank)
                 transfers[pair][item.op].append(item)
+    if not transfers:  # finding a place parses the file again
+        return
     place = None if case.code else case.source.place(("parallel", "pipeline_stages"))
     for (sender, receiver), both in sorted(transfers.items()):
         sent, awaited = both["Send"], both["Receive"]
