@@ -16,7 +16,7 @@ class _DefaultBytes(int):
 GIB = 1 << 30
 DEFAULT_TIMEOUT: float = _DefaultSeconds(300)
 DEFAULT_MEMORY_LIMIT: int = _DefaultBytes(8 * GIB)
-# The defaults for a script or a config. One rank of DeepSeek-V3 takes about 300 s and 6 GB.
+# The defaults for the user's own code. One rank of DeepSeek-V3 takes about 300 s and 6 GB.
 CODE_TIMEOUT = 1800.0
 CODE_MEMORY_LIMIT = 16 * GIB
 DEFAULT_CACHE = Path(".shardcase_cache")
@@ -50,7 +50,7 @@ class Options:
                 raise ValueError(f"{name} must be above 0, not {value}")
 
     def limits(self, for_code: bool) -> tuple[float, int]:
-        """The seconds and the bytes of one job. The defaults are higher for a script or config."""
+        """The seconds and the bytes of one job. The defaults are higher for the user's own code."""
         more_time = for_code and isinstance(self.timeout, _DefaultSeconds)
         more_memory = for_code and isinstance(self.memory_limit, _DefaultBytes)
         return (
