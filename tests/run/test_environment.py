@@ -130,5 +130,5 @@ def test_a_graph_reads_the_variables_that_are_not_mindspores(judge_module, condi
 def test_python_tests_that_are_imported_get_the_variables(shell_session, tmp_path):
     file = tmp_path / "test_mine.py"
     file.write_text("import os\n\ndef test_size():\n    assert '7' in os.environ['MODEL_SIZE']\n")
-    traced = shell_session.ask(TraceJob(str(file), (), seconds=120)).answer
+    traced = shell_session.ask(TraceJob(str(file), (), seconds=120, memory=8 << 30)).answer
     assert [(test.name, test.outcome) for test in traced.tests] == [("test_size", "passed")]

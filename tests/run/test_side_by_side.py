@@ -8,8 +8,7 @@ import pytest
 from projects import MLP
 from shardcase.case import load_text
 from shardcase.cli.progress import status_text
-from shardcase.convert.importer.importing import import_file
-from shardcase.run import Options, Session, machine, options, permits
+from shardcase.run import Options, Session, machine, permits
 from shardcase.run.errand import Errand
 
 # Each rank leaves a sign when it starts. `wait_for` blocks until another rank has left its own.
@@ -163,14 +162,6 @@ def test_code_gets_higher_limits_unless_the_user_chose_them():
     assert Options().limits(for_code=False) == (300, 8 << 30)
     assert Options().limits(for_code=True) == (1800, 16 << 30)
     assert Options(timeout=300, memory_limit=8 << 30).limits(for_code=True) == (300, 8 << 30)
-
-
-def test_the_tests_that_import_runs_get_the_memory_limit_of_code(tmp_path, monkeypatch):
-    monkeypatch.setattr(options, "CODE_MEMORY_LIMIT", 1 << 20)
-    file = tmp_path / "test_nothing.py"
-    file.touch()
-    with Session(Options(cache=None)) as session:
-        assert "it passed 1 MiB" in import_file(session, file, Path("nothing")).problem
 
 
 def test_the_progress_line_names_the_long_jobs():

@@ -51,7 +51,9 @@ _LONGEST_REASON = 400
     metavar="SECONDS",
     help=f"For each test, and for a file's import.  [default: {DEFAULT_TIMEOUT:g}]",
 )
-@click.option("--memory-limit", type=parse_size, metavar="SIZE", help="For each worker.")
+@click.option(
+    "--memory-limit", type=parse_size, metavar="SIZE", help="For each test, and each worker."
+)
 @python_option
 def command(
     paths: tuple[Path, ...],

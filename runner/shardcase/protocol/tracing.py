@@ -109,7 +109,8 @@ class TraceJob(Job):
     file: str
     import_paths: tuple[str, ...]
     seconds: float
-    """For the import, and for each test."""
+    memory: int
+    """The limits for the import, and for each test."""
     keyword: str = ""
     test: str = ""
     """A pytest id after the file, to run only that."""

@@ -12,7 +12,6 @@ from shardcase.protocol.answers import Compiled, Reply
 from shardcase.protocol.code_jobs import CodeJob, ConfigJob
 from shardcase.protocol.crash_owner import PassLogJob
 from shardcase.protocol.jobs import CompileJob, Job
-from shardcase.protocol.tracing import TraceJob
 from shardcase.run.cache import Cache
 from shardcase.run.errand import Errand
 from shardcase.run.inquiry import Inquiry
@@ -68,9 +67,11 @@ class Answerer:
             return result, None
         return result, replace(result, cached=bool(replies))
 
-    def ask(self, job: Job, timeout: float | None = None, alone: bool = False) -> Reply:
-        seconds, memory_limit = self.options.limits(for_code=isinstance(job, CodeJob | TraceJob))
-        request = self._request(job, timeout or seconds, memory_limit, alone)
+    def ask(
+        self, job: Job, timeout: float | None = None, alone: bool = False, memory: int | None = None
+    ) -> Reply:
+        seconds, memory_limit = self.options.limits(for_code=isinstance(job, CodeJob))
+        request = self._request(job, timeout or seconds, memory or memory_limit, alone)
         return self._ask(job, request, Errand(), "", alone)
 
     def inquiry(self, case: Case, ir_folder: str | None = None) -> Inquiry:

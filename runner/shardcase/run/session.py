@@ -78,9 +78,15 @@ class Session:
         """Run one case. It ends with a result even if shardcase itself goes wrong."""
         return self._judge(case)
 
-    def ask(self, job: "Job", timeout: float | None = None, alone: bool = False) -> "Reply":
+    def ask(
+        self,
+        job: "Job",
+        timeout: float | None = None,
+        alone: bool = False,
+        memory: int | None = None,
+    ) -> "Reply":
         """Have one job answered: by the cache, or by a worker, a fresh one if `alone`."""
-        return self._answerer.ask(job, timeout, alone)
+        return self._answerer.ask(job, timeout, alone, memory)
 
     def inquiry(self, case: Case, ir_folder: str | None = None) -> "Inquiry":
         """For `judge(case, inquiry.ask, rules, inquiry)`. MindSpore's dumps go to `ir_folder`."""

@@ -228,6 +228,14 @@ def test_a_hang_costs_only_its_own_test(tmp_path):
     assert "it compiles no Cell" in said_about(run, "test_after")
 
 
+def test_too_much_memory_costs_only_its_own_test(tmp_path):
+    greedy = "import time\ndef test_greedy(): held = b'x' * (900 << 20); time.sleep(600)\n"
+    (tmp_path / "test_memory.py").write_text(greedy + "def test_after(): pass\n")
+    run = shardcase(tmp_path, "import", "test_memory.py", "--out", "c", "--memory-limit", "700M")
+    assert "ran out of memory: it passed 700 MiB" in said_about(run, "test_greedy")
+    assert "it compiles no Cell" in said_about(run, "test_after")
+
+
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [

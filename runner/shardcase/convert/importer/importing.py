@@ -28,7 +28,8 @@ from shardcase.run import Session
 from shardcase.verdict.judging import Rules, judge
 from shardcase.verdict.result import Outcome
 
-_NO_LIMIT = 1e6  # the worker times the import and each test itself
+# The worker limits the import and each test itself, so that one test can't cost the others.
+_ANY_TIME, _ANY_MEMORY = 1e6, 1 << 60
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ def import_file(
     """Runs the file, and writes nothing. One net goes to `stem.yaml`, several into `stem/`."""
     folders = (*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), ".")
     paths = tuple(str(Path(folder).absolute()) for folder in folders)
-    job = TraceJob(str(source.absolute()), paths, session.options.timeout, keyword, only)
-    traced = session.ask(job, _NO_LIMIT).answer
+    _, memory = session.options.limits(for_code=True)
+    job = TraceJob(str(source.absolute()), paths, session.options.timeout, memory, keyword, only)
+    traced = session.ask(job, _ANY_TIME, memory=_ANY_MEMORY).answer
     if not isinstance(traced, Traced):
         return ImportedFile(source, problem=_why_no_answer(traced))
     tests: list[ImportedTest] = []

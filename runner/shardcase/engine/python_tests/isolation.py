@@ -32,10 +32,11 @@ from shardcase.engine.python_tests.eager_tests import (
     Reports,
     headline,
 )
+from shardcase.protocol.process_memory import Forks
 
 
 class LostError(Exception):
-    """The fork died or ran out of time. The text says which."""
+    """The fork died, or ran out of time or memory. The text says which."""
 
 
 class Fork:
@@ -52,15 +53,19 @@ class Fork:
             _serve(theirs, answer)
         theirs.close()
 
-    def ask(self, request: Any, seconds: float) -> Any:
+    def ask(self, request: Any, seconds: float, memory: float = math.inf) -> Any:
+        """`memory` is the most bytes that the fork may need beyond those of this process."""
         try:
             self._pipe.send(request)
-            deadline = time.monotonic() + seconds
+            deadline, fork = time.monotonic() + seconds, Forks(lambda: [self._pid])
             # A process that the test started may keep the pipe open after the fork has died.
             while not self._pipe.poll(0.2) and self._alive():
                 if time.monotonic() > deadline:
                     self.end()
                     raise LostError(f"timed out after {seconds:g} s")
+                if memory < math.inf and fork.own_bytes() > memory:
+                    self.end()
+                    raise LostError(f"ran out of memory: it passed {memory / 2**20:,.0f} MiB")
             if self._pipe.poll():
                 return self._pipe.recv()
         except (EOFError, ConnectionError):
@@ -132,8 +137,10 @@ def _chosen(alone: _Ending, signs: Signs, on_ranks: OnRanks) -> _Ending:
 class _FileRunner:
     """Runs tests in a fork for each file. Answers with their reports, or with how it was lost."""
 
-    def __init__(self, session: pytest.Session, seconds: float, ranks: RankSettings | None) -> None:
-        self._session, self._seconds = session, seconds
+    def __init__(
+        self, session: pytest.Session, seconds: float, memory: float, ranks: RankSettings | None
+    ) -> None:
+        self._session, self._seconds, self._memory = session, seconds, memory
         self._file: Path
         self._ranks = None
         if ranks:
@@ -156,7 +163,7 @@ class _FileRunner:
     def _alone(self, request: _Request) -> tuple[_Ending, Signs]:
         self._fork = fork = self._fork or Fork(self._run)
         try:
-            answer: tuple[_Ending, Signs] = fork.ask(request, self._seconds)
+            answer: tuple[_Ending, Signs] = fork.ask(request, self._seconds, self._memory)
         except LostError as lost:
             self._fork = None
             return _Ending(str(lost)), Signs(compiled=True) if "crashed" in str(lost) else Signs()
@@ -209,15 +216,17 @@ def _collect_quietly(session: pytest.Session, file: Path) -> list[pytest.Item]:
 
 
 class Isolation:
-    def __init__(self, seconds: float, ranks: RankSettings | None = None) -> None:
+    def __init__(
+        self, seconds: float, memory: float = math.inf, ranks: RankSettings | None = None
+    ) -> None:
         """With `ranks`, the tests that communicate in PyNative mode run on them."""
-        self._seconds, self._ranks = seconds, ranks
+        self._seconds, self._memory, self._ranks = seconds, memory, ranks
         self._source: Fork | None = None
         self._run_test: Callable[[_Request], _Ending]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        self._source = source = Fork(_FileRunner(session, self._seconds, self._ranks))
+        self._source = source = Fork(_FileRunner(session, self._seconds, self._memory, self._ranks))
         self._run_test = lambda request: source.ask(request, math.inf)
 
     @pytest.hookimpl(tryfirst=True)
@@ -231,7 +240,7 @@ class Isolation:
             return None
         trial = Fork(lambda _: pytest_make_collect_report(collector).outcome)
         try:
-            trial.ask(None, self._seconds)
+            trial.ask(None, self._seconds, self._memory)
         except LostError as lost:
             return pytest.CollectReport(collector.nodeid, "failed", f"the import {lost}", [])
         trial.end()

@@ -48,7 +48,7 @@ def run(job: TraceJob) -> Traced:
     sys.path[:0] = job.import_paths
     os.environ.pop("PYTEST_ADDOPTS", None)
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "addopts=", "-k", job.keyword]
-    plugins = [Isolation(job.seconds), catcher, collector]
+    plugins = [Isolation(job.seconds, job.memory), catcher, collector]
     signal.alarm(math.ceil(3 * job.seconds))  # for a conftest.py that hangs
     target = f"{job.file}::{job.test}" if job.test else job.file
     status = pytest.main([*options, "--continue-on-collection-errors", target], plugins)
@@ -144,7 +144,7 @@ class _Catcher:
             return CaughtCompile(None, obstacle="passes inputs by keyword")
         fork = Fork(lambda _: _traced(net, args))
         try:
-            caught: CaughtCompile = decode(fork.ask(None, self._job.seconds / 2))
+            caught: CaughtCompile = decode(fork.ask(None, self._job.seconds / 2, self._job.memory))
         except LostError as lost:
             return CaughtCompile(None, obstacle=f"could not be traced: the tracer {lost}")
         fork.end()
