@@ -14,6 +14,21 @@ BROKEN = {
     "test_segfault_on_import.py": "import ctypes\nctypes.string_at(0)\n",
 }
 ONE_TEST = ["suite/test_obstacles.py", "-k", "after_the_segfault"]
+SYNC_BATCH_NORM = """
+import mindspore as ms
+
+class Net(ms.nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.norm = ms.nn.SyncBatchNorm(8)
+
+    def construct(self, x):
+        return self.norm(x)
+
+def test_sync():
+    ms.set_auto_parallel_context(parallel_mode="data_parallel", device_num=4)
+    Net().set_train().compile(ms.ops.ones((4, 8, 2, 2)))
+"""
 
 
 def shardcase(folder, *args):
@@ -218,6 +233,14 @@ def test_a_file_is_overwritten_only_when_asked(folder, tmp_path):
     forced = shardcase(folder, "import", *ONE_TEST, "--out", tmp_path, "--force")
     assert forced.returncode == 0
     assert "op: ReLU" in mine.read_text()
+
+
+def test_collectives_that_cannot_be_counted_are_not_expected(tmp_path):
+    (tmp_path / "test_sync.py").write_text(SYNC_BATCH_NORM)
+    run = shardcase(tmp_path, "import", "test_sync.py", "--out", "cases")
+    assert run.returncode == 0, run.stdout
+    assert "collectives" not in (tmp_path / "cases" / "sync.yaml").read_text()
+    assert shardcase(tmp_path, "run", "cases").returncode == 0
 
 
 def test_a_hang_costs_only_its_own_test(tmp_path):

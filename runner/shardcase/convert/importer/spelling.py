@@ -60,10 +60,10 @@ def _step(program: Program) -> Data:
 
 
 def expectations(plan: Plan) -> Data:
-    return {
-        **_given(strategies=dict(plan.strategies), slices=dict(plan.slices)),
-        "collectives": count_by_op(plan.collectives),
-    }
+    expect = _given(strategies=dict(plan.strategies), slices=dict(plan.slices))
+    if not plan.unknown_collectives:  # or the case would be `unverified`
+        expect["collectives"] = count_by_op(plan.collectives)
+    return expect
 
 
 def _given(**values: Any) -> Data:
